@@ -1,0 +1,209 @@
+//! Atomics and fences, in both spellings.
+
+use super::call::Args;
+use super::value::{Number, Tag, Val, View};
+use super::{Res, Scope};
+use crate::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::{Access, Atomic, Op, Ordering, Scope as MemoryScope, Space, Value};
+use crate::syntax::UnaryOp;
+
+pub const METHODS: [&str; 11] = [
+    "fetch_add",
+    "fetch_sub",
+    "fetch_min",
+    "fetch_max",
+    "fetch_and",
+    "fetch_or",
+    "fetch_xor",
+    "exchange",
+    "load",
+    "store",
+    "compare_exchange",
+];
+
+/// The members of `AddressSpace` that an `AtomicRef` can name.
+const GLOBAL: i64 = 1;
+const LOCAL: i64 = 3;
+const GENERIC: i64 = 4;
+
+impl Scope<'_, '_> {
+    pub(super) fn memory_scope(&mut self, val: &Val, default: MemoryScope) -> Res<MemoryScope> {
+        if *val == Val::None {
+            return Ok(default);
+        }
+        match self.constant(val, "a memory scope")? {
+            0 | 1 => Ok(MemoryScope::Subgroup),
+            2 => Ok(MemoryScope::Group),
+            3 | 4 => Ok(MemoryScope::Device),
+            other => self.refuse(format!("{other} is not a MemoryScope")),
+        }
+    }
+
+    fn ordering(&mut self, order: &Val, scope: &Val) -> Res<Ordering> {
+        let scope = self.memory_scope(scope, MemoryScope::Device)?;
+        let (acquire, release) = match if *order == Val::None { 0 } else { self.constant(order, "a memory order")? } {
+            0 => (false, false),
+            1 => (true, false),
+            3 => (false, true),
+            4 | 5 => (true, true),
+            _ => {
+                return self.refuse_with(
+                    "this memory order is not supported",
+                    "Use `MemoryOrder.ACQUIRE` in place of consume.",
+                );
+            }
+        };
+        Ok(Ordering { acquire, release, scope })
+    }
+
+    pub(super) fn atomic_api(&mut self, name: &str, args: Args) -> Res<Val> {
+        let array_name = args.first_text.clone();
+        let relaxed = Ordering::relaxed(MemoryScope::Device);
+        match name {
+            "atomic_fence" => {
+                let [order, scope] = self.take(name, args, ["memory_order", "memory_scope"])?;
+                let ordering = self.ordering(&order, &scope)?;
+                if !ordering.is_relaxed() {
+                    self.b.effect(Op::Fence(ordering), &[]);
+                    self.note_write(None);
+                }
+                Ok(Val::None)
+            }
+            "AtomicRef" => {
+                let names = ["ref", "index", "memory_order?", "memory_scope?", "address_space?"];
+                let [array, index, order, scope, space] = self.take(name, args, names)?;
+                let view = self.atomic_target(&array, &index, &array_name)?;
+                let actual = if matches!(view.space, Space::Shared(_)) { LOCAL } else { GLOBAL };
+                if space != Val::None && ![actual, GENERIC].contains(&self.constant(&space, "an address space")?) {
+                    let right = if actual == LOCAL { "LOCAL" } else { "GLOBAL" };
+                    return self.refuse_with(
+                        format!("`{array_name}` is not in this address space"),
+                        format!("It is in `AddressSpace.{right}`."),
+                    );
+                }
+                Ok(Val::compound(Tag::AtomicRef(self.ordering(&order, &scope)?), [view.into()]))
+            }
+            "atomic.cas" => {
+                let [array, index, expected, value] = self.take(name, args, ["array", "index", "expected", "value"])?;
+                let view = self.atomic_target(&array, &index, &array_name)?;
+                self.atomic(&view, relaxed, "cas", &[expected, value], &array_name)
+            }
+            _ => {
+                let [array, index, value] = self.take(name, args, ["array", "index", "value"])?;
+                let view = self.atomic_target(&array, &index, &array_name)?;
+                self.atomic(
+                    &view,
+                    relaxed,
+                    name.trim_start_matches("atomic.").trim_end_matches('_'),
+                    &[value],
+                    &array_name,
+                )
+            }
+        }
+    }
+
+    pub(super) fn atomic_method(&mut self, view: &View, ordering: Ordering, name: &str, args: Args) -> Res<Val> {
+        let operands = match name {
+            "compare_exchange" => return self.compare_exchange(view, ordering, args),
+            "load" => self.take(name, args, [])?.to_vec(),
+            _ => self.take(name, args, ["val"])?.to_vec(),
+        };
+        self.atomic(view, ordering, name.trim_start_matches("fetch_"), &operands, "the AtomicRef's array")
+    }
+
+    fn compare_exchange(&mut self, view: &View, ordering: Ordering, args: Args) -> Res<Val> {
+        let name = args.first_text.clone();
+        let [expected, desired, index] =
+            self.take("compare_exchange", args, ["expected", "desired", "expected_idx?"])?;
+        let index = if index == Val::None { Val::int(Value::i64(0)) } else { index };
+        let (holder, true) = self.locate(&expected, &index, &name)? else {
+            return self.refuse("`expected_idx` must pick one element of `expected`");
+        };
+        let wanted = self.load(&holder)?;
+        let seen = self.atomic(view, ordering, "cas", &[wanted.clone(), desired], "the AtomicRef's array")?;
+        // The device compares bits, so the result must as well.
+        let ty = Scalar::of(self.dtype_of(&view.element)?);
+        let mut bits = Vec::new();
+        for val in [&wanted, &seen] {
+            let value = self.cast(self.number(val, "`expected`")?, ty)?.re;
+            bits.push(self.b.bitcast(value, value.ty().integer()));
+        }
+        let succeeded = self.b.eq(bits[0], bits[1]);
+        let (on_failure, _) = self.nested(|this| this.store(&holder, seen, &name))?;
+        self.b.branch(succeeded, Vec::new(), on_failure);
+        Ok(Val::bool(succeeded))
+    }
+
+    fn atomic_target(&mut self, array: &Val, index: &Val, name: &str) -> Res<View> {
+        if !matches!(array, Val::View(view) if !matches!(view.space, Space::Private(_))) {
+            let message = format!("an atomic needs an array in global or local memory, not {}", array.describe());
+            return self.refuse_with(message, "Pass the array and the index separately.");
+        }
+        let (view, is_element) = self.locate(array, index, name)?;
+        match view.element {
+            _ if !is_element => {
+                self.refuse_with("an atomic works on one element", "Give an index for every axis, as a tuple.")
+            }
+            Element::Number(DType::I32 | DType::U32 | DType::I64 | DType::U64 | DType::F32 | DType::F64) => {
+                if u32::from(view.alignment) < view.element.size() {
+                    return self.refuse_with(
+                        "an atomic needs an aligned element",
+                        "Make the dtype with `align=True`, in a device array.",
+                    );
+                }
+                Ok(view)
+            }
+            _ => self.refuse(format!("an atomic needs 32- or 64-bit integers or floats, not {}", view.element)),
+        }
+    }
+
+    fn atomic(
+        &mut self,
+        view: &View,
+        mut ordering: Ordering,
+        name: &str,
+        operands: &[Val],
+        array_name: &str,
+    ) -> Res<Val> {
+        let dtype = self.dtype_of(&view.element)?;
+        let ty = Scalar::of(dtype);
+        let mut args = vec![view.place];
+        for operand in operands {
+            let number = self.cast(self.number(operand, "the operand of an atomic")?, ty)?;
+            args.push(if name == "sub" { self.unary_number(UnaryOp::Minus, number)? } else { number }.re);
+        }
+        let op = match name {
+            "and" | "or" | "xor" if dtype.kind() == Kind::Float => {
+                return self.refuse(format!("atomic `{name}` needs integers, not {ty}"));
+            }
+            "add" | "sub" => Atomic::Add,
+            "min" => Atomic::Min(dtype.sign()),
+            "max" => Atomic::Max(dtype.sign()),
+            "and" => Atomic::And,
+            "or" => Atomic::Or,
+            "xor" => Atomic::Xor,
+            "load" => Atomic::Load,
+            "store" => Atomic::Store,
+            "cas" => Atomic::CompareExchange,
+            _ => Atomic::Exchange,
+        };
+        ordering.acquire &= op != Atomic::Store;
+        ordering.release &= op != Atomic::Load;
+        if let Space::Shared(_) = view.space {
+            ordering.scope = ordering.scope.min(MemoryScope::Group);
+        }
+        if op != Atomic::Load {
+            self.check_writable(view, array_name);
+        }
+        if ordering.acquire {
+            self.note_write(None);
+        }
+        let atomic = Op::Atomic(op, Access { space: view.space, storage: dtype.storage() }, ordering);
+        if op == Atomic::Store {
+            self.b.effect(atomic, &args);
+            return Ok(Val::None);
+        }
+        let old = Number::new(ty, self.b.typed(atomic, &args, dtype.register()));
+        Ok(self.cast(old, dtype.read())?.into())
+    }
+}

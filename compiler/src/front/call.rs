@@ -1,0 +1,394 @@
+//! Calls of Python functions: each is typed once for each structure of its arguments.
+
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::join::Meeting;
+use super::promotions::{Place, Promotion};
+use super::value::{ItemKind, Number, Tag, Val};
+use super::{Definition, Res, Scope, Stop, too_large};
+use crate::dtype::{Kind, Scalar};
+use crate::host::{ArgumentType, Handle, Options, Role};
+use crate::ir::{self, Function, Ids, Math, Op, Routine, Shared, Space, Stmt, Temp, Value};
+use crate::source::Span;
+use crate::syntax::{Expr, ParamKind};
+use crate::target::Features;
+use crate::{limits, passes};
+
+/// A typed function.
+pub struct Instance {
+    routine: Shared<Routine>,
+    /// In terms of the routine's parameters and results; `None` if it never returns.
+    result: Option<Val>,
+    scope: u32,
+    writes: Vec<Option<Space>>,
+    promotions: Arc<[Promotion]>,
+}
+
+/// The arguments of a call.
+#[derive(Default)]
+pub struct Args {
+    pub positional: Vec<Val>,
+    pub keywords: Vec<(Arc<str>, Val)>,
+    /// The source of the first argument, which is often an array that a message should name.
+    pub first_text: String,
+}
+
+type LibraryKey = (String, Vec<Scalar>, Features);
+
+/// The library never changes, so its functions are typed and optimised once in a process.
+static LIBRARY: LazyLock<Mutex<FxHashMap<LibraryKey, Arc<Instance>>>> = LazyLock::new(Mutex::default);
+
+/// Error-free transformations in the library need every rounding to happen where it is written.
+const LIBRARY_OPTIONS: Options =
+    Options { debug: false, inline_threshold: 3, boundscheck: true, fastmath: false, fma: false };
+
+/// The size up to which a pure function is inlined, for each `inline_threshold`.
+const INLINE_SIZES: [usize; 4] = [0, 12, 400, usize::MAX];
+
+impl Scope<'_, '_> {
+    pub(super) fn call_expression(
+        &mut self,
+        callee: &Expr,
+        args: &[Expr],
+        keywords: &[(Arc<str>, Expr)],
+        span: Span,
+    ) -> Res<Val> {
+        let function = self.eval(callee)?;
+        let mut positional = self.operands(args.iter().chain(keywords.iter().map(|keyword| &keyword.1)), span)?;
+        let named = positional.split_off(positional.len() - keywords.len());
+        let keywords = keywords.iter().map(|keyword| keyword.0.clone()).zip(named).collect();
+        let first_text = args.first().map_or_else(|| "array".to_owned(), |first| self.source_text(first));
+        self.call(&function, Args { positional, keywords, first_text })
+    }
+
+    pub(super) fn call(&mut self, callee: &Val, mut args: Args) -> Res<Val> {
+        match callee {
+            Val::Function(handle) => self.call_function(*handle, args),
+            Val::Compound(Tag::Bound(handle), receiver) => {
+                args.positional.insert(0, receiver[0].clone());
+                self.call_function(*handle, args)
+            }
+            Val::Builtin(name) => self.call_builtin(name, args),
+            Val::Compound(Tag::Method(name), receiver) => self.call_method(&receiver[0], name, args),
+            Val::Exception(class) => Ok(Val::compound(Tag::Raised(*class), args.positional)),
+            Val::DType(element) => {
+                let dtype = self.dtype_of(element)?;
+                let [value] = self.take(dtype.name(), args, ["value"])?;
+                self.astype(value, dtype)
+            }
+            Val::Object(_, description) => self.refuse_with(
+                format!("{description} cannot be called in a kernel"),
+                "A kernel can call Python functions, `math`, NumPy's ufuncs and reductions, and the kernel API.",
+            ),
+            Val::View(_) => self.refuse_with("an array cannot be called", "Index it with square brackets."),
+            other => self.refuse(format!("{} cannot be called", other.describe())),
+        }
+    }
+
+    /// Matches arguments to a builtin's parameters. A name that ends in `?` is optional, and `None` if it is absent.
+    pub(super) fn take<const N: usize>(&self, function: &str, args: Args, names: [&str; N]) -> Res<[Val; N]> {
+        let plain = names.map(|name| name.trim_end_matches('?'));
+        let signature = || format!("It takes ({}).", plain.join(", "));
+        if args.positional.len() > N {
+            return self.refuse_with(format!("too many arguments for `{function}`"), signature());
+        }
+        let mut given = args.positional.into_iter();
+        let mut values: [Option<Val>; N] = std::array::from_fn(|_| given.next());
+        for (name, val) in args.keywords {
+            match plain.iter().position(|&other| other == &*name) {
+                Some(index) if values[index].is_none() => values[index] = Some(val),
+                _ => return self.refuse_with(format!("`{function}` cannot take `{name}=` here"), signature()),
+            }
+        }
+        if let Some(index) = (0..N).find(|&index| values[index].is_none() && !names[index].ends_with('?')) {
+            return self.refuse_with(format!("`{function}` is missing its argument `{}`", names[index]), signature());
+        }
+        Ok(values.map(|value| value.unwrap_or(Val::None)))
+    }
+
+    /// One value for each parameter, by Python's rules.
+    pub(super) fn match_arguments(
+        &mut self,
+        def: &Definition,
+        positional: Vec<Val>,
+        keywords: Vec<(Arc<str>, Val)>,
+    ) -> Res<Vec<Val>> {
+        let (function, params) = (&def.info.source.function, &def.tree.params);
+        let names: Vec<_> = params.iter().map(|param| &*def.tree.symbols[param.symbol].name).collect();
+        let passed = positional.iter().map(Val::describe).collect::<Vec<_>>().join(", ");
+        let hint = format!("It takes ({}), and was given ({passed}).", names.join(", "));
+        let mut given = positional.into_iter();
+        let mut values: Vec<_> = (params.iter())
+            .map(|param| match param.kind {
+                ParamKind::PositionalOnly | ParamKind::Ordinary => given.next(),
+                ParamKind::Rest => Some(Val::tuple(given.by_ref())),
+                ParamKind::KeywordOnly => None,
+            })
+            .collect();
+        if given.len() > 0 {
+            return self.refuse_with(format!("too many arguments for `{function}`"), hint);
+        }
+        for (name, val) in keywords {
+            let index = names.iter().position(|&other| other == &*name);
+            match index.filter(|&index| params[index].kind != ParamKind::PositionalOnly) {
+                Some(index) if values[index].is_none() => values[index] = Some(val),
+                Some(_) => return self.refuse_with(format!("`{function}` is given `{name}` twice"), hint),
+                None => {
+                    return Err(self
+                        .refusal(format!("`{function}` has no parameter `{name}`"))
+                        .hint(hint)
+                        .suggest(&name, names)
+                        .into());
+                }
+            }
+        }
+        (values.into_iter().zip(names))
+            .map(|(value, name)| match (value, def.info.defaults.iter().find(|default| default.0 == name)) {
+                (Some(val), _) => Ok(val),
+                (None, Some((_, default))) => self.import(default.clone(), name),
+                (None, None) => self.refuse_with(format!("`{function}` is missing its argument `{name}`"), &hint),
+            })
+            .collect()
+    }
+
+    /// Types the function's body, and gives what it returns, if it does.
+    pub(super) fn run(&mut self, arguments: Vec<Val>) -> Res<Option<Val>> {
+        let def = self.def.clone();
+        let floor = self.b.ids.count;
+        let (body, _) = self.nested(|this| {
+            for (param, val) in def.tree.params.iter().zip(arguments) {
+                let val = this.settle(val)?;
+                this.bind(param.symbol, val);
+            }
+            this.block(&def.tree.body)?;
+            this.b.span = def.tree.span;
+            this.return_value(Val::None)
+        })?;
+        self.b.body.push(Stmt::Block { label: self.exit, body });
+        let returns = std::mem::take(&mut self.returns);
+        match self.join(returns, floor, Meeting::Return) {
+            Ok(val) => Ok(Some(val)),
+            Err(Stop::Diverged) => Ok(None),
+            Err(refused) => Err(refused),
+        }
+    }
+
+    pub(super) fn finish(mut self, params: Vec<Temp>, results: Vec<Value>) -> Function {
+        ir::walk_mut(&mut self.b.body, &mut |stmt| {
+            if let Stmt::Block { label, body } = stmt
+                && let Some(patch) = self.patches.remove(label)
+            {
+                *body = patch;
+            }
+        });
+        Function { name: self.def.info.source.function.clone(), params, body: self.b.body, results, ids: self.b.ids }
+    }
+
+    fn call_function(&mut self, handle: Handle, args: Args) -> Res<Val> {
+        let span = self.b.span;
+        let def = self.typer.definition(handle, span)?;
+        let name = &def.info.source.function;
+        if def.info.role == Role::Kernel {
+            let message = format!("`{name}` is a kernel, which only the host can launch");
+            return self.refuse_with(message, "To call it from a kernel, declare it with `@device_func`.");
+        }
+        if self.typer.active.contains(&handle) && def.info.role != Role::Library {
+            let message = format!("`{name}` calls itself, and a device has no stack for recursion");
+            return self.refuse_with(message, "Write it as a loop, with a private array as the stack if it needs one.");
+        }
+        if self.typer.active.len() > limits::CALL_DEPTH {
+            return self.refuse(format!("calls are nested more than {} deep", limits::CALL_DEPTH));
+        }
+        let arguments = self.match_arguments(&def, args.positional, args.keywords)?;
+        let arguments = self.conform(&def, arguments)?;
+        let options =
+            if def.info.role == Role::Library { LIBRARY_OPTIONS } else { self.options.with(def.info.options) };
+
+        // Constants stay in the key, since they may decide a type or a dead branch.
+        let mut passed: Vec<Value> = Vec::new();
+        let mut parameter = |value: Value| {
+            if value.constant().is_some() {
+                return value;
+            }
+            let id = passed.iter().position(|&other| other == value).unwrap_or_else(|| {
+                passed.push(value);
+                passed.len() - 1
+            });
+            Temp { id: id as u32, ty: value.ty() }.into()
+        };
+        let key = (handle, arguments.iter().map(|val| val.map(&mut parameter)).collect::<Vec<_>>(), options);
+        let instance = match self.typer.instances.get(&key) {
+            Some(instance) => instance.clone(),
+            None => {
+                let (name, inline_size) = (
+                    format!("{name}.{}", self.typer.scopes),
+                    if options.debug { 0 } else { INLINE_SIZES[usize::from(options.inline_threshold.min(3))] },
+                );
+                let instance = self.instantiate(&def, key.1.clone(), &passed, options, (name, inline_size))?;
+                self.typer.instances.insert(key, instance.clone());
+                instance
+            }
+        };
+        self.record(span, Place::Call(instance.promotions.clone()));
+        let result = self.emit_call(&instance, &passed)?;
+        self.adopt(&result, instance.scope, &mut Vec::new())
+    }
+
+    /// Types a function whose arguments refer to `passed` by position. `outline` gives the name under which it stays a
+    /// function of its own, and the size above which it does.
+    fn instantiate(
+        &mut self,
+        def: &Rc<Definition>,
+        arguments: Vec<Val>,
+        passed: &[Value],
+        options: Options,
+        outline: (String, usize),
+    ) -> Res<Arc<Instance>> {
+        let span = self.b.span;
+        let params: Vec<_> =
+            passed.iter().enumerate().map(|(id, value)| Temp { id: id as u32, ty: value.ty() }).collect();
+        self.typer.active.push(def.handle);
+        let mut scope = self.typer.scope(def.clone(), options, Ids { count: params.len() as u32, ..Ids::default() });
+        let result = scope.run(arguments).map_err(|mut stop| {
+            if let Stop::Refused(refusal) = &mut stop {
+                if refusal.span.source == Span::NONE.source {
+                    refusal.span = span;
+                } else {
+                    refusal.callers.push(span);
+                }
+            }
+            stop
+        })?;
+        let is_result = |leaf: &Value| leaf.temp().is_some_and(|temp| temp.id as usize >= params.len());
+        let results: Vec<_> = result.iter().flat_map(Val::leaves).filter(is_result).collect();
+        let mut writes: Vec<_> = scope.writes.iter().map(|write| write.0).collect();
+        writes.dedup();
+        let (id, promotions) = (scope.id, std::mem::take(&mut scope.promotions).into());
+        let mut function = scope.finish(params, results);
+        self.typer.active.pop();
+
+        let size = passes::size(&function.body);
+        if size > limits::OPERATIONS {
+            return Err(too_large(span));
+        }
+        let pure = passes::is_pure(&function.body, def.info.role == Role::Library);
+        let mut outlined = pure && function.results.len() == 1;
+        if outlined && size > outline.1 {
+            passes::link(&mut function);
+        }
+        let size = passes::size(&function.body);
+        outlined &= size > outline.1;
+        let meaning = [Math::Divide, Math::Sqrt]
+            .into_iter()
+            .find(|math| def.info.role == Role::Library && math.name() == function.name);
+        function.name = outline.0;
+        let routine = Routine {
+            function,
+            pure,
+            size,
+            outlined,
+            meaning: meaning.filter(|_| outlined).map(Op::Math),
+            bitcode: OnceLock::new(),
+        };
+        Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, writes, promotions }))
+    }
+
+    fn emit_call(&mut self, instance: &Instance, passed: &[Value]) -> Res<Val> {
+        let constants = passed.iter().map(|value| value.constant()).collect::<Option<Vec<_>>>();
+        let mut results = match constants.and_then(|constants| ir::evaluate_call(&instance.routine, &constants)) {
+            Some(results) => results.into_iter().map(Value::Const).collect(),
+            None => {
+                let types: Vec<_> = instance.routine.function.results.iter().map(|result| result.ty()).collect();
+                self.b.multiple(Op::Call(instance.routine.clone()), passed, &types)
+            }
+        }
+        .into_iter();
+        instance.writes.iter().for_each(|&space| self.note_write(space));
+        let result = instance.result.as_ref().ok_or(Stop::Diverged)?;
+        Ok(result.map(&mut |leaf| match leaf.temp() {
+            Some(temp) => passed.get(temp.id as usize).copied().or_else(|| results.next()).unwrap_or(leaf),
+            None => leaf,
+        }))
+    }
+
+    pub(super) fn library(&mut self, name: &str, args: &[Number]) -> Res<Val> {
+        let args: Vec<_> = args.iter().map(|arg| arg.strong()).collect();
+        let passed: Vec<_> = args.iter().flat_map(|&arg| Val::from(arg).leaves()).collect();
+        let key = (name.to_owned(), args.iter().map(|arg| arg.ty).collect(), self.typer.target.features);
+        let cached = LIBRARY.lock().get(&key).cloned();
+        if let Some(instance) = cached {
+            return self.emit_call(&instance, &passed);
+        }
+        let Some(handle) = self.typer.env.library(name) else {
+            return self.refuse(format!("`{name}` is not available for {}", args[0].ty));
+        };
+        let def = self.typer.definition(handle, self.b.span)?;
+        let mut ids = 0..;
+        let mut parameter = |_, ty| Temp { id: ids.next().unwrap_or(0), ty }.into();
+        let arguments = args.iter().map(|arg| Number::from_parts(arg.ty, &mut parameter).into()).collect();
+        let outline = (format!("{name}.{}", args[0].ty.dtype.name()), INLINE_SIZES[1]);
+        let instance = self.instantiate(&def, arguments, &passed, LIBRARY_OPTIONS, outline)?;
+        // Another thread may have got there first, and one name must mean one routine.
+        let instance = LIBRARY.lock().entry(key).or_insert(instance).clone();
+        self.emit_call(&instance, &passed)
+    }
+
+    pub(super) fn library_number(&mut self, name: &str, args: &[Number]) -> Res<Number> {
+        let result = self.library(name, args)?;
+        self.number(&result, "the result")
+    }
+
+    /// Casts the arguments to the first declared signature that takes them, preferring one that needs no cast.
+    fn conform(&mut self, def: &Definition, arguments: Vec<Val>) -> Res<Vec<Val>> {
+        let signatures = &def.info.signatures;
+        let find = |exact| {
+            signatures.iter().find(|types| {
+                types.len() == arguments.len() && types.iter().zip(&arguments).all(|(ty, val)| accepts(ty, val, exact))
+            })
+        };
+        let Some(types) = find(true).or_else(|| find(false)) else {
+            if signatures.is_empty() {
+                return Ok(arguments);
+            }
+            let listed = |names: Vec<String>| format!("({})", names.join(", "));
+            let declared: Vec<_> =
+                signatures.iter().map(|types| listed(types.iter().map(ToString::to_string).collect())).collect();
+            return self.refuse_with(
+                format!(
+                    "`{}` does not take {}",
+                    def.info.source.function,
+                    listed(arguments.iter().map(Val::describe).collect())
+                ),
+                format!("It was declared for {}.", declared.join(" and ")),
+            );
+        };
+        (types.iter().zip(arguments))
+            .map(|(ty, val)| match (ty, val.as_number()) {
+                (ArgumentType::Number(ty), Some(number)) => Ok(self.cast(number, *ty)?.into()),
+                _ => Ok(val),
+            })
+            .collect()
+    }
+}
+
+fn accepts(declared: &ArgumentType, val: &Val, exact: bool) -> bool {
+    match (declared, val) {
+        (ArgumentType::Item(_), Val::Item(ItemKind::Item)) | (ArgumentType::NdItem(_), Val::Item(ItemKind::NdItem)) => {
+            true
+        }
+        (ArgumentType::Array(ty), Val::View(view)) => {
+            ty.element == view.element && usize::from(ty.ndim) == view.shape.len()
+        }
+        (ArgumentType::Number(ty), Val::Number(number)) if exact => ty.dtype == number.ty.dtype,
+        // Every signed element reads as int64, so any integer may go to a narrower one.
+        (ArgumentType::Number(ty), Val::Number(number)) => {
+            ty.kind() == Kind::Integer && number.ty.kind() == Kind::Integer
+                || number.ty.python && number.ty.kind() <= ty.kind()
+        }
+        _ => false,
+    }
+}

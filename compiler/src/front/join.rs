@@ -1,0 +1,316 @@
+//! Where paths meet: finds a common type for each variable, and carries its values there through IR variables.
+//!
+//! A *pattern* is a [`Val`] in which each leaf that differs between the paths is marked as varying.
+
+use std::sync::Arc;
+
+use super::promotions::{Place, Promoted};
+use super::value::{Lazy, Number, Val, View};
+use super::{Res, Scope, Stop};
+use crate::ir::{Label, Space, Stmt, Temp, Type, Value, Var};
+use crate::source::Span;
+use crate::syntax::{Symbol, SymbolSet};
+
+#[derive(Clone, PartialEq)]
+pub struct Binding {
+    pub val: Val,
+    /// Whether the variable has been assigned on the path that was taken.
+    pub defined: Value,
+}
+
+/// A path on its way to a join.
+pub struct Edge {
+    /// An empty block at the path's end, for the conversions and assignments that the join turns out to need.
+    pub hole: Label,
+    pub locals: Vec<Option<Binding>>,
+    pub value: Val,
+    pub span: Span,
+}
+
+/// Which kind of join this is, for liveness and for the simulator.
+#[derive(Clone, Copy)]
+pub enum Meeting {
+    After(Span),
+    Turn(Span),
+    Value(Span),
+    Return,
+}
+
+const VARYING: u32 = u32::MAX;
+
+pub fn varying(ty: Type) -> Value {
+    Temp { id: VARYING, ty }.into()
+}
+
+fn is_varying(value: Value) -> bool {
+    value.temp().is_some_and(|temp| temp.id == VARYING)
+}
+
+fn common(a: Value, b: Value) -> Value {
+    if a == b { a } else { varying(a.ty()) }
+}
+
+fn all_common(a: &[Value], b: &[Value]) -> Vec<Value> {
+    a.iter().zip(b).map(|(&a, &b)| common(a, b)).collect()
+}
+
+impl Binding {
+    pub fn of(val: Val) -> Binding {
+        Binding { val, defined: Value::TRUE }
+    }
+
+    fn map(&self, f: &mut impl FnMut(Value) -> Value) -> Binding {
+        Binding { val: self.val.map(f), defined: f(self.defined) }
+    }
+
+    fn leaves(&self) -> impl Iterator<Item = Value> + use<> {
+        self.val.leaves().into_iter().chain([self.defined])
+    }
+
+    /// Marks what was computed from id `floor` on, and so is out of scope at the join.
+    pub fn pattern(&self, floor: u32) -> Binding {
+        self.map(&mut |value| {
+            if value.temp().is_some_and(|temp| temp.id >= floor) { varying(value.ty()) } else { value }
+        })
+    }
+}
+
+/// A pattern, with an IR variable for each varying leaf.
+pub struct Carrier {
+    pub pattern: Binding,
+    vars: Vec<Var>,
+}
+
+impl Scope<'_, '_> {
+    pub(super) fn edge(&mut self, value: Val) -> Edge {
+        let hole = self.b.label();
+        self.b.body.push(Stmt::Block { label: hole, body: Vec::new() });
+        Edge { hole, locals: self.locals.clone(), value, span: self.b.span }
+    }
+
+    /// Runs one of two pieces of code, and joins their values and variables.
+    pub(super) fn fork(
+        &mut self,
+        condition: Value,
+        meeting: Meeting,
+        then: impl FnOnce(&mut Self) -> Res<Val>,
+        otherwise: impl FnOnce(&mut Self) -> Res<Val>,
+    ) -> Res<Val> {
+        match condition {
+            Value::TRUE => return then(self),
+            Value::FALSE => return otherwise(self),
+            _ => {}
+        }
+        let floor = self.b.ids.count;
+        let before = self.locals.clone();
+        let (then, first) = self.nested(|this| then(this).map(|value| this.edge(value)))?;
+        self.locals = before;
+        let (otherwise, second) = self.nested(|this| otherwise(this).map(|value| this.edge(value)))?;
+        self.b.branch(condition, then, otherwise);
+        self.join(first.into_iter().chain(second).collect(), floor, meeting)
+    }
+
+    /// One of two values, in their common type.
+    pub(super) fn choose(&mut self, condition: Value, a: Val, b: Val) -> Res<Val> {
+        let span = self.b.span;
+        let chosen = self.fork(condition, Meeting::Value(span), |_| Ok(a.clone()), |_| Ok(b.clone()))?;
+        // The type must not depend on whether the condition happens to be constant.
+        match self.unify(&a, &b) {
+            Some(pattern) => self.coerce(&chosen, &pattern),
+            None => Ok(chosen),
+        }
+    }
+
+    pub(super) fn live_at(&self, meeting: Meeting) -> Vec<Symbol> {
+        let listed = |set: Option<&SymbolSet>| set.into_iter().flat_map(SymbolSet::ones).collect();
+        match meeting {
+            Meeting::After(span) => listed(self.def.liveness.after.get(&span.start)),
+            Meeting::Turn(span) => listed(self.def.liveness.turn.get(&span.start)),
+            Meeting::Value(_) => (0..self.locals.len()).collect(),
+            Meeting::Return => Vec::new(),
+        }
+    }
+
+    /// Continues where `edges` meet, which is after everything from id `floor` on has gone out of scope.
+    pub(super) fn join(&mut self, edges: Vec<Edge>, floor: u32, meeting: Meeting) -> Res<Val> {
+        if edges.is_empty() {
+            return Err(Stop::Diverged);
+        }
+        self.locals.fill(None);
+        for symbol in self.live_at(meeting) {
+            let incoming: Vec<_> = edges.iter().map(|edge| (edge, edge.locals[symbol].as_ref())).collect();
+            self.locals[symbol] = self.join_one(&incoming, floor, Some(symbol), meeting)?;
+        }
+        let values: Vec<_> = edges.iter().map(|edge| Binding::of(edge.value.clone())).collect();
+        let incoming: Vec<_> = edges.iter().zip(values.iter().map(Some)).collect();
+        Ok(self.join_one(&incoming, floor, None, meeting)?.map_or(Val::None, |binding| binding.val))
+    }
+
+    fn join_one(
+        &mut self,
+        incoming: &[(&Edge, Option<&Binding>)],
+        floor: u32,
+        symbol: Option<Symbol>,
+        meeting: Meeting,
+    ) -> Res<Option<Binding>> {
+        let mut pattern = incoming[0].1.map(|binding| binding.pattern(floor));
+        for (edge, binding) in &incoming[1..] {
+            let span = if let Meeting::Return = meeting { edge.span } else { self.b.span };
+            pattern = self.merge(pattern, binding.map(|binding| binding.pattern(floor)), symbol, span)?;
+        }
+        let Some(pattern) = pattern else { return Ok(None) };
+        let carrier = self.carrier(pattern, symbol);
+        self.send(&carrier, incoming, symbol, meeting)?;
+        Ok(Some(self.receive(&carrier)))
+    }
+
+    /// The pattern that covers two others. `None` is an unassigned variable.
+    pub(super) fn merge(
+        &mut self,
+        a: Option<Binding>,
+        b: Option<Binding>,
+        symbol: Option<Symbol>,
+        span: Span,
+    ) -> Res<Option<Binding>> {
+        let (a, b) = match (a, b) {
+            (Some(a), Some(b)) => (a, b),
+            (a, b) => return Ok(a.or(b).map(|only| Binding { defined: varying(Type::Bool), ..only })),
+        };
+        if let Some(val) = self.unify(&a.val, &b.val) {
+            return Ok(Some(Binding { val, defined: common(a.defined, b.defined) }));
+        }
+        let subject =
+            symbol.map_or("the value".to_owned(), |symbol| format!("`{}`", self.def.tree.symbols[symbol].name));
+        let (first, second) = (a.val.describe(), b.val.describe());
+        self.b.span = span;
+        let hint = match (&a.val, &b.val) {
+            (Val::Number(_), Val::Number(_)) => "Cast one of them, with `np.int64(...)` or `np.uint64(...)`.",
+            (Val::None, _) | (_, Val::None) => "Give it a value on every path.",
+            _ if first == second => "It must be known when the kernel is compiled: use it within each branch.",
+            _ => "Use a separate variable for each type.",
+        };
+        if first == second {
+            return self.refuse_with(format!("{subject} is a different {first} on each path"), hint);
+        }
+        self.refuse_with(format!("{subject} is {first} on one path and {second} on another"), hint)
+    }
+
+    pub(super) fn unify(&mut self, a: &Val, b: &Val) -> Option<Val> {
+        if a == b {
+            return Some(a.clone());
+        }
+        let mut parts = |a: &[Val], b: &[Val]| {
+            (a.len() == b.len()).then(|| a.iter().zip(b).map(|(a, b)| self.unify(a, b)).collect::<Option<Vec<_>>>())?
+        };
+        Some(match (a, b) {
+            (Val::Member(class, a), Val::Member(other, b)) if class == other => {
+                Val::Member(class.clone(), common(*a, *b))
+            }
+            (Val::Stale(span), Val::Lazy(_) | Val::Stale(_)) | (Val::Lazy(_), Val::Stale(span)) => Val::Stale(*span),
+            (Val::Compound(tag, a), Val::Compound(other, b)) if tag == other => {
+                Val::compound(tag.clone(), parts(a, b)?)
+            }
+            (Val::Lazy(a), Val::Lazy(b)) if (&a.op, a.dtype, a.shape.len()) == (&b.op, b.dtype, b.shape.len()) => {
+                let (shape, operands) = (all_common(&a.shape, &b.shape), parts(&a.operands, &b.operands)?);
+                Val::Lazy(Arc::new(Lazy { op: a.op.clone(), dtype: a.dtype, shape, operands }))
+            }
+            (Val::View(a), Val::View(b)) => self.unify_views(a, b)?.into(),
+            _ => {
+                let (a, b) = (a.as_number()?, b.as_number()?);
+                Number::from_parts(a.ty.promote(b.ty)?, |_, register| varying(register)).into()
+            }
+        })
+    }
+
+    fn unify_views(&mut self, a: &View, b: &View) -> Option<View> {
+        if a.element != b.element || a.shape.len() != b.shape.len() {
+            return None;
+        }
+        let roots = &mut self.typer.roots;
+        let space = match (a.space, b.space) {
+            (Space::Global(a), Space::Global(b)) => Space::Global(a.union(b)),
+            (Space::Shared(x), Space::Shared(y)) | (Space::Private(x), Space::Private(y))
+                if roots[x].cell == roots[y].cell =>
+            {
+                roots.unite(x, y);
+                a.space
+            }
+            _ => return None,
+        };
+        Some(View {
+            element: a.element.clone(),
+            space,
+            place: common(a.place, b.place),
+            shape: all_common(&a.shape, &b.shape),
+            strides: all_common(&a.strides, &b.strides),
+            writable: common(a.writable, b.writable),
+            alignment: a.alignment.min(b.alignment),
+        })
+    }
+
+    /// Converts the numbers in a value to the types of a pattern that covers it.
+    pub(super) fn coerce(&mut self, val: &Val, pattern: &Val) -> Res<Val> {
+        Ok(match (val.as_number(), pattern) {
+            (Some(number), Val::Number(target)) => self.promote(number, target.ty)?.into(),
+            (_, Val::Stale(_)) => pattern.clone(),
+            _ => {
+                let parts = val.parts().iter().zip(pattern.parts()).map(|(part, pattern)| self.coerce(part, pattern));
+                val.with_parts(parts.collect::<Res<_>>()?)
+            }
+        })
+    }
+
+    pub(super) fn carrier(&mut self, pattern: Binding, symbol: Option<Symbol>) -> Carrier {
+        let vars: Vec<_> =
+            pattern.leaves().filter(|&leaf| is_varying(leaf)).map(|leaf| self.b.var(leaf.ty())).collect();
+        if let Some(symbol) = symbol {
+            self.b.ids.names.extend(vars.iter().map(|var| (var.id, self.def.tree.symbols[symbol].name.clone())));
+        }
+        Carrier { pattern, vars }
+    }
+
+    /// Ends each edge by putting its binding into the carrier.
+    pub(super) fn send(
+        &mut self,
+        carrier: &Carrier,
+        incoming: &[(&Edge, Option<&Binding>)],
+        symbol: Option<Symbol>,
+        meeting: Meeting,
+    ) -> Res<()> {
+        let mut promoted = false;
+        for (edge, binding) in incoming.iter().filter(|_| !carrier.vars.is_empty()) {
+            let (patch, _) = self.nested(|this| {
+                let Some(binding) = binding else {
+                    carrier.vars.last().into_iter().for_each(|&defined| this.b.set(defined, Value::FALSE));
+                    return Ok(());
+                };
+                let val = this.coerce(&binding.val, &carrier.pattern.val)?;
+                promoted |= val != binding.val;
+                let leaves = Binding { val, defined: binding.defined }.leaves().zip(carrier.pattern.leaves());
+                let values = leaves.filter(|&(_, pattern)| is_varying(pattern)).map(|(value, _)| value);
+                carrier.vars.iter().zip(values).for_each(|(&var, value)| this.b.set(var, value));
+                Ok(())
+            })?;
+            self.patches.entry(edge.hole).or_default().extend(patch);
+        }
+        if promoted {
+            let ty = Promoted::of(&carrier.pattern.val);
+            match (meeting, symbol.map(|symbol| self.def.tree.symbols[symbol].name.clone())) {
+                (Meeting::After(span), Some(name)) => self.record(span, Place::After(name, ty)),
+                (Meeting::Turn(span), Some(name)) => self.record(span, Place::Turn(name, ty)),
+                (Meeting::Value(span), None) => self.record(span, Place::Value(ty)),
+                (Meeting::Return, None) => self.record(self.def.tree.span, Place::Return(ty)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn receive(&mut self, carrier: &Carrier) -> Binding {
+        let mut vars = carrier.vars.iter();
+        carrier.pattern.map(&mut |leaf| match is_varying(leaf).then(|| vars.next()).flatten() {
+            Some(&var) => self.b.get(var),
+            None => leaf,
+        })
+    }
+}

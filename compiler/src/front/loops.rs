@@ -1,0 +1,307 @@
+//! Loops, and the things that can be iterated.
+
+use super::join::{Binding, Carrier, Edge, Meeting, varying};
+use super::value::{Number, Tag, Val};
+use super::{Res, Scope, Stop};
+use crate::ir::{Label, Op, Sign, Stmt as IrStmt, Type, Value};
+use crate::source::Span;
+use crate::syntax::{LoopHead, Stmt, Symbol};
+
+pub struct LoopTargets {
+    on_break: Label,
+    on_continue: Label,
+    breaks: Vec<Edge>,
+    continues: Vec<Edge>,
+    /// What is being iterated, which stays in use whatever the body assigns.
+    pub iterable: Val,
+}
+
+/// One loop of the source.
+#[derive(Clone, Copy)]
+struct Loop<'s> {
+    span: Span,
+    head: &'s LoopHead,
+    body: &'s [Stmt],
+    iterable: &'s Val,
+    on_break: Label,
+}
+
+/// Retypings after which a loop's variables are taken never to settle.
+const MAX_PASSES: usize = 100;
+
+impl Scope<'_, '_> {
+    pub(super) fn loop_statement(&mut self, span: Span, head: &LoopHead, body: &[Stmt], otherwise: &[Stmt]) -> Res<()> {
+        let (iterable, count) = match head {
+            LoopHead::While(_) => (Val::None, None),
+            LoopHead::For { iterable, .. } => {
+                let iterable = self.eval(iterable)?;
+                let iterable = self.settle(iterable)?;
+                let count = self.length(&iterable)?;
+                (iterable, Some(count))
+            }
+        };
+        self.b.span = span;
+        let floor = self.b.ids.count;
+        let source = Loop { span, head, body, iterable: &iterable, on_break: self.b.label() };
+        let mut edges = Vec::new();
+        let (block, end) = self.nested(|this| {
+            match count.and_then(Value::known).filter(|_| iterable.any(&|part| part.items().is_some())) {
+                Some(count) => this.unroll(source, count, &mut edges)?,
+                None => this.repeat(source, count, &mut edges)?,
+            }
+            this.block(otherwise)?;
+            Ok(this.edge(Val::None))
+        })?;
+        self.b.body.push(IrStmt::Block { label: source.on_break, body: block });
+        edges.extend(end);
+        self.join(edges, floor, Meeting::After(span)).map(drop)
+    }
+
+    pub(super) fn leave_turn(&mut self, is_break: bool) -> Res<()> {
+        let edge = self.edge(Val::None);
+        if let Some(targets) = self.loops.last_mut() {
+            self.b.exit(if is_break { targets.on_break } else { targets.on_continue });
+            if is_break { &mut targets.breaks } else { &mut targets.continues }.push(edge);
+        }
+        Err(Stop::Diverged)
+    }
+
+    /// Emits one turn, and gives the edges that break and those that go round.
+    fn turn(&mut self, source: Loop, enter: impl FnOnce(&mut Self) -> Res<()>) -> Res<(Vec<Edge>, Vec<Edge>)> {
+        let on_continue = self.b.label();
+        let (on_break, iterable) = (source.on_break, source.iterable.clone());
+        self.loops.push(LoopTargets { on_break, on_continue, breaks: Vec::new(), continues: Vec::new(), iterable });
+        let (body, end) = self.nested(|this| {
+            enter(this)?;
+            this.block(source.body)?;
+            Ok(this.edge(Val::None))
+        })?;
+        self.b.body.push(IrStmt::Block { label: on_continue, body });
+        let (breaks, mut continues) =
+            self.loops.pop().map(|targets| (targets.breaks, targets.continues)).unwrap_or_default();
+        continues.extend(end);
+        Ok((breaks, continues))
+    }
+
+    fn enter_for(&mut self, source: Loop, index: Value, mark: usize) -> Res<()> {
+        let LoopHead::For { target, iterable } = source.head else { return Ok(()) };
+        self.b.span = iterable.span;
+        let iterable = self.still_fresh(source.iterable.clone(), mark)?;
+        let item = self.item(&iterable, index)?;
+        self.assign(target, item, self.writes.len())
+    }
+
+    /// A loop over a tuple is repeated for each item, whose types may differ.
+    fn unroll(&mut self, source: Loop, count: i64, breaks: &mut Vec<Edge>) -> Res<()> {
+        let mark = self.writes.len();
+        for index in 0..count {
+            let floor = self.b.ids.count;
+            self.turns.push((source.span, index as u32));
+            let (broken, continues) = self.turn(source, |this| this.enter_for(source, Value::i64(index), mark))?;
+            breaks.extend(broken);
+            let joined = self.join(continues, floor, Meeting::Turn(source.span));
+            self.turns.pop();
+            joined?;
+        }
+        Ok(())
+    }
+
+    /// Types the body again until the variables that go round keep their types.
+    fn repeat(&mut self, source: Loop, count: Option<Value>, breaks: &mut Vec<Edge>) -> Res<()> {
+        let meeting = Meeting::Turn(source.span);
+        let (floor, mark) = (self.b.ids.count, self.writes.len());
+        let entry = self.edge(Val::None);
+        let symbols = self.live_at(meeting);
+        let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.first_guess(source.span, symbol)).collect();
+        for _ in 0..MAX_PASSES {
+            let (returns, promotions, allocations) = (self.returns.len(), self.promotions.len(), self.allocations);
+            let unions = self.typer.roots.unions;
+            let carriers: Vec<_> = (symbols.iter().zip(&patterns))
+                .map(|(&symbol, pattern)| Some((symbol, self.carrier(pattern.clone()?, Some(symbol)))))
+                .collect();
+            let (label, counter) = (self.b.label(), count.map(|count| (self.b.temp(Type::I64), count)));
+            let mut finished = None;
+            let (body, edges) = self.nested(|this| {
+                this.receive_all(&carriers);
+                this.turn(source, |this| match counter {
+                    Some((index, _)) => this.enter_for(source, index.into(), mark),
+                    None => this.enter_while(source, label).map(|edge| finished = edge),
+                })
+            })?;
+            let (broken, continues) = edges.unwrap_or_default();
+            self.still_fresh(source.iterable.clone(), mark)?;
+
+            let mut widened = patterns.clone();
+            for (&symbol, pattern) in symbols.iter().zip(&mut widened) {
+                for edge in &continues {
+                    let next = edge.locals[symbol].as_ref().map(|binding| binding.pattern(floor));
+                    *pattern = self.merge(pattern.take(), next, Some(symbol), source.span)?;
+                }
+            }
+            if widened != patterns || unions != self.typer.roots.unions {
+                patterns = widened;
+                self.returns.truncate(returns);
+                self.promotions.truncate(promotions);
+                self.allocations = allocations;
+                continue;
+            }
+
+            for (symbol, carrier) in carriers.iter().flatten() {
+                let edges = [&entry].into_iter().chain(&continues);
+                let incoming: Vec<_> = edges.map(|edge| (edge, edge.locals[*symbol].as_ref())).collect();
+                self.send(carrier, &incoming, Some(*symbol), meeting)?;
+                if let (Some(Binding { val: Val::Number(first), .. }), Val::Number(last)) =
+                    (incoming[0].1, &carrier.pattern.val)
+                {
+                    self.loop_types.insert((source.span.start, *symbol, first.ty), last.ty);
+                }
+            }
+            self.b.repeat(label, counter, body);
+            breaks.extend(broken);
+            if counter.is_some() {
+                self.receive_all(&carriers);
+                return Ok(());
+            }
+            return self.join(finished.into_iter().collect(), floor, Meeting::Value(source.span)).map(drop);
+        }
+        self.refuse_with("the types in this loop never settle", "Give each variable one type before the loop.")
+    }
+
+    fn first_guess(&self, span: Span, symbol: Symbol) -> Option<Binding> {
+        let mut binding = self.locals[symbol].clone()?;
+        if let Val::Number(number) = binding.val
+            && self.def.liveness.assigned.get(&span.start).is_some_and(|assigned| assigned.contains(symbol))
+        {
+            // An unrolled loop may bring other types to the same place on each turn.
+            let known = self.loop_types.get(&(span.start, symbol, number.ty)).filter(|_| self.turns.is_empty());
+            binding.val = Number::from_parts(*known.unwrap_or(&number.ty), |_, register| varying(register)).into();
+        }
+        Some(binding)
+    }
+
+    fn receive_all(&mut self, carriers: &[Option<(Symbol, Carrier)>]) {
+        self.locals.fill(None);
+        for (symbol, carrier) in carriers.iter().flatten() {
+            self.locals[*symbol] = Some(self.receive(carrier));
+        }
+    }
+
+    /// Emits the test of a `while` loop, and gives the edge that leaves when it fails.
+    fn enter_while(&mut self, source: Loop, label: Label) -> Res<Option<Edge>> {
+        let LoopHead::While(test) = source.head else { return Ok(None) };
+        let condition = self.condition(test)?;
+        if condition == Value::TRUE {
+            return Ok(None);
+        }
+        let (leave, edge) = self.nested(|this| {
+            let edge = this.edge(Val::None);
+            this.b.exit(label);
+            Ok(edge)
+        })?;
+        self.b.branch(condition, Vec::new(), leave);
+        Ok(edge)
+    }
+
+    /// A loop of the compiler's own, whose body changes none of the user's variables.
+    pub(super) fn counted(&mut self, count: Value, build: impl FnOnce(&mut Self, Value) -> Res<()>) -> Res<()> {
+        let (label, counter) = (self.b.label(), self.b.temp(Type::I64));
+        let (body, _) = self.nested(|this| build(this, counter.into()))?;
+        self.b.repeat(label, Some((counter, count)), body);
+        Ok(())
+    }
+
+    /// Runs `build` for each index of a shape, in row-major order. `outer` starts each index.
+    pub(super) fn each_index(
+        &mut self,
+        shape: &[Value],
+        outer: &[Value],
+        build: &mut dyn FnMut(&mut Self, &[Value]) -> Res<()>,
+    ) -> Res<()> {
+        let Some((&extent, inner)) = shape.split_first() else { return build(self, outer) };
+        self.counted(extent, |this, index| this.each_index(inner, &[outer, &[index]].concat(), build))
+    }
+
+    pub(super) fn product(&mut self, shape: &[Value]) -> Value {
+        shape.iter().fold(Value::i64(1), |product, &extent| self.b.mul(product, extent))
+    }
+
+    pub(super) fn length(&mut self, val: &Val) -> Res<Value> {
+        if let Some(&[extent, ..]) = val.shape() {
+            return Ok(extent);
+        }
+        match val {
+            Val::Compound(Tag::Tuple(_), items) => Ok(Value::i64(items.len() as i64)),
+            Val::Compound(Tag::Range, _) => Ok(self.b.op(Op::RangeLength, &val.leaves())),
+            Val::Compound(Tag::Enumerate | Tag::Reversed, parts) => self.length(&parts[0]),
+            Val::Compound(Tag::Flat, parts) => Ok(self.product(parts[0].shape().unwrap_or_default())),
+            Val::Compound(Tag::Zip, parts) => {
+                let lengths = parts.iter().map(|part| self.length(part)).collect::<Res<Vec<_>>>()?;
+                Ok(lengths.into_iter().reduce(|a, b| self.b.min(a, b)).unwrap_or(Value::i64(0)))
+            }
+            Val::Number(_) => {
+                self.refuse_with(format!("{} is not a sequence", val.describe()), "To count, use `range(...)`.")
+            }
+            _ => self.refuse(format!("{} is not a sequence", val.describe())),
+        }
+    }
+
+    /// The item of a sequence at an index that is known to be within it.
+    pub(super) fn item(&mut self, val: &Val, index: Value) -> Res<Val> {
+        let parts = val.parts();
+        match val {
+            Val::Compound(Tag::Tuple(_), _) => self.pick(parts, index),
+            Val::Compound(Tag::Range, _) => {
+                Ok(Val::int(self.b.op(Op::RangeItem, &[&val.leaves()[..], &[index]].concat())))
+            }
+            Val::Compound(Tag::Enumerate, _) => {
+                let first = self.integer(&parts[1], "the start of `enumerate`")?;
+                Ok(Val::tuple([Val::int(self.b.add(first, index)), self.item(&parts[0], index)?]))
+            }
+            Val::Compound(Tag::Zip, _) => {
+                Ok(Val::tuple(parts.iter().map(|part| self.item(part, index)).collect::<Res<Vec<_>>>()?))
+            }
+            Val::Compound(Tag::Reversed, _) => {
+                let length = self.length(&parts[0])?;
+                let last = self.b.sub(length, Value::i64(1));
+                let index = self.b.sub(last, index);
+                self.item(&parts[0], index)
+            }
+            Val::Compound(Tag::Flat, _) => {
+                let indices = self.unravel(parts[0].shape().unwrap_or_default(), index);
+                self.element(&parts[0], &indices)
+            }
+            _ => self.row(val, index),
+        }
+    }
+
+    pub(super) fn unravel(&mut self, shape: &[Value], mut index: Value) -> Vec<Value> {
+        let mut indices = vec![index; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            indices[axis] = self.b.op(Op::Mod(Sign::Unsigned), &[index, shape[axis]]);
+            index = self.b.op(Op::Div(Sign::Unsigned), &[index, shape[axis]]);
+            indices[0] = index;
+        }
+        indices
+    }
+
+    /// One of several values, by an index that is known to be within them.
+    pub(super) fn pick(&mut self, items: &[Val], index: Value) -> Res<Val> {
+        if let Some(item) = index.known().and_then(|index| items.get(index as usize)) {
+            return Ok(item.clone());
+        }
+        let Some((last, rest)) = items.split_last() else { return Err(Stop::Diverged) };
+        rest.iter().enumerate().try_fold(last.clone(), |chosen, (position, item)| {
+            let is_this = self.b.eq(index, Value::i64(position as i64));
+            self.choose(is_this, item.clone(), chosen)
+        })
+    }
+
+    /// All the items of a sequence whose length is constant.
+    pub(super) fn expand(&mut self, val: &Val) -> Res<Vec<Val>> {
+        let Some(length) = self.length(val)?.known() else {
+            let message = format!("the length of this {} is not known when the kernel is compiled", val.describe());
+            return self.refuse_with(message, "Loop over it, or index it.");
+        };
+        (0..length).map(|index| self.spend().and_then(|()| self.item(val, Value::i64(index)))).collect()
+    }
+}

@@ -1,0 +1,367 @@
+//! The front end: runs a function over [`Val`]s, and so types it and emits its IR at once.
+//!
+//! Each function is typed once for each structure of its arguments. Every refusal of the user's code comes from
+//! here, except that of a feature which the device lacks: only the finished kernel shows what it really needs.
+
+mod arithmetic;
+mod array_expression;
+mod atomic;
+mod attribute;
+mod builtin;
+mod call;
+mod convert;
+mod expression;
+mod index;
+mod intrinsic;
+mod join;
+mod loops;
+mod memory;
+mod numpy;
+mod overlap;
+mod private;
+mod promotions;
+mod reduction;
+mod statement;
+mod text;
+mod ufunc;
+mod value;
+mod work_item;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub use promotions::{Place, Promoted, Promotion, Site};
+
+use crate::dtype::Scalar;
+use crate::error::{Error, Refusal};
+use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, Grid, Handle, HostValue, Options, Role};
+use crate::ir::{Body, Builder, Function, Ids, Input, Label, Origins, Root, Space, Type, Value};
+use crate::roots::Roots;
+use crate::source::{Sources, Span};
+use crate::syntax::{self, FunctionDef, Liveness};
+use crate::target::Target;
+use crate::{limits, passes};
+use call::Instance;
+use join::{Binding, Edge};
+use loops::LoopTargets;
+use value::{Enum, ItemKind, Number, Tag, Val, View};
+
+/// What to compile.
+pub struct Request<'a> {
+    pub function: Handle,
+    pub arguments: &'a [ArgumentType],
+    pub grid: Grid,
+    pub target: &'a Target,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Launch,
+    /// The simulator also allows calls of the debugger.
+    Simulate,
+    /// A device function on its own, to find its mistakes.
+    CheckHelper,
+}
+
+/// A kernel for one signature, with its device functions linked in.
+pub struct TypedKernel {
+    pub(crate) function: Function,
+    pub(crate) roots: Roots,
+    pub sources: Sources,
+    pub span: Span,
+    pub grid: Grid,
+    pub options: Options,
+    pub target: Target,
+    /// The name of the parameter or captured array in each slot.
+    pub slot_names: Vec<String>,
+    /// The arrays that the kernel may write.
+    pub written: Origins,
+    /// Whether the kernel can tell how its work-items are grouped.
+    pub observes_group: bool,
+    pub promotions: Arc<[Promotion]>,
+}
+
+pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
+    let mut typer = Typer {
+        env,
+        target: request.target,
+        grid: request.grid,
+        purpose: request.purpose,
+        sources: Sources::default(),
+        roots: Roots::default(),
+        slot_names: Vec::new(),
+        definitions: FxHashMap::default(),
+        instances: FxHashMap::default(),
+        sites: FxHashMap::default(),
+        active: Vec::new(),
+        scopes: 0,
+        operations: 0,
+    };
+    match typer.kernel(request) {
+        Ok(kernel) => Ok(kernel),
+        Err(Stop::Refused(refusal)) => Err(refusal.resolve(&typer.sources)),
+        Err(Stop::Diverged) => Err(Error::bug("a path that ends escaped its function")),
+    }
+}
+
+/// Why typing a piece of code gave no value.
+enum Stop {
+    Refused(Box<Refusal>),
+    /// Control never gets past it.
+    Diverged,
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Stop {
+        Stop::Refused(Box::new(refusal))
+    }
+}
+
+type Res<T> = Result<T, Stop>;
+
+struct Definition {
+    handle: Handle,
+    info: FunctionInfo,
+    tree: FunctionDef,
+    liveness: Liveness,
+}
+
+/// What all the functions of one kernel share.
+struct Typer<'a> {
+    env: &'a mut dyn Environment,
+    target: &'a Target,
+    grid: Grid,
+    purpose: Purpose,
+    sources: Sources,
+    roots: Roots,
+    slot_names: Vec<String>,
+    definitions: FxHashMap<Handle, Rc<Definition>>,
+    instances: FxHashMap<(Handle, Vec<Val>, Options), Arc<Instance>>,
+    /// The root of each allocation, which stays the same when a loop is typed again.
+    sites: FxHashMap<private::Site, Root>,
+    /// The calls being typed, outermost first.
+    active: Vec<Handle>,
+    scopes: u32,
+    operations: usize,
+}
+
+/// One function being typed.
+struct Scope<'t, 'a> {
+    typer: &'t mut Typer<'a>,
+    def: Rc<Definition>,
+    id: u32,
+    options: Options,
+    b: Builder,
+    locals: Vec<Option<Binding>>,
+    loops: Vec<LoopTargets>,
+    /// The turn of each enclosing loop that is unrolled.
+    turns: Vec<(Span, u32)>,
+    exit: Label,
+    returns: Vec<Edge>,
+    /// The conversions that each edge needs, known only once all the edges of its join are.
+    patches: FxHashMap<Label, Body>,
+    /// Where a loop's variables ended up, to spare the same search when an enclosing loop is typed again.
+    loop_types: FxHashMap<(u32, usize, Scalar), Scalar>,
+    /// Every write so far; `None` is a barrier or fence, after which other work-items' writes show.
+    writes: Vec<(Option<Space>, Span)>,
+    allocations: u32,
+    has_expressions: bool,
+    promotions: Vec<Promotion>,
+}
+
+impl<'a> Typer<'a> {
+    fn definition(&mut self, handle: Handle, span: Span) -> Res<Rc<Definition>> {
+        if let Some(definition) = self.definitions.get(&handle) {
+            return Ok(definition.clone());
+        }
+        let info = self.env.function(handle).map_err(|message| Refusal::new(span, message))?;
+        let index = if info.role == Role::Library { Span::NONE.source } else { self.sources.add(info.source.clone()) };
+        let tree = syntax::parse(&info.source, index)?;
+        let definition = Rc::new(Definition { handle, liveness: Liveness::of(&tree), info, tree });
+        self.definitions.insert(handle, definition.clone());
+        Ok(definition)
+    }
+
+    fn scope<'t>(&'t mut self, def: Rc<Definition>, options: Options, ids: Ids) -> Scope<'t, 'a> {
+        self.scopes += 1;
+        let mut b = Builder::new(ids);
+        b.span = def.tree.span;
+        Scope {
+            id: self.scopes,
+            typer: self,
+            locals: vec![None; def.tree.symbols.len()],
+            def,
+            options,
+            exit: b.label(),
+            b,
+            loops: Vec::new(),
+            turns: Vec::new(),
+            returns: Vec::new(),
+            patches: FxHashMap::default(),
+            loop_types: FxHashMap::default(),
+            writes: Vec::new(),
+            allocations: 0,
+            has_expressions: false,
+            promotions: Vec::new(),
+        }
+    }
+
+    fn kernel(&mut self, request: &Request) -> Res<TypedKernel> {
+        let def = self.definition(request.function, Span::NONE)?;
+        let options = Options::default().with(def.info.options);
+        self.active.push(def.handle);
+        let mut scope = self.scope(def.clone(), options, Ids::default());
+        let mut arguments = Vec::new();
+        for (position, ty) in request.arguments.iter().enumerate() {
+            let name = def.tree.params.get(position).map_or("args", |param| &def.tree.symbols[param.symbol].name);
+            arguments.push(scope.argument(ty, name)?);
+        }
+        let arguments = scope.match_arguments(&def, arguments, Vec::new())?;
+        scope.run(arguments)?;
+        let promotions = std::mem::take(&mut scope.promotions).into();
+        let mut function = scope.finish(Vec::new(), Vec::new());
+        if passes::size(&function.body) > limits::OPERATIONS {
+            return Err(too_large(def.tree.span));
+        }
+        passes::link(&mut function);
+        self.roots.resolve(&mut function.body);
+        Ok(TypedKernel {
+            observes_group: passes::observes_group(&function.body),
+            written: passes::written(&function.body),
+            function,
+            roots: std::mem::take(&mut self.roots),
+            sources: std::mem::take(&mut self.sources),
+            span: def.tree.span,
+            grid: request.grid,
+            options,
+            target: request.target.clone(),
+            slot_names: std::mem::take(&mut self.slot_names),
+            promotions,
+        })
+    }
+}
+
+fn too_large(span: Span) -> Stop {
+    let message = format!("this kernel grows past {} operations", limits::OPERATIONS);
+    Refusal::new(span, message)
+        .hint("Device functions are inlined and loops over tuples unrolled: use `range` loops.")
+        .into()
+}
+
+impl Scope<'_, '_> {
+    fn refusal(&self, message: impl Into<String>) -> Refusal {
+        Refusal::new(self.b.span, message)
+    }
+
+    fn refuse<T>(&self, message: impl Into<String>) -> Res<T> {
+        Err(self.refusal(message).into())
+    }
+
+    fn refuse_with<T>(&self, message: impl Into<String>, hint: impl Into<String>) -> Res<T> {
+        Err(self.refusal(message).hint(hint).into())
+    }
+
+    /// Counts work towards the limit on a kernel's size, so that a runaway expansion ends quickly.
+    fn spend(&mut self) -> Res<()> {
+        self.typer.operations += 1;
+        if self.typer.operations > 4 * limits::OPERATIONS { Err(too_large(self.b.span)) } else { Ok(()) }
+    }
+
+    /// The statements that `build` makes, and its value unless control never reaches their end.
+    fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> Res<T>) -> Res<(Body, Option<T>)> {
+        let outer = std::mem::take(&mut self.b.body);
+        let span = self.b.span;
+        let result = build(self);
+        self.b.span = span;
+        let body = std::mem::replace(&mut self.b.body, outer);
+        match result {
+            Ok(value) => Ok((body, Some(value))),
+            Err(Stop::Diverged) => Ok((body, None)),
+            Err(refused) => Err(refused),
+        }
+    }
+
+    fn slot(&mut self, slot: usize, name: &str) -> Res<u16> {
+        if slot >= limits::ARGUMENTS {
+            let message = format!("a kernel takes at most {} arrays and numbers", limits::ARGUMENTS);
+            return self.refuse_with(message, "Gather the numbers in an array.");
+        }
+        let names = &mut self.typer.slot_names;
+        names.resize(names.len().max(slot + 1), String::new());
+        names[slot] = name.to_owned();
+        Ok(slot as u16)
+    }
+
+    fn argument(&mut self, ty: &ArgumentType, name: &str) -> Res<Val> {
+        let next = self.typer.slot_names.len();
+        Ok(match ty {
+            ArgumentType::Item(_) => Val::Item(ItemKind::Item),
+            ArgumentType::NdItem(_) => Val::Item(ItemKind::NdItem),
+            ArgumentType::Number(ty) => {
+                let slot = self.slot(next, name)?;
+                Number::from_parts(*ty, |part, register| self.b.input(Input::Scalar(slot, part), register)).into()
+            }
+            ArgumentType::Array(ty) => {
+                let slot = self.slot(next, name)?;
+                let shape = (0..ty.ndim).map(|axis| self.b.input(Input::Extent(slot, axis), Type::I64)).collect();
+                self.global_view(slot, ty, shape)
+            }
+            ArgumentType::Local(element, ndim) => {
+                let slot = self.slot(next, name)?;
+                self.local_accessor(slot, element, *ndim, name)?
+            }
+            ArgumentType::Tuple(items, names) => {
+                let items =
+                    items.iter().enumerate().map(|(index, item)| self.argument(item, &format!("{name}[{index}]")));
+                Val::compound(Tag::Tuple(names[..].into()), items.collect::<Res<Vec<_>>>()?)
+            }
+            ArgumentType::Static(value) => self.import(value.clone(), name)?,
+        })
+    }
+
+    fn global_view(&mut self, slot: u16, ty: &ArrayType, shape: Vec<Value>) -> Val {
+        View {
+            element: ty.element.clone(),
+            space: Space::Global(Origins::of(slot)),
+            place: self.b.input(Input::Address(slot), Type::Ptr),
+            shape,
+            strides: (0..ty.ndim).map(|axis| self.b.input(Input::Stride(slot, axis), Type::I64)).collect(),
+            writable: Value::bool(ty.writable),
+            alignment: ty.alignment,
+        }
+        .into()
+    }
+
+    /// The value that a Python object has in a kernel.
+    fn import(&mut self, value: HostValue, name: &str) -> Res<Val> {
+        let mut all =
+            |values: Vec<HostValue>| values.into_iter().map(|item| self.import(item, name)).collect::<Res<Vec<_>>>();
+        Ok(match value {
+            HostValue::None => Val::None,
+            HostValue::Ellipsis => Val::Ellipsis,
+            HostValue::Number(ty, bits) => Number::constant(ty, bits).into(),
+            HostValue::Str(text) => Val::Str(text.into()),
+            HostValue::Tuple(items, names) => Val::compound(Tag::Tuple(names.into()), all(items)?),
+            HostValue::Range(start, stop, step) => {
+                Val::compound(Tag::Range, [start, stop, step].map(Value::i64).map(Val::int))
+            }
+            HostValue::Slice(parts) => Val::compound(Tag::Slice, all(parts.to_vec())?),
+            HostValue::DType(element) => Val::DType(element),
+            HostValue::Function(handle) => Val::Function(handle),
+            HostValue::Method(handle, receiver) => Val::compound(Tag::Bound(handle), all(vec![*receiver])?),
+            HostValue::Builtin(name) => Val::Builtin(name.into()),
+            HostValue::Exception(handle) => Val::Exception(handle),
+            HostValue::Member { class, name, values, code } => {
+                Val::Member(Arc::new(Enum { class, name, values: values.map(all).transpose()? }), Value::i64(code))
+            }
+            HostValue::Array { slot, ty, shape } => {
+                let slot = self.slot(slot.into(), name)?;
+                self.global_view(slot, &ty, shape.into_iter().map(Value::i64).collect())
+            }
+            HostValue::Object { handle, description } => Val::Object(handle, description.into()),
+        })
+    }
+}

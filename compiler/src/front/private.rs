@@ -1,0 +1,216 @@
+//! Makes shared and private arrays.
+//!
+//! Each allocation in the source has fixed storage, but Python gives a new array each time it runs. So an allocation
+//! in a loop keeps clear of its earlier arrays that variables still hold, and a caller copies what a callee returns.
+
+use super::index::Window;
+use super::value::{Tag, Val, View};
+use super::{Res, Scope};
+use crate::dtype::{DType, Element, Scalar};
+use crate::host::Grid;
+use crate::ir::{Input, Root, Sign, Space, Storage, Type, Value};
+use crate::limits;
+use crate::roots::RootInfo;
+use crate::source::Span;
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Site {
+    scope: u32,
+    span: Span,
+    ordinal: u32,
+    element: Element,
+    shape: Vec<i64>,
+}
+
+/// A record may have fields of any type at any offset, so it is kept as bytes.
+fn cell_of(element: &Element) -> Storage {
+    match element {
+        Element::Number(dtype) => dtype.storage(),
+        Element::Record(_) => Storage::I8,
+    }
+}
+
+pub fn constant_shape(shape: &[Value]) -> Option<Vec<i64>> {
+    shape.iter().map(|extent| extent.known()).collect()
+}
+
+impl Scope<'_, '_> {
+    pub(super) fn require_groups(&self, what: &str) -> Res<()> {
+        if let Grid::Range(_) = self.typer.grid {
+            let message = format!("{what} needs work-groups, and a `Range` launch has none");
+            return self.refuse_with(message, "Launch over `NdRange(global_size, local_size)`.");
+        }
+        Ok(())
+    }
+
+    fn contiguous(&mut self, space: Space, place: Value, element: Element, shape: Vec<Value>) -> View {
+        let cell = cell_of(&element).size();
+        let mut strides = vec![Value::i64((element.size() / cell).into()); shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = self.b.mul(strides[axis], shape[axis]);
+        }
+        View { element, space, place, shape, strides, writable: Value::TRUE, alignment: cell as u8 }
+    }
+
+    fn root_info(&self, element: &Element, shared: bool, elements: u64) -> RootInfo {
+        let cell = cell_of(element);
+        let cells = elements.saturating_mul((element.size() / cell.size()).into());
+        RootInfo { name: String::new(), span: self.b.span, shared, cell, cells, accessor: None, owner: self.id }
+    }
+
+    pub(super) fn local_accessor(&mut self, slot: u16, element: &Element, ndim: u8, name: &str) -> Res<Val> {
+        self.require_groups(&format!("the LocalAccessor `{name}`"))?;
+        let root = self.typer.roots.add(RootInfo { accessor: Some(slot), ..self.root_info(element, true, 1) });
+        let shape = (0..ndim).map(|axis| self.b.input(Input::LocalExtent(slot, axis), Type::I64)).collect();
+        let place = self.b.input(Input::RootBase(root), Type::I64);
+        Ok(self.contiguous(Space::Shared(root), place, element.clone(), shape).into())
+    }
+
+    /// A shape argument, which must be constant.
+    pub(super) fn shape_argument(&mut self, val: &Val) -> Res<Vec<i64>> {
+        let extents = val.items().unwrap_or(std::slice::from_ref(val));
+        let shape = extents.iter().map(|extent| self.integer(extent, "an extent")).collect::<Res<Vec<_>>>()?;
+        match constant_shape(&shape) {
+            Some(shape) if shape.iter().any(|&extent| extent < 0) => self.refuse("an extent cannot be negative"),
+            Some(shape) if shape.len() > limits::DIMENSIONS => {
+                self.refuse(format!("an array has at most {} axes", limits::DIMENSIONS))
+            }
+            Some(shape) => Ok(shape),
+            None => self.refuse_with(
+                "the size of an array made in a kernel must be known when it is compiled",
+                "Use a constant, or pass in a device array or a `LocalAccessor` of the size you need.",
+            ),
+        }
+    }
+
+    pub(super) fn allocate(&mut self, shared: bool, shape: &[i64], element: Element) -> Res<View> {
+        let elements = shape.iter().fold(1u64, |count, &extent| count.saturating_mul(extent as u64));
+        let bytes = elements.saturating_mul(element.size().into());
+        let (limit, kind) =
+            if shared { (self.typer.target.shared_bytes.into(), "shared") } else { (limits::PRIVATE_BYTES, "private") };
+        if bytes > limit {
+            let message = format!("this array takes {bytes} bytes, and the limit for {kind} memory is {limit}");
+            return self.refuse_with(message, "Make it smaller, or pass in a device array.");
+        }
+        let info = self.root_info(&element, shared, elements);
+        let cells = info.cells;
+        self.allocations += 1;
+        let site = Site {
+            scope: self.id,
+            span: self.b.span,
+            ordinal: self.allocations,
+            element: element.clone(),
+            shape: shape.to_vec(),
+        };
+        let root = *self.typer.sites.entry(site).or_insert_with(|| self.typer.roots.add(info));
+        let base = self.b.input(Input::RootBase(root), Type::I64);
+        let (space, place) = if shared {
+            (Space::Shared(root), base)
+        } else {
+            (Space::Private(root), self.free_place(root, base, cells))
+        };
+        Ok(self.contiguous(space, place, element, shape.iter().map(|&extent| Value::i64(extent)).collect()))
+    }
+
+    /// With `n` views that may point into a root, one of `n + 1` places in it is free.
+    fn free_place(&mut self, root: Root, base: Value, cells: u64) -> Value {
+        let mut views = Vec::new();
+        let held = self
+            .locals
+            .iter()
+            .flatten()
+            .map(|binding| &binding.val)
+            .chain(self.loops.iter().map(|targets| &targets.iterable));
+        held.for_each(|val| val.views(&mut views));
+        views.retain(|view| self.typer.roots.may_alias(view.space, Space::Private(root)));
+        let taken: Vec<_> = views.iter().map(|view| view.place).collect();
+        let total = &mut self.typer.roots[root].cells;
+        *total = (*total).max(cells * (taken.len() as u64 + 1));
+
+        let mut chosen = base;
+        for slot in 1..=taken.len() as u64 {
+            let candidate = self.b.add(base, Value::i64((slot * cells) as i64));
+            let is_taken = taken.iter().fold(Value::FALSE, |is_taken, &place| {
+                let offset = self.b.sub(place, candidate);
+                let within =
+                    self.b.compare(crate::ir::Comparison::Lt, Sign::Unsigned, offset, Value::i64(cells as i64));
+                self.b.or(is_taken, within)
+            });
+            chosen = self.b.select(is_taken, chosen, candidate);
+        }
+        chosen
+    }
+
+    /// A private copy of an array whose shape is constant.
+    pub(super) fn materialise(&mut self, array: &Val) -> Res<Option<Val>> {
+        let Some((shape, element)) = array.shape().and_then(constant_shape).zip(array.element()) else {
+            return Ok(None);
+        };
+        let copy = self.allocate(false, &shape, element)?;
+        self.fill(&copy, array)?;
+        Ok(Some(copy.into()))
+    }
+
+    /// Computes the array expressions in a value that is about to get a name, where their shapes allow it.
+    pub(super) fn settle(&mut self, val: Val) -> Res<Val> {
+        match &val {
+            Val::Lazy(_) => Ok(self.materialise(&val)?.unwrap_or(val)),
+            Val::Compound(_, parts) if val.any(&|part| matches!(part, Val::Lazy(_))) => {
+                Ok(val.with_parts(parts.iter().map(|part| self.settle(part.clone())).collect::<Res<_>>()?))
+            }
+            _ => Ok(val),
+        }
+    }
+
+    /// Copies the private arrays that a callee made and returned, since its next call will use their storage again.
+    pub(super) fn adopt(&mut self, val: &Val, callee: u32, seen: &mut Vec<Root>) -> Res<Val> {
+        let Val::View(view) = val else {
+            let parts = val.parts().iter().map(|part| self.adopt(part, callee, seen));
+            return Ok(val.with_parts(parts.collect::<Res<_>>()?));
+        };
+        let Space::Private(root) = view.space else { return Ok(val.clone()) };
+        let roots = &self.typer.roots;
+        let owned: Vec<_> = roots.members(root).map(|member| roots[member].owner == callee).collect();
+        if !owned.contains(&true) {
+            return Ok(val.clone());
+        }
+        let is_alone = !owned.contains(&false) && !seen.contains(&roots.class(root));
+        seen.push(roots.class(root));
+        match self.materialise(val)? {
+            Some(copy) if is_alone => Ok(copy),
+            _ => self.refuse_with(
+                "this function returns a private array that has no constant shape or may share memory with another",
+                "Return `.copy()` of an array of constant shape, or pass in the array to fill.",
+            ),
+        }
+    }
+
+    /// `np.array` of nested tuples of numbers.
+    pub(super) fn array_of(&mut self, nested: &Val, dtype: Option<DType>) -> Res<Val> {
+        let (mut shape, mut level) = (Vec::new(), vec![nested.clone()]);
+        while level
+            .first()
+            .is_some_and(|first| matches!(first, Val::Compound(Tag::Tuple(_), _) | Val::View(_) | Val::Lazy(_)))
+        {
+            let rows = level.iter().map(|row| self.expand(row)).collect::<Res<Vec<_>>>()?;
+            if rows.iter().any(|row| row.len() != rows[0].len()) {
+                return self.refuse("the rows of an array must have one length");
+            }
+            shape.push(rows[0].len() as i64);
+            level = rows.concat();
+        }
+        let numbers = level.iter().map(|val| self.number(val, "an element")).collect::<Res<Vec<_>>>()?;
+        let first = numbers.first().map_or(Scalar::FLOAT, |number| number.ty);
+        let dtype = match dtype {
+            Some(dtype) => dtype,
+            None => numbers.iter().try_fold(first, |ty, number| self.common_type(ty, number.strong().ty))?.dtype,
+        };
+        let array = self.allocate(false, &shape, Element::Number(dtype))?;
+        for (position, number) in numbers.into_iter().enumerate() {
+            let indices = self.unravel(&array.shape, Value::i64(position as i64));
+            let element = self.view_window(&array, &Window::at(&indices));
+            self.fill(&element, &number.into())?;
+        }
+        Ok(array.into())
+    }
+}

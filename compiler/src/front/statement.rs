@@ -1,0 +1,201 @@
+//! Statements other than loops, and assignment to each kind of target.
+
+use super::join::{Binding, Meeting};
+use super::value::{Tag, Val};
+use super::{Purpose, Res, Scope, Stop};
+use crate::ir::{Message, Value};
+use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind, Symbol, Unsupported};
+
+impl Scope<'_, '_> {
+    pub(super) fn block(&mut self, body: &[Stmt]) -> Res<()> {
+        body.iter().try_for_each(|stmt| self.statement(stmt))
+    }
+
+    pub(super) fn unsupported<T>(&self, construct: &Unsupported) -> Res<T> {
+        self.refuse_with(format!("{} is not supported in kernels", construct.what), construct.hint)
+    }
+
+    fn statement(&mut self, stmt: &Stmt) -> Res<()> {
+        self.b.span = stmt.span;
+        match &stmt.kind {
+            StmtKind::Pass => Ok(()),
+            StmtKind::Unsupported(construct) => self.unsupported(construct),
+            StmtKind::Expr(expr) => self.eval(expr).map(drop),
+            StmtKind::Assign(targets, value) => {
+                let mut val = self.eval(value)?;
+                // All of the right side is computed before any target changes.
+                if !matches!(&targets[..], [Expr { kind: ExprKind::Subscript(..) | ExprKind::Attribute(..), .. }]) {
+                    val = self.settle(val)?;
+                }
+                let mark = self.writes.len();
+                targets.iter().try_for_each(|target| self.assign(target, val.clone(), mark))
+            }
+            StmtKind::Augment(target, op, value) => self.augment(target, *op, value),
+            StmtKind::If(test, then, otherwise) => {
+                let condition = self.condition(test)?;
+                self.b.span = stmt.span;
+                let branch = |body| move |this: &mut Self| this.block(body).map(|()| Val::None);
+                self.fork(condition, Meeting::After(stmt.span), branch(then), branch(otherwise)).map(drop)
+            }
+            StmtKind::Loop(head, body, otherwise) => self.loop_statement(stmt.span, head, body, otherwise),
+            StmtKind::Break => self.leave_turn(true),
+            StmtKind::Continue => self.leave_turn(false),
+            StmtKind::Return(value) => {
+                let val = value.as_ref().map_or(Ok(Val::None), |value| self.eval(value))?;
+                self.b.span = stmt.span;
+                self.return_value(val)
+            }
+            StmtKind::Assert(test, message) => self.assert(test, message.as_ref()),
+            StmtKind::Raise(exception) => {
+                let exception = self.eval(exception)?;
+                self.b.span = stmt.span;
+                self.raise(&exception)
+            }
+        }
+    }
+
+    pub(super) fn return_value(&mut self, val: Val) -> Res<()> {
+        if self.id == 1 && self.typer.purpose != Purpose::CheckHelper && val != Val::None {
+            let message = format!("a kernel returns nothing, but this returns {}", val.describe());
+            return self.refuse_with(message, "Write the result to an array that is passed in.");
+        }
+        let val = self.settle(val)?;
+        let edge = self.edge(val);
+        self.returns.push(edge);
+        self.b.exit(self.exit);
+        Err(Stop::Diverged)
+    }
+
+    pub(super) fn bind(&mut self, symbol: Symbol, val: Val) {
+        let name = self.def.tree.symbols[symbol].name.clone();
+        match &val {
+            Val::Number(number) => self.b.name(number.re, &name),
+            Val::View(view) => {
+                if let Some(root) = view.space.root().filter(|&root| self.typer.roots[root].name.is_empty()) {
+                    self.typer.roots[root].name = name.to_string();
+                }
+            }
+            _ => self.has_expressions |= val.any(&|part| matches!(part, Val::Lazy(_))),
+        }
+        self.locals[symbol] = Some(Binding::of(val));
+    }
+
+    /// Assigns a value that was computed when `self.writes` had `mark` entries.
+    pub(super) fn assign(&mut self, target: &Expr, val: Val, mark: usize) -> Res<()> {
+        match &target.kind {
+            ExprKind::Name(symbol) => {
+                let val = self.still_fresh(val, mark)?;
+                let val = self.settle(val)?;
+                self.bind(*symbol, val);
+                Ok(())
+            }
+            ExprKind::Tuple(targets) => {
+                self.b.span = target.span;
+                let items = self.unpack(&val, targets)?;
+                targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item, mark))
+            }
+            ExprKind::Starred(target) => self.assign(target, val, mark),
+            _ => {
+                let (destination, _) = self.destination(target)?;
+                let val = self.still_fresh(val, mark)?;
+                self.store(&destination, val, &self.array_name(target))
+            }
+        }
+    }
+
+    fn unpack(&mut self, val: &Val, targets: &[Expr]) -> Res<Vec<Val>> {
+        let length = self.length(val)?;
+        if let Some(star) = targets.iter().position(|target| matches!(target.kind, ExprKind::Starred(_))) {
+            let mut items = self.expand(val)?;
+            let Some(spare) = (items.len() + 1).checked_sub(targets.len()) else {
+                return self.refuse(format!("cannot unpack {} values into {} targets", items.len(), targets.len() - 1));
+            };
+            let rest = Val::tuple(items.drain(star..star + spare));
+            items.insert(star, rest);
+            return Ok(items);
+        }
+        let matches = self.b.eq(length, Value::i64(targets.len() as i64));
+        let template = format!("cannot unpack {{}} values into {} targets", targets.len());
+        if let (Value::FALSE, Some(length)) = (matches, length.known()) {
+            return self.refuse(template.replace("{}", &length.to_string()));
+        }
+        self.b.check(matches, Message::fault("ValueError", &template), &[length]);
+        (0..targets.len()).map(|index| self.item(val, Value::i64(index as i64))).collect()
+    }
+
+    fn augment(&mut self, target: &Expr, op: BinaryOp, value: &Expr) -> Res<()> {
+        let span = self.b.span;
+        let (destination, current) = match target.kind {
+            ExprKind::Name(_) => match self.eval(target)? {
+                Val::View(view) => (Some((*view).clone()), Val::View(view)),
+                other => (None, other),
+            },
+            _ => match self.destination(target)? {
+                (view, true) => (Some(view.clone()), self.load(&view)?),
+                (view, false) => (Some(view.clone()), view.into()),
+            },
+        };
+        let mark = self.writes.len();
+        let operand = self.eval(value)?;
+        self.b.span = span;
+        let current = self.still_fresh(current, mark)?;
+        let result = self.binary(op, current.clone(), operand)?;
+        self.check_in_place(&current, &result)?;
+        match destination {
+            Some(view) => self.store(&view, result, &self.array_name(target)),
+            None => self.assign(target, result, self.writes.len()),
+        }
+    }
+
+    /// NumPy updates an array in place, so its kind of number cannot change, and other names for it would see it.
+    fn check_in_place(&self, current: &Val, result: &Val) -> Res<()> {
+        if let (Some(before), Some(after)) = (current.element(), result.element())
+            && self.dtype_of(&after)?.kind() > self.dtype_of(&before)?.kind()
+        {
+            let message = format!("cannot update {} in place with {after} values", current.describe());
+            return self.refuse_with(message, "Assign instead, as in `a[:] = a * x`, which casts.");
+        }
+        let holders = self.locals.iter().flatten().filter(|binding| binding.val.any(&|part| part == current));
+        if matches!(current, Val::Lazy(_)) && holders.count() > 1 {
+            let message = "this array expression has no memory to update, and another variable holds it too";
+            return self.refuse_with(message, "Write `t = t + x` instead.");
+        }
+        Ok(())
+    }
+
+    /// The memory that a subscript or attribute names, and whether it is a single element.
+    fn destination(&mut self, target: &Expr) -> Res<(super::View, bool)> {
+        let (base, key) = match &target.kind {
+            ExprKind::Subscript(base, index) => (self.eval(base)?, self.eval(index)?),
+            ExprKind::Attribute(base, name) => (self.eval(base)?, Val::Str(name.clone())),
+            _ => return self.refuse("cannot assign to this"),
+        };
+        self.b.span = target.span;
+        match &base {
+            Val::View(_) | Val::Compound(Tag::Record | Tag::Flat, _) => {
+                self.locate(&base, &key, &self.array_name(target))
+            }
+            Val::Lazy(_) => self.refuse_with(
+                "this array expression has no memory to assign to",
+                "Store it in an array first, as in `out[:] = ...`.",
+            ),
+            Val::Compound(Tag::Tuple(_), _) => self.refuse_with(
+                "a tuple or list cannot be changed in a kernel",
+                "Use a private array, such as `np.zeros(4)`.",
+            ),
+            other => self.refuse(format!("cannot assign into {}", other.describe())),
+        }
+    }
+
+    /// What the user calls the array in `array[...]`, `array.field` or `array`.
+    pub(super) fn array_name(&self, expr: &Expr) -> String {
+        match &expr.kind {
+            ExprKind::Subscript(base, _) | ExprKind::Attribute(base, _) => self.source_text(base),
+            _ => self.source_text(expr),
+        }
+    }
+
+    pub(super) fn source_text(&self, expr: &Expr) -> String {
+        self.typer.sources.text(expr.span).replace("{}", "{ }")
+    }
+}

@@ -1,0 +1,318 @@
+//! What a Python expression stands for while its function is typed.
+//!
+//! A [`Val`] is a tree whose structure is known at compile time and whose leaves are IR values.
+
+use std::sync::Arc;
+
+use crate::dtype::{DType, Element, Kind, Scalar, array_name};
+use crate::host::Handle;
+use crate::ir::{Const, Ordering, Space, Type, Value};
+use crate::source::Span;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Val {
+    None,
+    Ellipsis,
+    Str(Arc<str>),
+    Number(Number),
+    Member(Arc<Enum>, Value),
+    DType(Element),
+    Function(Handle),
+    Builtin(Arc<str>),
+    Exception(Handle),
+    Object(Handle, Arc<str>),
+    Item(ItemKind),
+    View(Arc<View>),
+    Lazy(Arc<Lazy>),
+    /// An array expression whose operands may have been written since, at this place.
+    Stale(Span),
+    Compound(Tag, Arc<[Val]>),
+}
+
+/// What the parts of a compound value are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Tag {
+    /// With the field names of a named tuple.
+    Tuple(Arc<[String]>),
+    Slice,
+    Range,
+    /// A Python function and its `self`.
+    Bound(Handle),
+    /// A built-in method and its receiver.
+    Method(Arc<str>),
+    /// An iterable and the first number.
+    Enumerate,
+    Zip,
+    Reversed,
+    Flat,
+    /// A view with no axes, of one record.
+    Record,
+    /// A view with no axes, of one number.
+    AtomicRef(Ordering),
+    /// Strings and formatted values, to be joined.
+    Text,
+    Formatted {
+        repr: bool,
+        spec: Arc<str>,
+    },
+    /// An exception and its arguments.
+    Raised(Handle),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ItemKind {
+    Item,
+    NdItem,
+    Group,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Enum {
+    pub class: Handle,
+    pub name: String,
+    /// Each member's value, by its code. The code of an `IntEnum` member is its value.
+    pub values: Option<Vec<Val>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Number {
+    pub ty: Scalar,
+    pub re: Value,
+    /// Zero unless the type is complex.
+    pub im: Value,
+}
+
+impl Number {
+    pub fn new(ty: Scalar, re: Value) -> Number {
+        Number { ty, re, im: Value::zero(re.ty()) }
+    }
+
+    pub fn from_parts(ty: Scalar, mut part: impl FnMut(u8, Type) -> Value) -> Number {
+        let number = Number::new(ty, part(0, ty.dtype.register()));
+        if ty.kind() == Kind::Complex { Number { im: part(1, ty.dtype.register()), ..number } } else { number }
+    }
+
+    pub fn constant(ty: Scalar, bits: [u64; 2]) -> Number {
+        Number::from_parts(ty, |part, register| Value::Const(Const::new(register, bits[usize::from(part)])))
+    }
+
+    pub fn int(value: Value) -> Number {
+        Number::new(Scalar::INT, value)
+    }
+
+    /// The value of a constant integer or bool.
+    pub fn known(self) -> Option<i128> {
+        let constant = self.re.constant().filter(|_| self.ty.kind() <= Kind::Integer)?;
+        Some(constant.integer(self.ty.dtype.sign()))
+    }
+
+    /// The same number as NumPy's type.
+    pub fn strong(self) -> Number {
+        Number { ty: Scalar::of(self.ty.dtype), ..self }
+    }
+}
+
+/// Strided memory. `place` and `strides` count bytes in global memory, and cells in a root.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    pub element: Element,
+    pub space: Space,
+    pub place: Value,
+    pub shape: Vec<Value>,
+    pub strides: Vec<Value>,
+    pub writable: Value,
+    pub alignment: u8,
+}
+
+/// An array whose elements are computed where they are used.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lazy {
+    pub op: LazyOp,
+    pub dtype: DType,
+    pub shape: Vec<Value>,
+    pub operands: Vec<Val>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LazyOp {
+    /// The NumPy ufunc of this name, over broadcast operands.
+    Map(Arc<str>),
+    Cast,
+    /// Part of the first operand. The operands go on with its start on each axis, then the step of each of our
+    /// axes along the source axis that is named here.
+    Window(Vec<Option<usize>>),
+    /// The reduction of this name over these axes.
+    Reduce(Arc<str>, Vec<usize>),
+}
+
+impl From<Number> for Val {
+    fn from(number: Number) -> Val {
+        Val::Number(number)
+    }
+}
+
+impl From<View> for Val {
+    fn from(view: View) -> Val {
+        Val::View(Arc::new(view))
+    }
+}
+
+impl Val {
+    pub fn int(value: Value) -> Val {
+        Number::int(value).into()
+    }
+
+    pub fn bool(value: Value) -> Val {
+        Number::new(Scalar::BOOL, value).into()
+    }
+
+    pub fn tuple(items: impl IntoIterator<Item = Val>) -> Val {
+        Val::compound(Tag::Tuple(Arc::default()), items)
+    }
+
+    pub fn compound(tag: Tag, parts: impl IntoIterator<Item = Val>) -> Val {
+        Val::Compound(tag, parts.into_iter().collect())
+    }
+
+    pub fn items(&self) -> Option<&[Val]> {
+        match self {
+            Val::Compound(Tag::Tuple(_), items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn as_number(&self) -> Option<Number> {
+        match self {
+            Val::Number(number) => Some(*number),
+            Val::Member(class, code) if class.values.is_none() => Some(Number::int(*code)),
+            _ => None,
+        }
+    }
+
+    pub fn known(&self) -> Option<i128> {
+        self.as_number()?.known()
+    }
+
+    /// The shape of a view or an array expression.
+    pub fn shape(&self) -> Option<&[Value]> {
+        match self {
+            Val::View(view) => Some(&view.shape),
+            Val::Lazy(lazy) => Some(&lazy.shape),
+            _ => None,
+        }
+    }
+
+    pub fn element(&self) -> Option<Element> {
+        match self {
+            Val::View(view) => Some(view.element.clone()),
+            Val::Lazy(lazy) => Some(Element::Number(lazy.dtype)),
+            _ => None,
+        }
+    }
+
+    pub fn parts(&self) -> &[Val] {
+        match self {
+            Val::Compound(_, parts) => parts,
+            Val::Lazy(lazy) => &lazy.operands,
+            _ => &[],
+        }
+    }
+
+    /// The same structure over other parts.
+    pub fn with_parts(&self, parts: Vec<Val>) -> Val {
+        match self {
+            Val::Compound(tag, _) => Val::compound(tag.clone(), parts),
+            Val::Lazy(lazy) => Val::Lazy(Arc::new(Lazy {
+                op: lazy.op.clone(),
+                dtype: lazy.dtype,
+                shape: lazy.shape.clone(),
+                operands: parts,
+            })),
+            other => other.clone(),
+        }
+    }
+
+    pub fn any(&self, test: &impl Fn(&Val) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.any(test))
+    }
+
+    pub fn views<'a>(&'a self, found: &mut Vec<&'a View>) {
+        match self {
+            Val::View(view) => found.push(view),
+            other => other.parts().iter().for_each(|part| part.views(found)),
+        }
+    }
+
+    /// The same structure over other leaves, which are visited in a fixed order.
+    pub fn map(&self, f: &mut impl FnMut(Value) -> Value) -> Val {
+        match self {
+            Val::Number(number) => {
+                Number::from_parts(number.ty, |part, _| f(if part == 0 { number.re } else { number.im })).into()
+            }
+            Val::Member(class, code) => Val::Member(class.clone(), f(*code)),
+            Val::View(view) => View {
+                place: f(view.place),
+                shape: view.shape.iter().map(|&value| f(value)).collect(),
+                strides: view.strides.iter().map(|&value| f(value)).collect(),
+                writable: f(view.writable),
+                element: view.element.clone(),
+                ..**view
+            }
+            .into(),
+            Val::Lazy(lazy) => Val::Lazy(Arc::new(Lazy {
+                op: lazy.op.clone(),
+                dtype: lazy.dtype,
+                shape: lazy.shape.iter().map(|&value| f(value)).collect(),
+                operands: lazy.operands.iter().map(|operand| operand.map(f)).collect(),
+            })),
+            Val::Compound(tag, parts) => Val::compound(tag.clone(), parts.iter().map(|part| part.map(f))),
+            other => other.clone(),
+        }
+    }
+
+    pub fn leaves(&self) -> Vec<Value> {
+        let mut leaves = Vec::new();
+        self.map(&mut |value| {
+            leaves.push(value);
+            value
+        });
+        leaves
+    }
+
+    /// The type's name, for a message.
+    pub fn describe(&self) -> String {
+        match self {
+            Val::None => "None".into(),
+            Val::Ellipsis => "...".into(),
+            Val::Str(_) => "str".into(),
+            Val::Number(number) => number.ty.to_string(),
+            Val::Member(class, _) => class.name.clone(),
+            Val::DType(element) => format!("dtype {element}"),
+            Val::Function(_) | Val::Builtin(_) => "function".into(),
+            Val::Exception(_) => "exception class".into(),
+            Val::Object(_, description) => description.to_string(),
+            Val::Item(kind) => format!("{kind:?}"),
+            Val::View(view) => {
+                let space = match view.space {
+                    Space::Shared(_) => "local ",
+                    Space::Private(_) => "private ",
+                    _ => "",
+                };
+                format!("{space}{}", array_name(&view.element, view.shape.len()))
+            }
+            Val::Lazy(lazy) => format!("{} expression", array_name(&lazy.dtype.name(), lazy.shape.len())),
+            Val::Stale(_) => "array expression".into(),
+            Val::Compound(tag, parts) => match tag {
+                Tag::Tuple(_) => format!("tuple[{}]", parts.iter().map(Val::describe).collect::<Vec<_>>().join(", ")),
+                Tag::Slice => "slice".into(),
+                Tag::Range => "range".into(),
+                Tag::Bound(_) | Tag::Method(_) => "method".into(),
+                Tag::Enumerate | Tag::Zip | Tag::Reversed | Tag::Flat => "iterator".into(),
+                Tag::Record => parts[0].element().map_or_else(String::new, |record| record.to_string()),
+                Tag::AtomicRef(_) => "AtomicRef".into(),
+                Tag::Text | Tag::Formatted { .. } => "str".into(),
+                Tag::Raised(_) => "exception".into(),
+            },
+        }
+    }
+}

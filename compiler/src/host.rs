@@ -1,0 +1,175 @@
+//! What the compiler asks of the program that embeds it, and what it is told about a launch.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::dtype::{Element, Scalar, array_name};
+use crate::source::Source;
+
+/// Names a Python object. The same object has the same handle throughout one compilation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(pub u32);
+
+/// The Python side of a compilation. Every answer is a dependency of the kernel, which the host may record.
+pub trait Environment {
+    fn function(&mut self, function: Handle) -> Result<FunctionInfo, String>;
+    /// A closure variable, global or builtin, as `function` sees it.
+    fn global(&mut self, function: Handle, name: &str) -> Option<HostValue>;
+    fn attribute(&mut self, object: Handle, name: &str) -> Option<HostValue>;
+    /// Candidates for a misspelt global.
+    fn global_names(&mut self, function: Handle) -> Vec<String>;
+    /// Candidates for a misspelt attribute.
+    fn attribute_names(&mut self, object: Handle) -> Vec<String>;
+    /// A function of the library that is written in the kernel language.
+    fn library(&mut self, name: &str) -> Option<Handle>;
+    /// Why Python would refuse to format a number of this type in this way.
+    fn format_problem(&mut self, ty: Scalar, spec: &str) -> Option<String>;
+}
+
+pub struct FunctionInfo {
+    pub source: Arc<Source>,
+    pub defaults: Vec<(String, HostValue)>,
+    pub options: OptionChanges,
+    pub role: Role,
+    /// The argument types that the function accepts; empty if it takes any.
+    pub signatures: Vec<Vec<ArgumentType>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Declared with `@kernel`, so only for launching.
+    Kernel,
+    Helper,
+    Library,
+}
+
+/// A value that is known when the kernel is compiled.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HostValue {
+    None,
+    Ellipsis,
+    /// The bits of the real and imaginary parts, in the type's register.
+    Number(Scalar, [u64; 2]),
+    Str(String),
+    /// The items, and the field names of a named tuple.
+    Tuple(Vec<HostValue>, Vec<String>),
+    Range(i64, i64, i64),
+    Slice(Box<[HostValue; 3]>),
+    DType(Element),
+    Function(Handle),
+    Method(Handle, Box<HostValue>),
+    /// A function that the compiler knows by its qualified name, such as `math.sin`.
+    Builtin(String),
+    Exception(Handle),
+    /// A member of an enum: its value in an `IntEnum`, and otherwise its position among `values`.
+    Member {
+        class: Handle,
+        name: String,
+        values: Option<Vec<HostValue>>,
+        code: i64,
+    },
+    /// A captured array, which each launch passes after the arguments.
+    Array {
+        slot: u16,
+        ty: ArrayType,
+        shape: Vec<i64>,
+    },
+    /// Anything else, such as a module. Only its attributes are of use.
+    Object {
+        handle: Handle,
+        description: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ArrayType {
+    pub element: Element,
+    pub ndim: u8,
+    pub writable: bool,
+    /// The alignment of every element, at most that of its type.
+    pub alignment: u8,
+}
+
+/// The type of one kernel argument. Numbers and arrays take a slot each, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ArgumentType {
+    Item(u8),
+    NdItem(u8),
+    Number(Scalar),
+    Array(ArrayType),
+    /// A `LocalAccessor`.
+    Local(Element, u8),
+    Tuple(Vec<ArgumentType>, Vec<String>),
+    Static(HostValue),
+}
+
+impl fmt::Display for ArgumentType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ArgumentType::Item(ndim) => write!(f, "Item({ndim})"),
+            ArgumentType::NdItem(ndim) => write!(f, "NdItem({ndim})"),
+            ArgumentType::Number(ty) => ty.fmt(f),
+            ArgumentType::Array(ty) => f.write_str(&array_name(&ty.element, ty.ndim.into())),
+            ArgumentType::Local(element, ndim) => write!(f, "local {}", array_name(element, (*ndim).into())),
+            ArgumentType::Tuple(items, _) => {
+                write!(f, "({})", items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            }
+            ArgumentType::Static(_) => f.write_str("constant"),
+        }
+    }
+}
+
+/// How a launch arranges its work-items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Grid {
+    /// Exactly the given work-items, with no groups to speak of.
+    Range(u8),
+    /// Exactly the given work-items, in groups of our choosing.
+    Forall(u8),
+    /// Whole groups of the user's choosing.
+    Groups(u8),
+}
+
+impl Grid {
+    pub fn ndim(self) -> u8 {
+        let (Grid::Range(ndim) | Grid::Forall(ndim) | Grid::Groups(ndim)) = self;
+        ndim
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub debug: bool,
+    pub inline_threshold: u8,
+    pub boundscheck: bool,
+    pub fastmath: bool,
+    pub fma: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { debug: false, inline_threshold: 2, boundscheck: true, fastmath: false, fma: true }
+    }
+}
+
+/// The options that a decorator gave. A device function takes the rest from its caller.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OptionChanges {
+    pub debug: Option<bool>,
+    pub inline_threshold: Option<u8>,
+    pub boundscheck: Option<bool>,
+    pub fastmath: Option<bool>,
+    pub fma: Option<bool>,
+}
+
+impl Options {
+    pub fn with(self, changes: OptionChanges) -> Options {
+        Options {
+            debug: changes.debug.unwrap_or(self.debug),
+            inline_threshold: changes.inline_threshold.unwrap_or(self.inline_threshold),
+            boundscheck: changes.boundscheck.unwrap_or(self.boundscheck),
+            fastmath: changes.fastmath.unwrap_or(self.fastmath),
+            fma: changes.fma.unwrap_or(self.fma),
+        }
+    }
+}

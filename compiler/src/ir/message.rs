@@ -1,0 +1,48 @@
+//! Text that a kernel prints or raises. The device sends the numbers; the host formats them.
+
+use crate::dtype::Scalar;
+use crate::host::Handle;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Text(String),
+    /// Takes the next value, or the next two if it is complex. `repr` and `spec` are as in an f-string.
+    Number {
+        ty: Scalar,
+        repr: bool,
+        spec: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Exception {
+    /// One of Python's or of Lapilli's.
+    Named(&'static str),
+    Host(Handle),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Message {
+    /// None for a print.
+    pub exception: Option<Exception>,
+    pub pieces: Vec<Piece>,
+}
+
+impl Message {
+    /// A fault in which each `{}` stands for a Python int.
+    pub fn fault(exception: &'static str, template: &str) -> Message {
+        let mut pieces = Vec::new();
+        for (index, text) in template.split("{}").enumerate() {
+            if index > 0 {
+                pieces.push(Piece::Number { ty: Scalar::INT, repr: false, spec: String::new() });
+            }
+            pieces.push(Piece::Text(text.to_owned()));
+        }
+        Message { exception: Some(Exception::Named(exception)), pieces }
+    }
+
+    /// The template for a tuple of this many ints.
+    pub fn tuple(length: usize) -> String {
+        format!("({}{})", vec!["{}"; length].join(", "), if length == 1 { "," } else { "" })
+    }
+}

@@ -1,0 +1,30 @@
+//! Compiles Python kernels: source, typed IR, LLVM IR, SPIR-V.
+//!
+//! [`type_kernel`] gives a [`TypedKernel`] for one signature, and [`compile`] gives a [`Variant`] of it for a family
+//! of launches. The crate does no I/O, and knows nothing of Python's objects or of Vulkan's API.
+
+pub mod dtype;
+pub mod error;
+pub mod front;
+pub mod host;
+pub mod ir;
+pub mod launch;
+pub mod layout;
+pub mod limits;
+mod llvm;
+mod lower;
+mod passes;
+mod prove;
+mod roots;
+mod scoped;
+pub mod source;
+mod spirv;
+pub mod status;
+mod syntax;
+pub mod target;
+mod variant;
+
+pub use error::Error;
+pub use front::{TypedKernel, type_kernel};
+pub use prove::Fit;
+pub use variant::{Scratch, Variant, compile};

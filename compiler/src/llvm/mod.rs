@@ -1,0 +1,113 @@
+//! Builds LLVM IR from a lowered kernel, optimises it, and lists the result for the SPIR-V writer.
+//!
+//! Global memory is address space 1. Whatever LLVM has no safe form for, such as shared arrays, atomics, barriers and
+//! ids, is a call of a function named `lapilli.*`, whose attributes say what it may touch.
+
+mod build;
+mod calls;
+pub mod listing;
+mod read;
+
+use std::ffi::CString;
+
+use inkwell::context::Context;
+use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use inkwell::llvm_sys::transforms::pass_builder::LLVMRunPasses;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+
+use crate::error::Error;
+use crate::front::TypedKernel;
+use crate::ir::{Function, Op, Routine, Shared, Stmt, walk_insts};
+use crate::layout::Layout;
+use crate::roots::Roots;
+use listing::Listing;
+
+/// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
+/// driver optimises again.
+const PASSES: &str = "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
+    loop-mssa(loop-rotate,licm<allowspeculation>),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible)";
+const DEBUG_PASSES: &str = "function(mem2reg)";
+
+/// A lowered kernel, with all that its module is built from.
+pub struct Unit {
+    pub function: Function,
+    pub roots: Roots,
+    pub layout: Layout,
+    /// Whether no written array shares memory with another.
+    pub disjoint: bool,
+}
+
+pub fn listing(unit: &Unit, typed: &TypedKernel) -> Result<Listing, Error> {
+    let context = Context::create();
+    let (module, operations) = build::kernel(&context, unit, typed)?;
+    finish(&context, &module, unit, typed)?;
+    read::listing(&module, &operations).map_err(|message| Error::Bug { message, ir: module.to_string() })
+}
+
+/// The module as text. It is built again for this, so that no compilation pays for printing.
+pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
+    let context = Context::create();
+    let (module, _) = build::kernel(&context, unit, typed)?;
+    if optimised {
+        finish(&context, &module, unit, typed)?;
+    }
+    Ok(module.to_string())
+}
+
+/// Optimises a kernel's module, and links in the functions that it calls.
+fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
+    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES })?;
+    let mut routines = Vec::new();
+    callees(&unit.function.body, &mut routines);
+    for routine in routines {
+        if routine.bitcode.get().is_none() {
+            routine.bitcode.set(bitcode(&routine, typed)?).ok();
+        }
+        let buffer =
+            MemoryBuffer::create_from_memory_range_copy(routine.bitcode.get().map_or(&[], Vec::as_slice), "routine");
+        let parsed =
+            Module::parse_bitcode_from_buffer(&buffer, context).map_err(|error| Error::bug(error.to_string()))?;
+        module.link_in_module(parsed).map_err(|error| Error::bug(error.to_string()))?;
+    }
+    Ok(())
+}
+
+fn callees(body: &[Stmt], found: &mut Vec<Shared<Routine>>) {
+    walk_insts(body, &mut |inst| {
+        if let Op::Call(routine) = &inst.op
+            && !found.contains(routine)
+        {
+            found.push(routine.clone());
+            callees(&routine.function.body, found);
+        }
+    });
+}
+
+fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
+    let mut function = routine.function.clone();
+    crate::lower::routine(&mut function, &typed.target);
+    let context = Context::create();
+    let module = build::routine(&context, &function, typed)?;
+    optimise(&module, PASSES)?;
+    Ok(module.write_bitcode_to_memory().as_slice().to_vec())
+}
+
+fn optimise(module: &Module, passes: &str) -> Result<(), Error> {
+    // LLVM's passes may abort on a malformed module.
+    module.verify().map_err(|error| Error::Bug { message: error.to_string(), ir: module.to_string() })?;
+    let (passes, options) = (CString::new(passes).unwrap_or_default(), PassBuilderOptions::create());
+    // SAFETY: the module, the text and the options are alive throughout, and LLVM accepts a null target machine. An
+    // error's message is ours, and is copied before it is freed.
+    unsafe {
+        let error = LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), std::ptr::null_mut(), options.as_mut_ptr());
+        if error.is_null() {
+            return Ok(());
+        }
+        let message = LLVMGetErrorMessage(error);
+        let text = std::ffi::CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeErrorMessage(message);
+        Err(Error::bug(text))
+    }
+}

@@ -1,0 +1,101 @@
+//! Spells out Python's integer operations.
+//!
+//! Only unsigned division is used: Vulkan leaves the signed kinds undefined for negative operands.
+
+use crate::ir::Sign::{Signed, Unsigned};
+use crate::ir::*;
+
+pub fn expand(b: &mut Builder, inst: Inst) {
+    let value = match (&inst.op, &inst.args[..]) {
+        (Op::Hint, &[condition]) => condition,
+        (Op::MayOverlap(..), _) => Value::TRUE,
+        (Op::FusableMul, &[x, y]) => b.mul(x, y),
+        (&Op::Div(sign), &[x, y]) => divide(b, sign, x, y),
+        (&Op::Mod(sign), &[x, y]) => modulo(b, sign, x, y),
+        (Op::RangeLength, &[start, stop, step]) => range_length(b, start, stop, step),
+        (Op::RangeItem, &[start, _, step, index]) => {
+            let distance = b.mul(index, step);
+            b.add(start, distance)
+        }
+        (Op::WrapIndex, &[index, extent]) => {
+            let (is_negative, wrapped) = (b.lt(index, Value::zero(index.ty())), b.add(index, extent));
+            b.select(is_negative, wrapped, index)
+        }
+        (Op::Opaque, &[value]) => {
+            let bits = b.bitcast(value, value.ty().integer());
+            let zero = b.input(Input::Zero, bits.ty());
+            let hidden = b.xor(bits, zero);
+            b.bitcast(hidden, value.ty())
+        }
+        _ => return b.push(inst),
+    };
+    b.define(inst.results[0], value);
+}
+
+fn exponent(divisor: Value) -> Option<Value> {
+    let power = divisor.known().filter(|&value| value > 0 && value.count_ones() == 1)?;
+    Some(Value::integer(divisor.ty(), power.ilog2().into()))
+}
+
+fn magnitude(b: &mut Builder, value: Value) -> Value {
+    let negated = b.sub(Value::zero(value.ty()), value);
+    b.max(value, negated)
+}
+
+fn divide(b: &mut Builder, sign: Sign, x: Value, y: Value) -> Value {
+    let (zero, one) = (Value::zero(x.ty()), Value::integer(x.ty(), 1));
+    if let Some(exponent) = exponent(y) {
+        return b.op(Op::Shr(sign), &[x, exponent]);
+    }
+    if sign == Unsigned {
+        let divisor = b.op(Op::Max(Unsigned), &[y, one]);
+        return b.op(Op::Div(Unsigned), &[x, divisor]);
+    }
+    // With operands of opposite signs, the quotient is the complement of `(|x| - 1) / |y|`.
+    let opposite = match y.known() {
+        Some(1..) => b.lt(x, zero),
+        _ => {
+            let signs = b.xor(x, y);
+            let (differ, is_nonzero) = (b.lt(signs, zero), b.ne(x, zero));
+            b.and(differ, is_nonzero)
+        }
+    };
+    let flip = b.select(opposite, Value::integer(x.ty(), -1), zero);
+    let (dividend, divisor) = (magnitude(b, x), magnitude(b, y));
+    let dividend = b.add(dividend, flip);
+    let quotient = divide(b, Unsigned, dividend, divisor);
+    b.xor(quotient, flip)
+}
+
+fn modulo(b: &mut Builder, sign: Sign, x: Value, y: Value) -> Value {
+    if exponent(y).is_some() {
+        let mask = b.sub(y, Value::integer(y.ty(), 1));
+        return b.and(x, mask);
+    }
+    let is_zero = b.eq(y, Value::zero(y.ty()));
+    let divisor = b.select(is_zero, Value::integer(y.ty(), 1), y);
+    let quotient = divide(b, sign, x, y);
+    let whole = b.mul(quotient, divisor);
+    b.sub(x, whole)
+}
+
+fn range_length(b: &mut Builder, start: Value, stop: Value, step: Value) -> Value {
+    let (ty, zero, one) = (start.ty(), Value::zero(start.ty()), Value::integer(start.ty(), 1));
+    if (start, step) == (zero, one) {
+        return b.op(Op::Max(Signed), &[stop, zero]);
+    }
+    let forward = b.le(zero, step);
+    let (low, high) = (b.select(forward, start, stop), b.select(forward, stop, start));
+    let mut length = b.sub(high, low);
+    let stride = magnitude(b, step);
+    if stride != one {
+        let reach = b.sub(length, one);
+        let steps = divide(b, Unsigned, reach, stride);
+        length = b.add(steps, one);
+    }
+    if ty == Type::I64 {
+        length = b.op(Op::Min(Unsigned), &[length, Value::i64(i64::MAX)]);
+    }
+    let has_items = b.lt(low, high);
+    b.select(has_items, length, zero)
+}

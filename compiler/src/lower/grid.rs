@@ -1,0 +1,53 @@
+//! Builds a work-item's position from the device's 32-bit ids. A large launch takes several dispatches.
+
+use super::Coverage;
+use crate::host::Grid;
+use crate::ir::*;
+
+/// Whether this invocation has work, since a grid that is not in groups is rounded up to them.
+pub fn is_present(b: &mut Builder, grid: Grid, coverage: Coverage) -> Value {
+    let (Grid::Range(ndim) | Grid::Forall(ndim)) = grid else { return Value::TRUE };
+    (0..ndim).fold(Value::TRUE, |present, axis| {
+        let invocation = b.work_id(Id::Global(axis), coverage.position);
+        let first = b.mul(invocation, Value::integer(coverage.position, coverage.tile[usize::from(axis)].into()));
+        let size = b.input(Input::GlobalSize(axis), coverage.position);
+        let within = b.below(first, size);
+        b.and(present, within)
+    })
+}
+
+pub fn expand(b: &mut Builder, inst: Inst) {
+    let value = match (&inst.op, inst.results.first().map(|temp| temp.ty)) {
+        (&Op::Id(id), Some(ty)) => position(b, id, ty),
+        (&Op::Input(input), Some(Type::Bool)) => {
+            let word = b.input(input, Type::I32);
+            b.ne(word, Value::i32(0))
+        }
+        (&Op::Input(input), Some(ty)) if input.is_specialised() => specialised(b, input, ty),
+        _ => return b.push(inst),
+    };
+    b.define(inst.results[0], value);
+}
+
+fn specialised(b: &mut Builder, input: Input, ty: Type) -> Value {
+    let word = b.input(input, Type::I32);
+    b.convert(word, Sign::Unsigned, ty)
+}
+
+fn position(b: &mut Builder, id: Id, ty: Type) -> Value {
+    match id {
+        Id::Global(axis) => {
+            let (group, size) = (position(b, Id::Group(axis), ty), specialised(b, Input::LocalSize(axis), ty));
+            let (first, local) = (b.mul(group, size), position(b, Id::Local(axis), ty));
+            b.add(first, local)
+        }
+        Id::Group(axis) => {
+            let (offset, own) = (b.input(Input::GroupOffset(axis), ty), position(b, Id::DispatchGroup(axis), ty));
+            b.add(offset, own)
+        }
+        _ => {
+            let word = b.work_id(id, Type::I32);
+            b.convert(word, Sign::Unsigned, ty)
+        }
+    }
+}

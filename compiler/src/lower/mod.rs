@@ -1,0 +1,57 @@
+//! Rewrites a kernel in the operations that a device has.
+//!
+//! Afterwards there are no checks, prints, polls, hints, ranges or signed divisions; ids are the device's own; and
+//! every work-item of a group reaches every barrier.
+
+mod arithmetic;
+mod atomics;
+mod collective;
+mod grid;
+mod report;
+
+use crate::front::TypedKernel;
+use crate::ir::{Builder, Function, Op, Type, any_op};
+use crate::passes::{self, fuse::fuse_products, simplify};
+use crate::roots::Roots;
+use crate::status::Site;
+use crate::target::{Feature, Target};
+use report::Reporter;
+
+/// How invocations cover the grid.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    /// The work-items along each axis that one invocation runs.
+    pub tile: [u32; 3],
+    /// A type that holds any invocation's position.
+    pub position: Type,
+}
+
+pub fn kernel(function: &mut Function, roots: &mut Roots, typed: &TypedKernel, coverage: Coverage) -> Vec<Site> {
+    atomics::expand(function, roots, &typed.target);
+    let has_loops = passes::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
+    let varying = passes::has_barrier(&function.body).then(|| collective::survey(function));
+    let sites = Builder::rebuild(function, |b, body| {
+        let mut reporter = Reporter::new(b, &body);
+        let (present, end) = (grid::is_present(b, typed.grid, coverage), b.label());
+        let lowered = b.nested(|b| match varying {
+            Some(varying) => collective::lower(b, body, varying, &mut reporter, roots, present, end),
+            None => b.when(present, |b| b.expand(body, &mut |b, inst| reporter.lower(b, inst, &|b| b.exit(end)))),
+        });
+        b.body.push(crate::ir::Stmt::Block { label: end, body: lowered });
+        b.span = typed.span;
+        reporter.flush(b);
+        if has_loops && !typed.target.has(Feature::LongLoops) {
+            report::detect_cut_loops(b);
+        }
+        reporter.sites
+    });
+    Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand));
+    routine(function, &typed.target);
+    sites
+}
+
+pub fn routine(function: &mut Function, target: &Target) {
+    fuse_products(function, target);
+    Builder::rebuild(function, |b, body| b.expand(body, &mut arithmetic::expand));
+    simplify(function);
+}

@@ -1,0 +1,372 @@
+//! Runs a tile of neighbouring work-items, its *lanes*, in one invocation.
+//!
+//! The work-items of a kernel that cannot see its group have no order, so their statements may be interleaved. What
+//! is the same for several lanes is done once, which gives register tiles; the rest lies side by side, which gives
+//! wide accesses. A statement through which the lanes may take different ways is run for each in turn.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::varying::Varying;
+use super::widen::WIDE_BYTES;
+use super::{has_loop, observes_group, simplify, size};
+use crate::ir::*;
+use crate::prove::Tape;
+use crate::target::Target;
+
+const LANES: u32 = 4;
+/// The most operations in a merged kernel. Past that, arithmetic hides the latency of memory anyway.
+const MERGED_SIZE: usize = 1600;
+/// The shortest axis along which lanes are merged, so that a subgroup still runs along it.
+const LEAST_LENGTH: i64 = 32;
+const LOADED: u8 = 1 << 3;
+
+/// Merges work-items where that pays, and gives the lanes along each axis.
+pub fn merge_work_items(
+    function: &mut Function,
+    tape: &mut Tape,
+    target: &Target,
+    short_loops: &mut FxHashSet<Label>,
+) -> [u32; 3] {
+    let is_ordered = |op: &Op| {
+        matches!(op, Op::Check(_) | Op::Print(_) | Op::Atomic(..) | Op::Fence(_))
+            || op.access().is_some_and(|access| access.space.root().is_some())
+    };
+    if tape.sample.is_none() || observes_group(&function.body) || any_op(&function.body, is_ordered) {
+        return [1; 3];
+    }
+    let survey = Survey::of(function);
+    let is_loop = has_loop(&function.body);
+    let wanted = if is_loop { survey.register_tile() } else { survey.streaming_tile(tape) };
+    let Some(tile) = affordable(wanted, size(&function.body), tape, target) else { return [1; 3] };
+    let is_ragged = |tape: &mut Tape, axis: u8| {
+        !tape.want_multiple(Input::GlobalSize(axis), Type::I64, tile[usize::from(axis)].into())
+    };
+    let ragged: Vec<u8> = (0..3).filter(|&axis| is_ragged(tape, axis)).collect();
+    if !is_loop && !ragged.is_empty() {
+        guard(function, &ragged);
+    }
+    let varying = vary(function, |axis| tile[usize::from(axis)] > 1);
+    let definitions = survey.definitions;
+    Builder::rebuild(function, |b, body| {
+        let lanes = lanes(b, tile, if is_loop { &ragged } else { &[] });
+        let mut merger = Merger { varying, definitions, lanes, short_loops };
+        merger.assign_variables(b, &body);
+        merger.body(b, &body);
+    });
+    simplify(function);
+    tile
+}
+
+fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Varying {
+    let axis = |inst: &Inst| if let Op::Id(Id::Global(axis)) = inst.op { u8::from(is_merged(axis)) << axis } else { 0 };
+    Varying::of(function, &axis, &|_| false)
+}
+
+/// The largest part of a tile that keeps the code small and the device busy.
+fn affordable(mut tile: [u32; 3], size: usize, tape: &mut Tape, target: &Target) -> Option<[u32; 3]> {
+    for axis in 0..3 {
+        if tile[axis] > 1 && !tape.want_length(axis as u8, LEAST_LENGTH.min(target.saturation.max(LANES.into()) as i64))
+        {
+            tile[axis] = 1;
+        }
+    }
+    loop {
+        let lanes: u32 = tile.iter().product();
+        if lanes == 1 {
+            return None;
+        }
+        if size * lanes as usize <= MERGED_SIZE && tape.want_items(target.saturation.saturating_mul(lanes.into())) {
+            return Some(tile);
+        }
+        *tile.iter_mut().max()? /= 2;
+    }
+}
+
+/// How a kernel's accesses depend on the position of the work-item.
+struct Survey {
+    definitions: FxHashMap<u32, Inst>,
+    /// Each access, with the axes that its address depends on and whether a loop that all lanes share holds it.
+    accesses: Vec<(Inst, u8, bool)>,
+    /// The axes that the kernel reads its position on.
+    axes: u8,
+    gathers: bool,
+}
+
+impl Survey {
+    fn of(function: &Function) -> Survey {
+        let varying = vary(function, |_| true);
+        let mut survey =
+            Survey { definitions: definitions(&function.body), accesses: Vec::new(), axes: 0, gathers: false };
+        survey.visit(&function.body, &varying, false, true);
+        let loaded = Varying::of(function, &|inst| if matches!(inst.op, Op::Load(_)) { LOADED } else { 0 }, &|_| false);
+        survey.gathers = survey.accesses.iter().any(|(inst, ..)| loaded.mask(inst.args[0]) != 0);
+        survey
+    }
+
+    fn visit(&mut self, body: &[Stmt], varying: &Varying, in_loop: bool, is_shared: bool) {
+        for stmt in body {
+            match stmt {
+                Stmt::Inst(Inst { op: Op::Id(Id::Global(axis)), .. }) => self.axes |= 1 << axis,
+                Stmt::Inst(inst) if inst.op.access().is_some() => {
+                    self.accesses.push((inst.clone(), varying.mask(inst.args[0]), in_loop && is_shared))
+                }
+                _ => {
+                    let is_shared = is_shared && stmt.label().is_none_or(|label| !varying.is_divergent(label));
+                    let in_loop = in_loop || matches!(stmt, Stmt::Loop { .. });
+                    stmt.bodies().for_each(|body| self.visit(body, varying, in_loop, is_shared));
+                }
+            }
+        }
+    }
+
+    /// Lanes along each axis whose neighbours repeat a load in a loop.
+    fn register_tile(&self) -> [u32; 3] {
+        let is_repeated = |axis: usize| {
+            let shares = |(inst, mask, in_loop): &(Inst, u8, bool)| {
+                *in_loop && matches!(inst.op, Op::Load(_)) && mask >> axis & 1 == 0
+            };
+            axis < 2 && self.axes >> axis & 1 == 1 && self.accesses.iter().any(shares)
+        };
+        // A lane that repeats another's work reads what that one writes, so no address may depend on what it reads.
+        std::array::from_fn(|axis| if is_repeated(axis) && !self.gathers { LANES } else { 1 })
+    }
+
+    /// Lanes along each axis on which accesses are contiguous and can be made wide.
+    fn streaming_tile(&self, tape: &mut Tape) -> [u32; 3] {
+        let mut tile = [1; 3];
+        for axis in 0..2 {
+            let contiguous = self.accesses.iter().filter_map(|(inst, ..)| {
+                let access = inst.op.access()?;
+                (slope(&self.definitions, inst.args[0], axis) == Some(access.storage.size().into())).then_some(access)
+            });
+            let contiguous: Vec<_> = contiguous.collect();
+            if contiguous.iter().all(|access| is_aligned(tape, access.space)) {
+                let narrowest = contiguous.iter().map(|access| access.storage.size()).min();
+                tile[usize::from(axis)] = narrowest.map_or(1, |size| (WIDE_BYTES as u32 / size).min(LANES));
+            }
+        }
+        // Rows that cannot be read wide are read several at a time, which also keeps more loads in flight.
+        if tile[0] == 1 && self.axes & 0b10 != 0 {
+            tile[1] = LANES;
+        }
+        tile
+    }
+}
+
+/// Whether every row of these arrays starts on a boundary for wide accesses.
+fn is_aligned(tape: &mut Tape, space: Space) -> bool {
+    let (Space::Global(origins), Some(sample)) = (space, tape.sample) else { return false };
+    origins.slots().all(|slot| {
+        let strides = sample
+            .array(slot)
+            .into_iter()
+            .flat_map(|array| (0..).zip(&array.strides).filter(|&(_, &stride)| stride != i64::from(array.itemsize)));
+        let mut inputs = strides.map(|(axis, _)| Input::Stride(slot, axis)).chain([Input::Address(slot)]);
+        inputs.all(|input| tape.want_multiple(input, Type::I64, WIDE_BYTES))
+    })
+}
+
+/// What one step along an axis adds to a value, if that is constant.
+fn slope(definitions: &FxHashMap<u32, Inst>, value: Value, axis: u8) -> Option<i64> {
+    fn within(definitions: &FxHashMap<u32, Inst>, value: Value, axis: u8, depth: u32) -> Option<i64> {
+        let Some(inst) = value.temp().and_then(|temp| definitions.get(&temp.id)) else { return Some(0) };
+        let slopes = inst.args.iter().map(|&arg| within(definitions, arg, axis, depth.checked_sub(1)?));
+        match (&inst.op, &slopes.collect::<Option<Vec<_>>>()?[..]) {
+            (Op::Id(id), _) => Some((*id == Id::Global(axis)).into()),
+            (Op::Get(_), _) => None,
+            (_, slopes) if slopes.iter().all(|&slope| slope == 0) => Some(0),
+            (Op::Add, &[a, b]) => a.checked_add(b),
+            (Op::Sub, &[a, b]) => a.checked_sub(b),
+            (Op::Mul, &[a, 0]) => a.checked_mul(inst.args[1].known()?),
+            (Op::Mul, &[0, b]) => b.checked_mul(inst.args[0].known()?),
+            _ => None,
+        }
+    }
+    within(definitions, value, axis, 10)
+}
+
+/// Makes the lanes past the end of the grid do nothing.
+fn guard(function: &mut Function, axes: &[u8]) {
+    Builder::rebuild(function, |b, body| {
+        let inside = axes.iter().fold(Value::TRUE, |inside, &axis| {
+            let (position, size) =
+                (b.work_id(Id::Global(axis), Type::I64), b.input(Input::GlobalSize(axis), Type::I64));
+            let before_end = b.lt(position, size);
+            b.and(inside, before_end)
+        });
+        b.branch(inside, body, Vec::new());
+    });
+    simplify(function);
+}
+
+struct Lane {
+    offsets: [u32; 3],
+    position: [Value; 3],
+    /// False if another invocation has this work-item.
+    active: Value,
+    names: Renaming,
+}
+
+/// Axis 0 runs fastest. On the `overlapping` axes, the last tile is moved back to lie within the grid.
+fn lanes(b: &mut Builder, tile: [u32; 3], overlapping: &[u8]) -> Vec<Lane> {
+    let mut lanes =
+        vec![Lane { offsets: [0; 3], position: [Value::i64(0); 3], active: Value::TRUE, names: Renaming::default() }];
+    for (axis, length) in (0..3u8).zip(tile) {
+        let invocation = b.work_id(Id::Global(axis), Type::I64);
+        let own = b.mul(invocation, Value::i64(length.into()));
+        let mut first = own;
+        if overlapping.contains(&axis) {
+            let size = b.input(Input::GlobalSize(axis), Type::I64);
+            let last = b.sub(size, Value::i64(length.into()));
+            first = b.min(own, last);
+        }
+        let mut longer = Vec::new();
+        for offset in 0..length {
+            let position = b.add(first, Value::i64(offset.into()));
+            let is_own = if first == own { Value::TRUE } else { b.le(own, position) };
+            for lane in &lanes {
+                let mut next = Lane { active: b.and(lane.active, is_own), names: Renaming::default(), ..*lane };
+                (next.offsets[usize::from(axis)], next.position[usize::from(axis)]) = (offset, position);
+                longer.push(next);
+            }
+        }
+        lanes = longer;
+    }
+    lanes
+}
+
+struct Merger<'a> {
+    short_loops: &'a mut FxHashSet<Label>,
+    varying: Varying,
+    definitions: FxHashMap<u32, Inst>,
+    lanes: Vec<Lane>,
+}
+
+impl Merger<'_> {
+    /// The first lane that agrees with this one on the axes in a mask.
+    fn leader(&self, lane: usize, mask: u8) -> usize {
+        let agrees = |other: &Lane| {
+            (0..3).all(|axis| mask >> axis & 1 == 0 || other.offsets[axis] == self.lanes[lane].offsets[axis])
+        };
+        self.lanes.iter().position(agrees).unwrap_or(lane)
+    }
+
+    /// Gives each lane its variables, and its position wherever the kernel asks for it.
+    fn assign_variables(&mut self, b: &mut Builder, body: &[Stmt]) {
+        for var in assigned(body) {
+            let copies: Vec<_> = self.lanes.iter().map(|_| b.var(var.ty)).collect();
+            for lane in 0..self.lanes.len() {
+                let copy = copies[self.leader(lane, self.varying.var_mask(var))];
+                self.lanes[lane].names.vars.insert(var.id, copy);
+                b.ids.names.extend(b.ids.names.get(&var.id).cloned().map(|name| (copy.id, name)));
+            }
+        }
+        walk_insts(body, &mut |inst| {
+            if let Op::Id(Id::Global(axis)) = inst.op {
+                for lane in &mut self.lanes {
+                    lane.names.values.insert(inst.results[0].id, lane.position[usize::from(axis)]);
+                }
+            }
+        });
+    }
+
+    fn nested(&mut self, b: &mut Builder, body: &[Stmt]) -> Body {
+        b.nested(|b| self.body(b, body))
+    }
+
+    fn body(&mut self, b: &mut Builder, body: &[Stmt]) {
+        for stmt in body {
+            let shared = |this: &Self, value| this.lanes[0].names.value(value);
+            let merged = match *stmt {
+                Stmt::Inst(ref inst) => {
+                    self.inst(b, inst);
+                    continue;
+                }
+                Stmt::If { condition, .. } if self.varying.mask(condition) != 0 => {
+                    self.branch(b, stmt);
+                    continue;
+                }
+                _ if stmt.label().is_some_and(|label| self.varying.is_divergent(label)) => {
+                    self.in_turn(b, stmt);
+                    continue;
+                }
+                Stmt::If { condition, ref then, ref otherwise, span } => Stmt::If {
+                    condition: shared(self, condition),
+                    then: self.nested(b, then),
+                    otherwise: self.nested(b, otherwise),
+                    span,
+                },
+                Stmt::Block { label, ref body } => Stmt::Block { label, body: self.nested(b, body) },
+                Stmt::Loop { label, counter, ref body, span } => {
+                    let counter = counter.map(|(temp, count)| (temp, shared(self, count)));
+                    Stmt::Loop { label, counter, body: self.nested(b, body), span }
+                }
+                Stmt::Exit(label) => Stmt::Exit(label),
+            };
+            b.body.push(merged);
+        }
+    }
+
+    fn inst(&mut self, b: &mut Builder, inst: &Inst) {
+        let mask = match inst.op {
+            Op::Id(_) => return,
+            Op::Store(access) => return self.store(b, inst, access),
+            Op::Set(var) => self.varying.var_mask(var),
+            _ => self.varying.mask(inst.results[0].into()),
+        };
+        for lane in 0..self.lanes.len() {
+            match (self.leader(lane, mask), inst.results.first()) {
+                (leader, _) if leader == lane => self.lanes[lane].names.copy_inst(b, inst),
+                (leader, Some(&result)) => {
+                    let value = self.lanes[leader].names.value(result.into());
+                    self.lanes[lane].names.values.insert(result.id, value);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Stores to neighbouring elements are put next to each other.
+    fn store(&mut self, b: &mut Builder, inst: &Inst, access: Access) {
+        let mut lanes: Vec<_> = self.lanes.iter_mut().collect();
+        if slope(&self.definitions, inst.args[0], 1) == Some(access.storage.size().into()) {
+            lanes.sort_by_key(|lane| lane.offsets);
+        }
+        for lane in lanes {
+            b.when(lane.active, |b| lane.names.copy_inst(b, inst));
+        }
+    }
+
+    /// Lanes mostly agree at a guard, so the arm with the work in it is merged for when they do.
+    fn branch(&mut self, b: &mut Builder, stmt: &Stmt) {
+        let Stmt::If { condition, then, otherwise, span } = stmt else { return };
+        let holds = size(then) >= size(otherwise);
+        let likely = if holds { then } else { otherwise };
+        if !any_op(likely, |op| matches!(op, Op::Load(_))) {
+            return self.in_turn(b, stmt);
+        }
+        b.span = *span;
+        let agree = self.lanes.iter().fold(Value::TRUE, |agree, lane| {
+            let own = lane.names.value(*condition);
+            let own = if holds { own } else { b.not(own) };
+            b.and(agree, own)
+        });
+        let together = self.nested(b, likely);
+        let apart = b.nested(|b| self.in_turn(b, stmt));
+        b.branch(agree, together, apart);
+    }
+
+    fn in_turn(&mut self, b: &mut Builder, stmt: &Stmt) {
+        let mut without_ids = vec![stmt.clone()];
+        walk_mut(&mut without_ids, &mut |stmt| {
+            stmt.bodies_mut()
+                .for_each(|body| body.retain(|inner| !matches!(inner, Stmt::Inst(Inst { op: Op::Id(_), .. }))));
+        });
+        for lane in &self.lanes {
+            let mut names = lane.names.clone();
+            b.when(lane.active, |b| names.copy(b, &without_ids));
+            names.labels.retain(|original, _| self.short_loops.contains(original));
+            self.short_loops.extend(names.labels.values());
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Removes the checks, guards and negative-index handling that launch conditions settle.
+
+use rustc_hash::FxHashSet;
+
+use super::bounds::Bounds;
+use super::flow::{Stage, analyse};
+use super::tape::{Node, Tape};
+use crate::ir::*;
+use crate::passes::varying::Varying;
+use crate::passes::{self, simplify};
+use crate::target::Target;
+
+enum Verdict {
+    /// The statement's condition has this value.
+    Is(bool),
+    /// The result is the first operand.
+    Unchanged,
+    /// No operand is negative.
+    Unsigned,
+}
+
+pub struct Settled {
+    pub short_loops: FxHashSet<Label>,
+    pub cost: Node,
+}
+
+pub fn settle(function: &mut Function, tape: &mut Tape, target: &Target) -> Settled {
+    assume_contiguous(function, tape);
+    let positional = Varying::of(function, &|inst| matches!(inst.op, Op::Id(_)).into(), &|_| false);
+    let judge = |bounds: &mut Bounds, stmt: &Stmt, loops: usize| match stmt {
+        Stmt::Inst(inst) => judge(bounds, inst),
+        // A guard such as `if i < n` is not worth a variant of its own, but is often true throughout.
+        Stmt::If { condition, .. } if loops == 0 && positional.mask(*condition) != 0 => {
+            let preferred = bounds.tape.preferred.len();
+            let verdict = decide(bounds, *condition);
+            bounds.tape.preferred.truncate(preferred);
+            verdict
+        }
+        _ => None,
+    };
+    let findings = analyse(function, tape, target, Stage::Settling, &judge);
+    walk_mut(&mut function.body, &mut |stmt| match (findings.verdicts.get(stmt), stmt) {
+        (Some(&Verdict::Is(holds)), Stmt::Inst(inst)) if matches!(inst.op, Op::MayOverlap(..)) => {
+            (inst.op, inst.args) = (Op::Bitcast, [Value::bool(holds)][..].into());
+        }
+        (Some(&Verdict::Is(holds)), stmt) => stmt.operands_mut()[0] = Value::bool(holds),
+        (Some(Verdict::Unchanged), Stmt::Inst(inst)) => {
+            inst.op = Op::Bitcast;
+            inst.args.truncate(1);
+        }
+        (Some(Verdict::Unsigned), Stmt::Inst(Inst { op: Op::Div(sign) | Op::Mod(sign), .. })) => *sign = Sign::Unsigned,
+        _ => {}
+    });
+    simplify(function);
+    Settled { short_loops: findings.short_loops, cost: findings.cost }
+}
+
+fn decide(bounds: &mut Bounds, condition: Value) -> Option<Verdict> {
+    [true, false].into_iter().find(|&holds| bounds.prove(condition, holds)).map(Verdict::Is)
+}
+
+fn judge(bounds: &mut Bounds, inst: &Inst) -> Option<Verdict> {
+    let mut is_natural = |value| {
+        let interval = bounds.of(value);
+        bounds.at_least(interval, 0)
+    };
+    match inst.op {
+        Op::WrapIndex => is_natural(inst.args[0]).then_some(Verdict::Unchanged),
+        Op::Div(Sign::Signed) | Op::Mod(Sign::Signed) => {
+            inst.args.iter().all(|&arg| is_natural(arg)).then_some(Verdict::Unsigned)
+        }
+        Op::Check(_) => bounds.prove(inst.args[0], true).then_some(Verdict::Is(true)),
+        Op::MayOverlap(..) => bounds.prove(inst.results[0].into(), false).then_some(Verdict::Is(false)),
+        Op::Hint => decide(bounds, inst.args[0]),
+        _ => None,
+    }
+}
+
+/// Makes a constant of each stride that is the size of an element.
+fn assume_contiguous(function: &mut Function, tape: &mut Tape) {
+    let Some(sample) = tape.sample else { return };
+    walk_mut(&mut function.body, &mut |stmt| {
+        if let Stmt::Inst(inst) = stmt
+            && let Op::Input(input @ Input::Stride(slot, axis)) = inst.op
+            && let Some(array) = sample.array(slot)
+        {
+            let itemsize = i64::from(array.itemsize);
+            let unit_axis =
+                array.strides.iter().rposition(|&stride| stride == itemsize).unwrap_or(array.strides.len() - 1);
+            if usize::from(axis) == unit_axis && tape.want_equal(input, itemsize) {
+                (inst.op, inst.args) = (Op::Bitcast, [Value::i64(itemsize)][..].into());
+            }
+        }
+    });
+}
+
+/// Whether no written array shares memory with another. That is asked only where a loop stores, since it is there
+/// that values can then stay in registers.
+pub fn assume_disjoint(function: &Function, tape: &mut Tape) -> bool {
+    let stores_in_loop =
+        |stmt: &Stmt| matches!(stmt, Stmt::Loop { body, .. } if passes::written(body) != Origins::default());
+    let mut touched = Origins::default();
+    walk_insts(&function.body, &mut |inst| {
+        if let Some(Access { space: Space::Global(origins), .. }) = inst.op.access() {
+            touched = touched.union(origins);
+        }
+    });
+    any_stmt(&function.body, &stores_in_loop)
+        && tape.all(|tape| {
+            passes::written(&function.body).slots().all(|a| touched.slots().all(|b| a == b || tape.want_disjoint(a, b)))
+        })
+}

@@ -1,0 +1,185 @@
+//! Writes LLVM's own instructions.
+
+use inkwell::llvm_sys::LLVMIntPredicate::{self, *};
+use inkwell::llvm_sys::LLVMOpcode::{self, *};
+use inkwell::llvm_sys::LLVMRealPredicate::{self, *};
+use rspirv::dr::Operand as Arg;
+use rspirv::spirv::{Decoration, MemoryAccess, Op, Word};
+
+use super::module::Writer;
+use crate::error::Error;
+use crate::ir::Root;
+use crate::llvm::listing::{Instruction, Kind, Operand, Ty};
+
+impl Writer<'_> {
+    /// `ty` is that of the result, if there is one.
+    pub fn instruction(
+        &mut self,
+        inst: &Instruction,
+        operands: &[(Word, Ty)],
+        ty: Ty,
+        functions: &[Word],
+    ) -> Result<Word, Error> {
+        let ids: Vec<_> = operands.iter().map(|operand| operand.0).collect();
+        match inst.kind {
+            Kind::Load(alignment) => self.load(None, ty, ids[0], alignment),
+            Kind::Store(alignment) => self.store(None, operands[0], ids[1], alignment),
+            Kind::Call(callee) => self.op(Op::FunctionCall, ty, &[&[functions[callee]], &ids[..]].concat()),
+            Kind::Operation(ref op) => self.operation(op, operands, ty),
+            Kind::IntCompare(predicate) if operands[0].1 == Ty::BOOL => {
+                let widening = if matches!(predicate, LLVMIntSGT | LLVMIntSGE | LLVMIntSLT | LLVMIntSLE) {
+                    LLVMSExt
+                } else {
+                    LLVMZExt
+                };
+                let words = [self.cast(widening, operands[0], Ty::WORD)?, self.cast(widening, operands[1], Ty::WORD)?];
+                self.op(integer_comparison(predicate), ty, &words)
+            }
+            Kind::IntCompare(predicate) => self.op(integer_comparison(predicate), ty, &ids),
+            Kind::FloatCompare(predicate) => self.op(float_comparison(predicate)?, ty, &ids),
+            Kind::Plain(opcode @ (LLVMExtractElement | LLVMInsertElement)) => {
+                let Some(Operand::Const(_, lane)) = inst.operands.last() else {
+                    return Err(Error::bug("a lane is not constant"));
+                };
+                let (op, values) = if opcode == LLVMExtractElement {
+                    (Op::CompositeExtract, vec![ids[0]])
+                } else {
+                    (Op::CompositeInsert, vec![ids[1], ids[0]])
+                };
+                let ty = self.ty(ty);
+                self.emit(
+                    op,
+                    Some(ty),
+                    values.into_iter().map(Arg::IdRef).chain([Arg::LiteralBit32(lane[0] as u32)]).collect(),
+                )
+            }
+            Kind::Plain(opcode) => match arithmetic(opcode, ty) {
+                Some(op) => {
+                    self.op(op, ty, &ids).map(|id| if ty.float && op != Op::Select { self.exact(id) } else { id })
+                }
+                None => self.cast(opcode, operands[0], ty),
+            },
+        }
+    }
+
+    pub fn exact(&mut self, id: Word) -> Word {
+        self.b.decorate(id, Decoration::NoContraction, []);
+        id
+    }
+
+    pub fn cast(&mut self, opcode: LLVMOpcode, (value, from): (Word, Ty), to: Ty) -> Result<Word, Error> {
+        let op = match opcode {
+            LLVMZExt | LLVMSExt if from == Ty::BOOL => {
+                let set = if opcode == LLVMZExt { 1 } else { u64::MAX >> (64 - to.bits) };
+                let [set, clear] = [set, 0].map(|bits| self.constant(to, &[bits]));
+                return self.op(Op::Select, to, &[value, set, clear]);
+            }
+            LLVMTrunc if to == Ty::BOOL => {
+                let one = self.constant(from, &[1]);
+                let bit = self.op(Op::BitwiseAnd, from, &[value, one])?;
+                return self.op(Op::IEqual, to, &[bit, one]);
+            }
+            LLVMFreeze | LLVMPtrToInt | LLVMIntToPtr => Op::CopyObject,
+            LLVMBitCast => Op::Bitcast,
+            LLVMTrunc | LLVMZExt => Op::UConvert,
+            LLVMSExt => Op::SConvert,
+            LLVMFPTrunc | LLVMFPExt => Op::FConvert,
+            LLVMFPToSI => Op::ConvertFToS,
+            LLVMFPToUI => Op::ConvertFToU,
+            LLVMSIToFP => Op::ConvertSToF,
+            LLVMUIToFP => Op::ConvertUToF,
+            other => return Err(Error::bug(format!("the writer lacks {other:?}"))),
+        };
+        self.op(op, to, &[value])
+    }
+
+    fn memory_operands(&self, root: Option<Root>, alignment: u32) -> Vec<Arg> {
+        let mut flags = if root.is_none() { MemoryAccess::ALIGNED } else { MemoryAccess::NONE };
+        if self.synchronises && self.has_memory_model() && root.is_none_or(|root| self.unit.roots[root].shared) {
+            flags |= MemoryAccess::NON_PRIVATE_POINTER;
+        } else if self.synchronises && root.is_none() {
+            flags |= MemoryAccess::VOLATILE;
+        }
+        [Arg::MemoryAccess(flags)].into_iter().chain(root.is_none().then_some(Arg::LiteralBit32(alignment))).collect()
+    }
+
+    pub fn load(&mut self, root: Option<Root>, ty: Ty, place: Word, alignment: u32) -> Result<Word, Error> {
+        let (pointer, ty) = (self.locate(root, ty, place)?, self.ty(ty));
+        self.emit(Op::Load, Some(ty), [vec![Arg::IdRef(pointer)], self.memory_operands(root, alignment)].concat())
+    }
+
+    pub fn store(
+        &mut self,
+        root: Option<Root>,
+        (value, ty): (Word, Ty),
+        place: Word,
+        alignment: u32,
+    ) -> Result<Word, Error> {
+        let pointer = self.locate(root, ty, place)?;
+        self.emit(
+            Op::Store,
+            None,
+            [vec![Arg::IdRef(pointer), Arg::IdRef(value)], self.memory_operands(root, alignment)].concat(),
+        )
+    }
+}
+
+fn arithmetic(opcode: LLVMOpcode, ty: Ty) -> Option<Op> {
+    Some(match opcode {
+        LLVMAnd | LLVMMul if ty == Ty::BOOL => Op::LogicalAnd,
+        LLVMOr if ty == Ty::BOOL => Op::LogicalOr,
+        LLVMXor | LLVMAdd | LLVMSub if ty == Ty::BOOL => Op::LogicalNotEqual,
+        // Each of our address computations has one index, which counts bytes.
+        LLVMAdd | LLVMGetElementPtr => Op::IAdd,
+        LLVMSub => Op::ISub,
+        LLVMMul => Op::IMul,
+        LLVMUDiv => Op::UDiv,
+        LLVMURem => Op::UMod,
+        LLVMAnd => Op::BitwiseAnd,
+        LLVMOr => Op::BitwiseOr,
+        LLVMXor => Op::BitwiseXor,
+        LLVMShl => Op::ShiftLeftLogical,
+        LLVMLShr => Op::ShiftRightLogical,
+        LLVMAShr => Op::ShiftRightArithmetic,
+        LLVMFAdd => Op::FAdd,
+        LLVMFSub => Op::FSub,
+        LLVMFMul => Op::FMul,
+        LLVMFDiv => Op::FDiv,
+        LLVMFNeg => Op::FNegate,
+        LLVMSelect => Op::Select,
+        _ => return None,
+    })
+}
+
+fn integer_comparison(predicate: LLVMIntPredicate) -> Op {
+    match predicate {
+        LLVMIntEQ => Op::IEqual,
+        LLVMIntNE => Op::INotEqual,
+        LLVMIntUGT => Op::UGreaterThan,
+        LLVMIntUGE => Op::UGreaterThanEqual,
+        LLVMIntULT => Op::ULessThan,
+        LLVMIntULE => Op::ULessThanEqual,
+        LLVMIntSGT => Op::SGreaterThan,
+        LLVMIntSGE => Op::SGreaterThanEqual,
+        LLVMIntSLT => Op::SLessThan,
+        LLVMIntSLE => Op::SLessThanEqual,
+    }
+}
+
+fn float_comparison(predicate: LLVMRealPredicate) -> Result<Op, Error> {
+    Ok(match predicate {
+        LLVMRealOEQ => Op::FOrdEqual,
+        LLVMRealOGT => Op::FOrdGreaterThan,
+        LLVMRealOGE => Op::FOrdGreaterThanEqual,
+        LLVMRealOLT => Op::FOrdLessThan,
+        LLVMRealOLE => Op::FOrdLessThanEqual,
+        LLVMRealONE => Op::FOrdNotEqual,
+        LLVMRealUEQ => Op::FUnordEqual,
+        LLVMRealUGT => Op::FUnordGreaterThan,
+        LLVMRealUGE => Op::FUnordGreaterThanEqual,
+        LLVMRealULT => Op::FUnordLessThan,
+        LLVMRealULE => Op::FUnordLessThanEqual,
+        LLVMRealUNE => Op::FUnordNotEqual,
+        other => return Err(Error::bug(format!("the writer lacks {other:?}"))),
+    })
+}

@@ -1,0 +1,89 @@
+//! What a device can do, as far as code generation cares.
+
+macro_rules! features {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Feature { $($(#[$doc])* $variant,)* }
+
+        impl Feature {
+            pub const ALL: &[Feature] = &[$(Feature::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Feature::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+features! {
+    Float64 = "float64",
+    Storage8 = "8_bit_storage",
+    Storage16 = "16_bit_storage",
+    GlobalAtomic64 = "global_atomics_64",
+    SharedAtomic64 = "shared_atomics_64",
+    GlobalAtomicAddF32 = "global_atomic_add_float32",
+    GlobalAtomicAddF64 = "global_atomic_add_float64",
+    SharedAtomicAddF32 = "shared_atomic_add_float32",
+    SharedAtomicAddF64 = "shared_atomic_add_float64",
+    Subgroups = "subgroups",
+    Subgroups64 = "subgroups_64",
+    MemoryModel = "memory_model",
+    /// The driver can be told to keep NaN, infinity and signed zero.
+    SpecialValues32 = "special_values_float32",
+    SpecialValues64 = "special_values_float64",
+    /// The driver can be told to keep subnormal numbers.
+    Subnormals32 = "subnormal_control_float32",
+    Subnormals64 = "subnormal_control_float64",
+    /// Vulkan promises none of the features from here on, so they are measured on the device.
+    FusedFma32 = "fused_fma_float32",
+    FusedFma64 = "fused_fma_float64",
+    ExactDivide32 = "exact_divide_float32",
+    ExactDivide64 = "exact_divide_float64",
+    ExactSqrt32 = "exact_sqrt_float32",
+    ExactSqrt64 = "exact_sqrt_float64",
+    KeepsSubnormals32 = "keeps_subnormals_float32",
+    KeepsSubnormals64 = "keeps_subnormals_float64",
+    /// The driver runs a loop to its end, however long.
+    LongLoops = "long_loops",
+}
+
+impl Feature {
+    pub fn named(name: &str) -> Option<Feature> {
+        Feature::ALL.iter().copied().find(|feature| feature.name() == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Features(u32);
+
+impl Features {
+    pub fn has(self, feature: Feature) -> bool {
+        self.0 >> feature as u32 & 1 == 1
+    }
+
+    pub fn set(&mut self, feature: Feature, present: bool) {
+        self.0 = self.0 & !(1 << feature as u32) | u32::from(present) << feature as u32;
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Feature> {
+        Feature::ALL.iter().copied().filter(move |&feature| self.has(feature))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub name: String,
+    pub features: Features,
+    pub push_constant_bytes: u32,
+    pub shared_bytes: u32,
+    pub max_group_items: u32,
+    pub max_group_size: [u32; 3],
+    /// The invocations that keep the device busy. Work-items are merged only if this many remain.
+    pub saturation: u64,
+}
+
+impl Target {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.has(feature)
+    }
+}

@@ -1,0 +1,58 @@
+//! A Jupyter kernel's side of the wire protocol, over an [`Interpreter`].
+//!
+//! Requests on the shell channel run on the thread that calls [`Server::serve`]. Another thread owns the sockets, so
+//! heartbeats, output and control requests go on while a cell runs.
+
+mod client;
+mod dispatch;
+mod sockets;
+mod wire;
+
+pub use client::Client;
+pub use dispatch::Server;
+use serde_json::Value;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the connection file is not valid: {0}")]
+    Connection(#[from] serde_json::Error),
+    #[error("the connection file asks for {0}, and only hmac-sha256 is supported")]
+    Scheme(String),
+    #[error("cannot open the kernel's sockets: {0}")]
+    Socket(#[from] zeromq::ZmqError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// The language behind a kernel. Each answer is the content of the reply, and each `Err` a failure of its own.
+pub trait Interpreter {
+    /// The number that the next cell gets.
+    fn execution_count(&mut self) -> u64;
+    fn execute(&mut self, cell: &Cell) -> Result<Value, String>;
+    /// `cursor` counts code points.
+    fn complete(&mut self, code: &str, cursor: u64) -> Result<Value, String>;
+    fn inspect(&mut self, code: &str, cursor: u64, detail: u64) -> Result<Value, String>;
+    fn is_complete(&mut self, code: &str) -> Result<Value, String>;
+    fn history(&mut self, request: &Value) -> Result<Value, String>;
+    /// Whether a cell has asked for the kernel to end.
+    fn wants_exit(&mut self) -> bool;
+}
+
+pub struct Cell<'a> {
+    pub code: &'a str,
+    pub silent: bool,
+    pub store_history: bool,
+    pub allow_stdin: bool,
+    pub user_expressions: &'a Value,
+}
+
+/// What the sockets' thread may do to the process.
+#[derive(Clone, Copy)]
+pub struct Process {
+    /// Interrupts the running cell, if there is one.
+    pub interrupt: fn(),
+    /// Ends the process at once.
+    pub terminate: fn(),
+    /// Whether to end when the parent process does.
+    pub follows_parent: bool,
+}

@@ -1,0 +1,75 @@
+//! Signs, frames and reads messages. Contents stay JSON, since real clients leave out fields that the types demand.
+
+use bytes::Bytes;
+use jupyter_protocol::{ConnectionInfo, JupyterMessage, UnknownMessage};
+use jupyter_zmq_client::RawMessage;
+use ring::hmac;
+use serde_json::{Value, json};
+use zeromq::ZmqMessage;
+
+use crate::Error;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub identities: Vec<Bytes>,
+    pub header: Value,
+    pub content: Value,
+}
+
+impl Request {
+    pub fn kind(&self) -> &str {
+        self.header["msg_type"].as_str().unwrap_or("")
+    }
+
+    /// The kind of message that answers this one, if any does.
+    pub fn reply_kind(&self) -> Option<String> {
+        self.kind().strip_suffix("_request").map(|stem| format!("{stem}_reply"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Signer {
+    key: Option<hmac::Key>,
+    session: String,
+}
+
+fn envelope(kind: &str) -> JupyterMessage {
+    JupyterMessage::new(UnknownMessage { msg_type: kind.to_owned(), content: Value::Null }, None)
+}
+
+impl Signer {
+    pub fn new(connection: &ConnectionInfo) -> Result<Signer, Error> {
+        let key = (!connection.key.is_empty()).then(|| hmac::Key::new(hmac::HMAC_SHA256, connection.key.as_bytes()));
+        if key.is_some() && connection.signature_scheme != "hmac-sha256" {
+            return Err(Error::Scheme(connection.signature_scheme.clone()));
+        }
+        Ok(Signer { key, session: envelope("").header.session })
+    }
+
+    /// `None` for a message that is not signed with the key, or has no header.
+    pub fn read(&self, message: ZmqMessage) -> Option<Request> {
+        let raw = RawMessage::from_multipart(message, &self.key).ok()?;
+        let header = serde_json::from_slice(&raw.jparts[0]).ok().filter(Value::is_object)?;
+        Some(Request {
+            identities: raw.zmq_identities,
+            header,
+            content: serde_json::from_slice(&raw.jparts[3]).unwrap_or_default(),
+        })
+    }
+
+    /// `route` is the identities of a peer, or a topic. `content` is JSON.
+    pub fn write(&self, route: &[Bytes], kind: &str, parent: &Value, content: String) -> ZmqMessage {
+        let header = json!(envelope(kind).with_session(&self.session).header);
+        let parent = if parent.is_object() { parent.to_string() } else { "{}".to_owned() };
+        let parts = [header.to_string(), parent, "{}".to_owned(), content];
+        let signature = self.key.as_ref().map_or(String::new(), |key| {
+            let mut context = hmac::Context::with_key(key);
+            parts.iter().for_each(|part| context.update(part.as_bytes()));
+            data_encoding::HEXLOWER.encode(context.sign().as_ref())
+        });
+        let mut message = ZmqMessage::from("<IDS|MSG>");
+        route.iter().rev().for_each(|frame| message.push_front(frame.clone()));
+        [signature].into_iter().chain(parts).for_each(|part| message.push_back(part.into()));
+        message
+    }
+}

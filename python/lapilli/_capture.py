@@ -1,0 +1,233 @@
+"""Describes Python's values to the compiler, and records each one that it reads, as a guard."""
+
+import enum
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _library, _native, _staging
+from ._array import ndarray
+from ._builtins import builtin_name
+from ._errors import CompileError
+from ._kernel import DeviceFunction, Kernel
+from ._source import NoSourceError, Source, source_of
+
+Described = tuple[Any, ...]
+"""A tag and its fields."""
+
+_ABSENT = object()
+_NUMBERS = (bool, int, float, complex)
+_LONGEST_LIST = 4096
+
+
+@dataclass
+class FunctionInfo:
+    source: Source
+    defaults: list[tuple[str, Described]]
+    options: dict[str, Any]
+    role: str
+    signatures: list[list[tuple[str, int, Any]]]
+
+
+def snapshot(value: Any) -> Any:
+    """A value that stays as this one is now."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, list) and len(value) <= _LONGEST_LIST:
+        return [snapshot(item) for item in value]
+    if isinstance(value, tuple):
+        items = [snapshot(item) for item in value]
+        return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(type(value), items)
+    return value
+
+
+def is_same(current: Any, expected: Any) -> bool:
+    """Whether a kernel that was compiled with one value is right for the other."""
+    if current is expected or type(current) is not type(expected):
+        return current is expected
+    if isinstance(current, np.ndarray | np.generic):
+        return (current.dtype, current.shape, current.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+    if isinstance(current, tuple | list):
+        return len(current) == len(expected) and all(map(is_same, current, expected))
+    if type(current) in _NUMBERS:
+        return repr(current) == repr(expected)
+    return isinstance(current, str | range | slice | np.dtype | types.MethodType) and bool(current == expected)
+
+
+def plain_number(value: object) -> Any:
+    """The number that a kernel has for a value, if it has one."""
+    if isinstance(value, np.generic):
+        return value if value.dtype.kind in "biufc" and value.dtype.char not in "gG" else None
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return None
+    return next((kind(value) for kind in _NUMBERS if isinstance(value, kind)), None)
+
+
+def _dtype_of(value: object) -> np.dtype[Any] | None:
+    if isinstance(value, type) and issubclass(value, np.number | np.bool_) and value in np.sctypeDict.values():
+        return np.dtype(value)
+    return value if isinstance(value, np.dtype) else None
+
+
+def _description(value: object) -> str:
+    if isinstance(value, types.ModuleType):
+        return f"the module `{value.__name__}`"
+    if isinstance(value, int):
+        return "an integer of more than 64 bits"
+    name = getattr(value, "__name__", None) if callable(value) else None
+    return f"`{name}`" if name else f"an object of type {type(value).__name__}"
+
+
+class Capture:
+    """The Python side of one compilation. The kernel has handle 0."""
+
+    def __init__(self, kernel: Kernel, argument_slots: int, device_index: int | None) -> None:
+        self.guards: list[tuple[object, str, bool, list[Any]]] = []
+        self.arrays: list[ndarray] = []
+        self._argument_slots = argument_slots
+        self._device_index = device_index
+        self._objects: list[Any] = [kernel]
+        self._handles = {id(kernel): 0}
+        self._answers: dict[tuple[int, str, bool], Described | None] = {}
+        self._captured: dict[int, tuple[object, Described]] = {}
+
+    def exceptions(self) -> dict[int, type[BaseException]]:
+        """The classes that the kernel may raise, by handle."""
+        classes = ((handle, value) for handle, value in enumerate(self._objects) if isinstance(value, type))
+        return {handle: value for handle, value in classes if issubclass(value, BaseException)}
+
+    def _handle(self, value: object) -> int:
+        if id(value) not in self._handles:
+            self._handles[id(value)] = len(self._objects)
+            self._objects.append(value)
+        return self._handles[id(value)]
+
+    def _function(self, handle: int) -> types.FunctionType:
+        value = self._objects[handle]
+        function: types.FunctionType = value.py_func if isinstance(value, Kernel | DeviceFunction) else value
+        return function
+
+    def _watch(self, holder: Any, name: str, is_entry: bool = False) -> Any:
+        """Reads an entry or an attribute, which each launch will read again."""
+        try:
+            value = holder[name] if is_entry else getattr(holder, name)
+        except (AttributeError, KeyError, ValueError):
+            value = _ABSENT
+        if not _library.owns(holder):
+            self.guards.append((holder, name, is_entry, [] if value is _ABSENT else [snapshot(value)]))
+        return value
+
+    def _read(self, holder: Any, name: str, is_entry: bool = False) -> Described | None:
+        key = (id(holder), name, is_entry)
+        if key not in self._answers:
+            value = self._watch(holder, name, is_entry)
+            self._answers[key] = None if value is _ABSENT else self._describe(value)
+        return self._answers[key]
+
+    def function(self, handle: int) -> FunctionInfo | str:
+        """Gives a string if there is a problem."""
+        declared, function = self._objects[handle], self._function(handle)
+        try:
+            source = source_of(function)
+        except NoSourceError as problem:
+            return str(problem)
+        # Reloading a module in place gives its functions new code.
+        code, positional = self._watch(function, "__code__"), function.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(positional) : code.co_argcount]
+        defaults = dict(zip(names, self._watch(function, "__defaults__") if positional else (), strict=True))
+        keywords = function.__kwdefaults__ or {}
+        defaults |= {name: self._watch(keywords, name, is_entry=True) for name in keywords}
+        if _library.owns(function) and handle:
+            role = "library"
+        else:
+            role = "kernel" if isinstance(declared, Kernel) and not declared.is_helper_too else "helper"
+        signatures = getattr(declared, "declared", []) if handle else []
+        return FunctionInfo(
+            source,
+            [(name, self._describe(value)) for name, value in defaults.items()],
+            getattr(declared, "options", {}),
+            role,
+            [[kind.described for kind in signature] for signature in signatures],
+        )
+
+    def variable(self, handle: int, name: str) -> Described | None:
+        function = self._function(handle)
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        if name in cells:
+            return self._read(cells[name], "cell_contents")
+        found = self._read(function.__globals__, name, is_entry=True)
+        if found is None and name in function.__builtins__:
+            return self._describe(function.__builtins__[name])
+        return found
+
+    def attribute(self, handle: int, name: str) -> Described | None:
+        holder = self._objects[handle]
+        if isinstance(holder, types.ModuleType) and name in vars(holder):
+            return self._read(vars(holder), name, is_entry=True)
+        return self._read(holder, name)
+
+    def variable_names(self, handle: int) -> list[str]:
+        function = self._function(handle)
+        return [*function.__code__.co_freevars, *map(str, function.__globals__), *function.__builtins__]
+
+    def attribute_names(self, handle: int) -> list[str]:
+        return dir(self._objects[handle])
+
+    def library(self, name: str) -> int | None:
+        function = _library.find(name)
+        return None if function is None else self._handle(function)
+
+    def argument(self, value: object) -> Described:
+        described = self._describe(value)
+        if described[0] == "object" and not isinstance(value, types.ModuleType) and not hasattr(value, "__dict__"):
+            raise CompileError(
+                f"`{self._objects[0].__name__}` cannot take {described[2]} as an argument\n"
+                "Pass arrays, numbers, tuples, functions, dtypes or a LocalAccessor."
+            )
+        return described
+
+    def _describe(self, value: Any) -> Described:
+        if value is None or value is Ellipsis:
+            return ("none" if value is None else "ellipsis",)
+        if isinstance(value, enum.Enum):
+            return self._member(value)
+        if (number := plain_number(value)) is not None:
+            return ("number", number)
+        if isinstance(value, str):
+            return ("str", value)
+        if isinstance(value, tuple) or (isinstance(value, list) and len(value) <= _LONGEST_LIST):
+            return ("tuple", [self._describe(item) for item in value], getattr(value, "_fields", ()))
+        if isinstance(value, range):
+            return ("range", value.start, value.stop, value.step)
+        if isinstance(value, slice):
+            return ("slice", *map(self._describe, (value.start, value.stop, value.step)))
+        if isinstance(value, np.ndarray | _native.Array):
+            return self._array(value)
+        if (dtype := _dtype_of(value)) is not None:
+            return ("dtype", dtype)
+        if name := builtin_name(value):
+            return ("builtin", name)
+        if isinstance(value, types.FunctionType | Kernel | DeviceFunction):
+            return ("function", self._handle(value))
+        if isinstance(value, types.MethodType) and isinstance(value.__func__, types.FunctionType | DeviceFunction):
+            return ("method", self._handle(value.__func__), self._describe(value.__self__))
+        if isinstance(value, type) and issubclass(value, BaseException):
+            return ("exception", self._handle(value))
+        return ("object", self._handle(value), _description(value))
+
+    def _member(self, member: enum.Enum) -> Described:
+        kind = type(member)
+        if isinstance(member, int):
+            return ("member", self._handle(kind), kind.__name__, None, int(member))
+        members = list(kind) if member in list(kind) else [member]
+        values = [self._describe(other.value) for other in members]
+        return ("member", self._handle(kind), kind.__name__, values, members.index(member))
+
+    def _array(self, array: Any) -> Described:
+        if id(array) not in self._captured:
+            captured = _staging.table(array, self._device_index) if isinstance(array, np.ndarray) else array
+            self._captured[id(array)] = (array, ("array", self._argument_slots + len(self.arrays), captured))
+            self.arrays.append(captured)
+        return self._captured[id(array)][1]

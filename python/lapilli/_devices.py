@@ -1,0 +1,131 @@
+"""The devices that a session can use, and which of them is the default."""
+
+import atexit
+import functools
+import os
+import sys
+import threading
+import traceback
+from dataclasses import dataclass, field
+
+from . import _native
+from ._errors import DeviceError, stands_alone
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """A Vulkan device, or with no index, the simulator."""
+
+    __module__ = "lapilli"
+
+    index: int | None
+    name: str
+    kind: str
+    driver: str
+    memory_bytes: int
+    local_memory_bytes: int
+    max_group_items: int
+    subgroup_size: int
+    features: list[str] = field(hash=False)
+
+    def __repr__(self) -> str:
+        return f"<Device {'sim' if self.index is None else self.index}: {self.name} ({self.kind})>"
+
+
+SIMULATOR = Device(None, "simulator", "CPython", f"Python {sys.version.split()[0]}", 0, 1 << 20, 1024, 32, [])
+
+DeviceLike = Device | int | str | None
+
+_selected: Device | None = None
+
+
+@functools.cache
+def _vulkan_devices() -> tuple[Device, ...]:
+    return tuple(Device(index, **description) for index, description in enumerate(_native.describe_devices()))
+
+
+def list_devices() -> list[Device]:
+    """The Vulkan devices, best first."""
+    return list(_vulkan_devices())
+
+
+def get_device(which: DeviceLike = None) -> Device:
+    """The device with an index or with part of a name, "gpu", "cpu" or "sim". With nothing, the selected one."""
+    if which is None:
+        return _selected or get_device(os.environ.get("LAPILLI_DEVICE") or 0)
+    if isinstance(which, Device):
+        return which
+    wanted = str(which).lower()
+    if wanted in ("sim", "simulator"):
+        return SIMULATOR
+    devices = _vulkan_devices()
+    for device in devices:
+        names = (device.name.lower(), "cpu" if device.kind == "software" else "gpu")
+        if wanted == str(device.index) if wanted.isdecimal() else any(wanted in name for name in names):
+            return device
+    known = ", ".join(f"{device.index} ({device.name})" for device in devices)
+    raise DeviceError(f"there is no device {which!r}. The choices, also for LAPILLI_DEVICE, are {known} and sim.")
+
+
+def select_device(which: DeviceLike) -> Device:
+    """Makes a device the one on which new arrays are made. Arrays that exist stay where they are."""
+    global _selected
+    _selected = get_device(which)
+    return _selected
+
+
+def describe_devices() -> str:
+    """Each device with its features and limits, and a mark on the selected one."""
+    selected, lines = get_device(), []
+    for device in _vulkan_devices():
+        lines += [
+            f"{'*' if device == selected else ' '} {device.index}: {device.name} ({device.kind}; {device.driver})",
+            f"     {device.memory_bytes / 2**30:.1f} GiB of memory, {device.local_memory_bytes // 1024} KiB of local "
+            f"memory, groups of up to {device.max_group_items}, subgroups of {device.subgroup_size}",
+            f"     {', '.join(device.features)}",
+        ]
+    return "\n".join([*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython"])
+
+
+@dataclass(frozen=True)
+class CompileStats:
+    compiled: int
+    """The variants that have gone through LLVM in this process."""
+    disk_hits: int = 0
+
+
+def compile_stats() -> CompileStats:
+    return CompileStats(_native.compiled_variants())
+
+
+def open_in_background() -> None:
+    """Opens the default device while the user types. Any failure is left for its first use to report."""
+
+    def open_default() -> None:
+        try:
+            if (index := get_device().index) is not None:
+                _native.open_device(index)
+        except DeviceError:
+            return
+
+    threading.Thread(target=open_default, name="lapilli-opener").start()
+
+
+def _finish() -> None:
+    """Waits for the last launches, so that their faults fail the script."""
+    try:
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            _native.interrupt()
+        _native.synchronize()
+    except BaseException as error:
+        traceback.print_exception(error.with_traceback(None) if stands_alone(error) else error)
+        # An exit handler has no other way to set the status, so the rest of the shutdown is done here.
+        atexit.unregister(_finish)
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+
+atexit.register(_finish)
+os.register_at_fork(after_in_child=_native.note_fork)

@@ -1,0 +1,83 @@
+"""The package's exceptions, and the wording of what kernels report."""
+
+import sys
+import tempfile
+from types import CodeType
+
+from . import _native
+from ._source import label
+
+Caller = tuple[CodeType | None, int]
+"""The code and line that made a launch."""
+
+_FURTHER_FAULTS_SHOWN = 3
+
+
+class CompileError(TypeError):
+    """A kernel, or the way it is launched, is not in the kernel language."""
+
+    __module__ = "lapilli"
+
+
+class BarrierError(RuntimeError):
+    """Only part of a group reached a barrier."""
+
+    __module__ = "lapilli"
+
+
+class DeviceError(RuntimeError):
+    """The device or its driver failed, or there is none."""
+
+    __module__ = "lapilli"
+
+
+def stands_alone(error: BaseException) -> bool:
+    """Whether an error's own text says where it happened, so that a traceback would add only noise."""
+    return isinstance(error, CompileError) or hasattr(error, "_launch")
+
+
+def internal_error(message: str, ir: str) -> CompileError:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="lapilli-bug-", suffix=".txt", delete=False) as file:
+        file.write(f"lapilli {_native.__version__}\nPython {sys.version}\n\n{message}\n\n{ir}")
+    summary = message.partition("\n")[0]
+    return CompileError(f"this is a bug in Lapilli, not in your kernel: {summary}\nPlease report it, with {file.name}")
+
+
+def launched_at(launch: str, caller: Caller) -> str:
+    code, line = caller
+    return f"  in {launch}" + (f", launched at {label(code.co_filename)}, line {line}" if code else "")
+
+
+def fault(kind: type[BaseException], text: str, location: str | None, work_item: str, caller: Caller) -> BaseException:
+    launch = launched_at(work_item, caller)
+    # The user's class may want other arguments, so it is not initialised.
+    error = kind.__new__(kind)
+    error.args = (f"{text}\n{location}\n{launch}",)
+    vars(error)["_launch"] = launch
+    return error
+
+
+def loops_cut_short(device: str, launch: str, caller: Caller) -> BaseException:
+    error = DeviceError(
+        f"the driver of {device} left this kernel's loops early, so its results are wrong\n"
+        f"{launched_at(launch, caller)}\n"
+        "It allows each work-item about 65,535 turns in all. Spread the work over more work-items or launches, "
+        "or use a GPU, a newer Mesa, or `LAPILLI_DEVICE=sim`."
+    )
+    vars(error)["_launch"] = launch
+    return error
+
+
+def deliver(printed: str, dropped: int, faults: list[BaseException], unrecorded: int) -> BaseException | None:
+    """Shows what launches printed, and gives the error to raise."""
+    print(printed, end="")
+    if dropped:
+        print(f"lapilli: {dropped} more prints did not fit in the device's buffer", file=sys.stderr)
+    if not faults:
+        return None
+    first, *later = faults
+    for error in later[:_FURTHER_FAULTS_SHOWN]:
+        first.add_note(f"A later launch failed too: {type(error).__name__}: {error}")
+    if hidden := len(later[_FURTHER_FAULTS_SHOWN:]) + unrecorded:
+        first.add_note(f"So did {hidden} more.")
+    return first

@@ -1,0 +1,154 @@
+"""The decorators, and what they make of a function."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, NoReturn, Self, overload
+
+from . import _native, _signatures
+from ._errors import CompileError
+from ._signatures import Signature
+from ._source import remember
+
+Function = Callable[..., Any]
+
+_FLAGS = ("debug", "boundscheck", "fastmath", "fma")
+
+
+class Kernel(_native.KernelBase):
+    """A function that the host launches over many work-items. `py_func` is the function as it was written."""
+
+    __module__ = "lapilli"
+    __name__: str
+    py_func: types.FunctionType
+    options: dict[str, Any]
+    declared: list[Signature]
+    is_helper_too: bool
+
+    def __new__(
+        cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"
+    ) -> Self:
+        """The role is "kernel", "jit", or for the package's own, "essential" or "probe"."""
+        code = function.__code__
+        parameters = None if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+        is_essential = role in ("essential", "probe")
+        self = super().__new__(cls, function.__name__, parameters, bool(declared), is_essential, role == "probe")
+        functools.update_wrapper(self, function)
+        self.py_func, self.options, self.declared, self.is_helper_too = function, options, declared, role == "jit"
+        return self
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        name = self.__name__
+        raise CompileError(
+            f"`{name}` is a kernel, so it is launched rather than called\n"
+            f"Write `call_kernel({name}, Range(n), ...)`, `{name}.forall(n)(...)` or `{name}[groups, local_size](...)`."
+        )
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__name__}{inspect.signature(self.py_func)}>"
+
+
+class DeviceFunction:
+    """A function that kernels call. On the host it is the plain Python function."""
+
+    __module__ = "lapilli"
+    __name__: str
+
+    def __init__(self, function: types.FunctionType, options: dict[str, Any], declared: list[Signature]) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self.options, self.declared = function, options, declared
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.py_func(*args, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __getitem__(self, configuration: object) -> NoReturn:
+        raise not_a_kernel(self)
+
+    def forall(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise not_a_kernel(self)
+
+    def __repr__(self) -> str:
+        return f"<device function {self.__name__}{inspect.signature(self.py_func)}>"
+
+
+def not_a_kernel(value: object) -> CompileError:
+    if isinstance(value, DeviceFunction):
+        return CompileError(
+            f"`{value.__name__}` is a device function, which only a kernel can call\n"
+            "Declare it with `@kernel` to launch it, or call it from a kernel."
+        )
+    if isinstance(value, types.FunctionType):
+        return CompileError(f"`{value.__name__}` is a plain function, not a kernel\nDeclare it with `@kernel`.")
+    return CompileError(
+        f"the first argument of a launch is the kernel, not {type(value).__name__}\n"
+        "Write `call_kernel(kernel, Range(n), ...)`."
+    )
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name == "inline_threshold":
+            if type(value) is not int or not 0 <= value <= 3:
+                raise ValueError(f"`inline_threshold` is an integer from 0 to 3, not {value!r}")
+        elif name not in _FLAGS:
+            raise TypeError(f"there is no option `{name}`: the options are {', '.join(_FLAGS)} and inline_threshold")
+        elif not isinstance(value, bool):
+            raise TypeError(f"`{name}` is True or False, not {value!r}")
+
+
+def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
+    _check_options(options)
+    is_bare = callable(first) and not isinstance(first, type)
+    declared = [] if is_bare else _signatures.parse(first)
+
+    def decorate(function: Any) -> Kernel | DeviceFunction:
+        function = getattr(function, "py_func", function)
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"only a function written in Python can be compiled, not {type(function).__name__}")
+        remember(function)
+        made = (
+            DeviceFunction(function, options, declared)
+            if role == "helper"
+            else Kernel(function, options, declared, role)
+        )
+        for signature in declared:
+            from ._launch import compile_declared
+
+            compile_declared(made, signature)
+        return made
+
+    return decorate(first) if is_bare else decorate
+
+
+@overload
+def kernel(function: Function, /, **options: Any) -> Kernel: ...
+@overload
+def kernel(
+    signatures: tuple[Any, ...] | list[Any] | None = None, /, **options: Any
+) -> Callable[[Function], Kernel]: ...
+def kernel(first: Any = None, /, **options: Any) -> Any:
+    """Declares a kernel, which is compiled for the types of each launch.
+
+    Given a signature or a list of them, it is compiled at once, and takes no other types. The options are `debug`,
+    `inline_threshold`, `boundscheck`, `fastmath` and `fma`.
+    """
+    return _decorator("kernel", first, options)
+
+
+def device_func(first: Any = None, /, **options: Any) -> Any:
+    """Declares a function for kernels to call. It takes the signatures and options that `kernel` does."""
+    return _decorator("helper", first, options)
+
+
+def jit(first: Any = None, /, **options: Any) -> Any:
+    """Declares a function that is a kernel when it is launched, and a device function when a kernel calls it."""
+    return _decorator("jit", first, options)
+
+
+def essential(function: Any) -> Kernel:
+    """Declares one of the package's own kernels. It has no long loop, and an interrupt does not cancel it."""
+    return Kernel(function, {"fma": False}, [], "essential")

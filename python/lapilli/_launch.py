@@ -1,0 +1,187 @@
+"""The launches that need more than the direct way: NumPy arguments, keywords, signatures and the simulator."""
+
+import enum
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import _native, _signatures, _staging
+from ._array import ndarray
+from ._capture import plain_number
+from ._devices import SIMULATOR, Device, DeviceLike, get_device
+from ._errors import Caller, CompileError, stands_alone
+from ._kernel import DeviceFunction, Kernel, not_a_kernel
+from ._signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
+
+Args = tuple[Any, ...]
+
+
+def map_leaves(change: Callable[[Any], Any], args: Args) -> Args:
+    """The same nest of tuples over other items."""
+    return tuple.__new__(
+        type(args), [map_leaves(change, arg) if isinstance(arg, tuple) else change(arg) for arg in args]
+    )
+
+
+def leaves(args: Args) -> Iterator[Any]:
+    for arg in args:
+        yield from leaves(arg) if isinstance(arg, tuple) else (arg,)
+
+
+def by_slot(args: Args) -> list[Any]:
+    """The arguments that take a slot, in order."""
+    kinds = (np.ndarray, _native.Array, _native.LocalAccessor)
+    return [arg for arg in leaves(args) if isinstance(arg, kinds) or _is_number(arg)]
+
+
+def _is_number(value: object) -> bool:
+    return not isinstance(value, enum.Enum) and plain_number(value) is not None
+
+
+def _plain(kernel: Kernel, value: Any) -> Any:
+    if _is_number(value):
+        return plain_number(value)
+    if not isinstance(value, list | np.ndarray | np.void):
+        return value
+    array = np.asarray(value)
+    if array.dtype.hasobject or array.dtype.kind not in "biufcV" or array.dtype.char in "gG":
+        raise CompileError(
+            f"`{kernel.__name__}` cannot take an array of dtype {array.dtype}\nUse numbers, or records of them."
+        )
+    if isinstance(value, list):
+        # A write would be lost, since the list cannot take it back.
+        array.flags.writeable = False
+    return array
+
+
+def _with_keywords(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any]) -> Args:
+    signature = inspect.signature(kernel.py_func)
+    takes_item = grid.is_sycl and len(args) + len(keywords) != len(signature.parameters)
+    try:
+        bound = signature.bind(*[None] * takes_item, *args, **keywords)
+    except TypeError as problem:
+        raise CompileError(f"`{kernel.__name__}{signature}`: {problem}") from None
+    if any(bound.signature.parameters[name].kind == inspect.Parameter.KEYWORD_ONLY for name in keywords):
+        raise CompileError(f"a launch cannot set a keyword-only parameter of `{kernel.__name__}`\nRemove the `*`.")
+    bound.apply_defaults()
+    return bound.args[takes_item:]
+
+
+def settle(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None) -> Args:
+    """The arguments as the kernel takes them: by position, and as plain numbers and arrays."""
+    args = _with_keywords(kernel, grid, args, keywords) if keywords else args
+    args = map_leaves(lambda value: _plain(kernel, value), args)
+    return _signatures.conform(kernel.__name__, kernel.declared, grid, args) if kernel.declared else args
+
+
+def device_for(args: Args, requested: DeviceLike = None) -> Device:
+    """Compute follows data."""
+    devices = {arg.device for arg in leaves(args) if isinstance(arg, ndarray)}
+    devices |= set() if requested is None else {get_device(requested)}
+    if len(devices) > 1:
+        names = " and ".join(sorted(device.name for device in devices))
+        raise ValueError(f"this launch has arrays on both {names}. Move them with `asarray(a, device=...)`.")
+    return devices.pop() if devices else get_device()
+
+
+def stand_ins(args: Args) -> Args:
+    """Gives each NumPy array a type that the compiler can read, and no memory."""
+
+    def stand_in(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        dtype, strides = value.dtype.newbyteorder("="), (0,) * value.ndim
+        return _native.Array(None, 0, value.shape, strides, dtype, value.flags.writeable)
+
+    return map_leaves(stand_in, args)
+
+
+def _staged(args: Args, device: Device) -> Args:
+    staged = _staging.stage((arg for arg in leaves(args) if isinstance(arg, np.ndarray)), device)
+    return map_leaves(lambda value: staged.get(id(value), value), args)
+
+
+def launch(
+    kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None, device: DeviceLike, caller: Caller
+) -> BaseException | None:
+    """Gives back, rather than raises, an error that needs no traceback."""
+    try:
+        args = settle(kernel, grid, args, keywords)
+        device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, device)
+        if device.index is None:
+            from ._simulator import simulate
+
+            simulate(kernel, grid, args, caller)
+            return None
+        staged = _staged(args, device)
+        written = kernel._run(grid, staged, device.index, caller).written
+        pairs = [(slot, *pair) for slot, pair in enumerate(zip(by_slot(args), by_slot(staged), strict=True))]
+        for slot, host, copy in pairs:
+            if slot in written and host is not copy and host.flags.writeable:
+                host[...] = copy.asnumpy()
+    except Exception as error:
+        if not stands_alone(error):
+            raise
+        return error.with_traceback(None)
+    return None
+
+
+def prepare(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None = None) -> _native.Compiled:
+    """Compiles for a launch without making it."""
+    args = settle(kernel, grid, args, keywords)
+    device = device_for(args)
+    if device.index is None:
+        raise ValueError("the simulator runs Python and compiles nothing: select a Vulkan device")
+    return kernel._prepare(grid, _staged(args, device), device.index)
+
+
+def compile_declared(function: Kernel | DeviceFunction, signature: Signature) -> None:
+    """Compiles for a declared signature, so that its mistakes show where it is defined."""
+    item = signature[0] if signature and isinstance(signature[0], ItemType | NdItemType) else None
+    sizes = (1,) * (item.ndim if item else 1)
+    types = [kind for kind in signature if isinstance(kind, ArrayType | ScalarType)]
+    args = tuple(
+        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind() for kind in types
+    )
+    kernel = function if isinstance(function, Kernel) else Kernel(function.py_func, function.options, [])
+    if item:
+        grid = _native.Grid(_native.Range(*sizes) if isinstance(item, ItemType) else _native.NdRange(sizes, sizes))
+    else:
+        grid = kernel[1, 1].grid
+    device = get_device()
+    if kernel is not function or kernel.is_helper_too:
+        kernel._check_helper(grid, stand_ins(args))
+    elif device.index is None:
+        from ._simulator import typing_for
+
+        typing_for(kernel, grid, args)
+    else:
+        kernel._prepare(grid, _staged(args, device), device.index)
+
+
+class Event:
+    """The end of a launch."""
+
+    __module__ = "lapilli"
+
+    def wait(self) -> None:
+        """Waits for the launch, and for all that was queued before it."""
+        _native.synchronize()
+
+
+def call_kernel_async(kernel: Any, index_space: Any, events: Iterable[Event], /, *args: Any) -> tuple[Event, Event]:
+    """As `call_kernel`. Launches run in order, so this one follows `events` without waiting for them here.
+
+    Gives two events, for the release of the arguments and for the kernel. Both are the end of the launch.
+    """
+    if not isinstance(kernel, Kernel):
+        raise not_a_kernel(kernel)
+    if not isinstance(events, list | tuple) or not all(isinstance(event, Event) for event in events):
+        raise TypeError("the third argument of `call_kernel_async` is a list of events, which may be empty")
+    frame = sys._getframe(1)
+    if error := launch(kernel, _native.Grid(index_space), args, None, None, (frame.f_code, frame.f_lineno)):
+        raise error
+    return Event(), Event()

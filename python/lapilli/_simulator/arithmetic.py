@@ -1,0 +1,142 @@
+"""Operators on single numbers."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._scalars import BOOL, FLOAT, INTEGER, PYTHON_TYPES, cast, common, operand, promote, rank, strong, wrap
+
+Function = Callable[..., Any]
+
+# By the name of the ufunc that means the same.
+OPERATORS: dict[str, Function] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+}
+COMPARISONS: dict[str, Function] = {
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+UNARY: dict[str, Function] = {
+    "positive": operator.pos,
+    "negative": operator.neg,
+    "invert": operator.invert,
+    "absolute": operator.abs,
+}
+
+
+def _python_integers(name: str, a: int, b: int) -> Any:
+    if name == "divide" or (name == "power" and b < 0):
+        return OPERATORS[name](float(a), float(b))
+    if name == "power":
+        return wrap(pow(a, b, 2**64))
+    result = OPERATORS[name](a, min(b, 64) if name == "left_shift" else b)
+    return result if isinstance(result, bool) else wrap(result)
+
+
+def _complex_product(a: Any, b: Any) -> Any:
+    """NumPy's own may be fused, depending on the processor."""
+    return type(a)(complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real))
+
+
+def binary(name: str, a: Any, b: Any) -> Any:
+    a, b = operand(a), operand(b)
+    kind = common(type(a), type(b))
+    if max(rank(type(a)), rank(type(b))) <= INTEGER:
+        if kind in PYTHON_TYPES:
+            return _python_integers(name, a, b)
+        kind = np.float64 if name == "divide" else kind
+    x, y = promote(a, strong(kind)), promote(b, strong(kind))
+    if rank(kind) <= INTEGER and name in ("floor_divide", "remainder") and not y:
+        raise ZeroDivisionError(f"integer {'modulo' if name == 'remainder' else 'division'} by zero")
+    if name == "multiply" and rank(kind) > FLOAT:
+        return kind(_complex_product(x, y))
+    result = OPERATORS[name](x, y)
+    return kind(result) if kind in PYTHON_TYPES else result
+
+
+def compare(name: str, a: Any, b: Any) -> Any:
+    a, b = operand(a), operand(b)
+    result = bool if type(a) in PYTHON_TYPES and type(b) in PYTHON_TYPES else np.bool_
+    if max(rank(type(a)), rank(type(b))) <= INTEGER:
+        return result(COMPARISONS[name](int(a), int(b)))
+    kind = common(type(a), type(b))
+    return result(COMPARISONS[name](cast(a, kind), cast(b, kind)))
+
+
+def unary(name: str, value: Any) -> Any:
+    value = operand(value)
+    return wrap(UNARY[name](int(value))) if isinstance(value, int) else UNARY[name](value)
+
+
+def extreme(greatest: bool, a: Any, b: Any) -> Any:
+    """As Python's `min` and `max`: the first, unless the second beats it."""
+    a, b = operand(a), operand(b)
+    kind = common(type(a), type(b))
+    return promote(b if compare("greater" if greatest else "less", b, a) else a, kind)
+
+
+def floats(*args: Any) -> list[Any]:
+    """The operands in their common type, which is at least a float."""
+    kind: type = float
+    for arg in args:
+        kind = common(kind, type(arg)) if rank(type(arg)) >= FLOAT else kind
+    return [cast(arg, strong(kind)) for arg in args]
+
+
+def _in_common_type(*args: Any) -> list[Any]:
+    kind = common(*map(type, args))
+    return [promote(arg, kind) for arg in args]
+
+
+def ufunc(name: str, *args: Any) -> Any:
+    """A ufunc on numbers. Its result is always one of NumPy's types."""
+    args = tuple(map(operand, args))
+    if all(type(arg) in PYTHON_TYPES for arg in args[name == "where" :]):
+        args = tuple(strong(type(arg))(arg) for arg in args)
+    result = _ufunc(name, args)
+    return strong(type(result))(result)
+
+
+def _ufunc(name: str, args: tuple[Any, ...]) -> Any:
+    is_whole = all(rank(type(arg)) <= INTEGER for arg in args)
+    if name in OPERATORS:
+        return binary(name, *args)
+    if name in COMPARISONS:
+        return compare(name, *args)
+    if name in UNARY:
+        return unary(name, *args)
+    match name, args:
+        case "square", [x]:
+            return binary("multiply", x, x)
+        case "where", [condition, *choices]:
+            return _in_common_type(*choices)[not condition]
+        case "minimum" | "maximum" | "fmin" | "fmax", _:
+            a, b = _in_common_type(*args)
+            tested = a if name.startswith("f") else b
+            return b if tested != tested else extreme("max" in name, a, b)
+        case "ldexp", [x, exponent]:
+            return np.ldexp(*floats(x), max(-(2**20), min(int(exponent), 2**20)))
+        case "floor" | "ceil" | "trunc" | "conjugate" | "real", [x] if is_whole:
+            return x
+        case "fmod", _ if is_whole:
+            return np.fmod(*_in_common_type(*args))
+        case "sign" | "imag", [x] if is_whole and rank(type(x)) != BOOL:
+            return getattr(np, name)(x)
+    return getattr(np, name)(*(args if name.startswith("logical") else floats(*args)))

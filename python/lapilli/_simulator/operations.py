@@ -1,0 +1,177 @@
+"""What rewritten functions call in place of Python's operators, subscripts, attributes and calls."""
+
+import enum
+import functools
+import inspect
+import sys
+import types
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _scalars
+from .._array import ndarray
+from .._builtins import builtin_name
+from .._kernel import DeviceFunction, Kernel
+from .._running import work_item
+from .._scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
+from .._signatures import ArrayType, ScalarType
+from . import arrays, functions, rewrite
+from .arrays import each, item
+from .functions import binary, unary
+from .scheduler import Position
+
+__all__ = ["binary", "each", "item", "unary"]
+
+_METHODS = (*arrays.REDUCTIONS, "dot", "astype", "copy", "clip", "conj", "conjugate")
+
+
+class Typing:
+    """The places where one function's types join, as the compiler found them, and those of its callees."""
+
+    def __init__(self, promotions: tuple[Any, ...] = ()) -> None:
+        self._promotions = [
+            rewrite.Promotion(kind, site, turns, name, Typing(detail) if kind == "call" else detail)
+            for kind, site, turns, name, detail in promotions
+        ]
+        self._code: WeakKeyDictionary[types.CodeType, rewrite.Rewritten] = WeakKeyDictionary()
+
+    def rewritten(self, function: types.FunctionType) -> types.FunctionType:
+        if function.__code__ not in self._code:
+            self._code[function.__code__] = rewrite.Rewritten(function, self._promotions, sys.modules[__name__])
+        return self._code[function.__code__].bound_like(function)
+
+
+def promote(value: Any, kind: Any) -> Any:
+    if isinstance(kind, tuple):
+        return tuple.__new__(type(value), map(promote, value, kind))
+    return value if kind is None else _scalars.promote(operand(value), kind)
+
+
+def captured(value: Any) -> Any:
+    """A global, a closure variable or an attribute of one, as a kernel sees it."""
+    if isinstance(value, ndarray):
+        return work_item().launch.mirror.of(value)
+    if isinstance(value, np.ndarray):
+        table = np.asarray(value).view()
+        table.flags.writeable = False
+        return table
+    if isinstance(value, tuple | list):
+        return tuple.__new__(type(value) if isinstance(value, tuple) else tuple, map(captured, value))
+    return value if isinstance(value, enum.Enum) else operand(value)
+
+
+def attribute(base: Any, name: str) -> Any:
+    if isinstance(base, np.ndarray | np.void) and name in (base.dtype.names or ()):
+        if isinstance(base, np.void) or name not in ("shape", "size", "ndim", "dtype", "T", "flat"):
+            return read(base[name])
+    if isinstance(base, np.ndarray) and name in _METHODS:
+        return functools.partial(functions.numpy_function, "conjugate" if name == "conj" else name, base)
+    if isinstance(base, np.ndarray) and name == "fill":
+        return functools.partial(arrays.store, base, ...)
+    found = getattr(base, name)
+    return found if isinstance(base, np.ndarray | np.generic | tuple) else captured(found)
+
+
+def _attribute_or(base: Any, name: str, *default: Any) -> Any:
+    try:
+        return attribute(base, name)
+    except AttributeError:
+        return default[0]
+
+
+class Target:
+    """Stands for an array on the left of an assignment. A field is named by a string."""
+
+    def __init__(self, base: Any) -> None:
+        self._base = base
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        arrays.store(self._base, key, value)
+
+
+def updating(base: Any, key: Any) -> tuple[Any, Any, Any]:
+    """Reads the target of an augmented assignment, before its right side is evaluated."""
+    return base, key, attribute(base, key) if isinstance(key, str) else item(base, key)
+
+
+def update(name: str, target: tuple[Any, Any, Any], value: Any) -> None:
+    base, key, current = target
+    arrays.store(base, key, binary(name, current, value))
+
+
+def in_place(name: str, current: Any, value: Any) -> Any:
+    """An augmented assignment to a variable, which updates an array and replaces anything else."""
+    result = binary(name, current, value)
+    if not isinstance(current, np.ndarray):
+        return result
+    arrays.store(current, ..., result)
+    return current
+
+
+def compare(names: tuple[str, ...], left: Any, right: Any) -> Any:
+    """One link of a comparison."""
+    match names:
+        case ["is"]:
+            return left is right
+        case ["in"]:
+            return any(binary("equal", left, other) for other in each(right))
+        case ["not", name]:
+            return not compare((name,), left, right)
+    return binary(names[0], left, right)
+
+
+def _fits(declared: Any, value: Any, exactly: bool) -> bool:
+    if isinstance(declared, ArrayType):
+        return isinstance(value, np.ndarray) and (value.ndim, value.dtype) == (declared.ndim, declared.dtype)
+    if not isinstance(declared, ScalarType) or not is_number(value):
+        return not isinstance(declared, ScalarType)
+    own, wanted = type(value), declared.kind
+    if exactly:
+        return np.dtype(own) == np.dtype(wanted)
+    return rank(own) == rank(wanted) == INTEGER or (own in PYTHON_TYPES and rank(own) <= rank(wanted))
+
+
+def _conformed(function: Kernel | DeviceFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    """Casts the arguments to the declared signature that takes them."""
+    bound = inspect.signature(function.py_func).bind(*args, **keywords)
+    bound.apply_defaults()
+    signature = next(
+        signature
+        for exactly in (True, False)
+        for signature in function.declared
+        if len(signature) == len(bound.args) and all(map(_fits, signature, bound.args, [exactly] * len(signature)))
+    )
+    pairs = zip(signature, bound.args, strict=True)
+    return [cast(arg, kind.kind) if isinstance(kind, ScalarType) else arg for kind, arg in pairs]
+
+
+def callee(function: Any, position: Position, typing: Typing | None) -> Any:
+    """What to call in place of a function. A debugger must be called from the kernel's own frame."""
+    is_debugger = (builtin_name(function) or "").startswith("debugger.")
+    return function if is_debugger else functools.partial(_call, function, position, typing)
+
+
+def _call(function: Any, position: Position, typing: Typing | None, /, *args: Any, **keywords: Any) -> Any:
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return arrays.astype(*args, function)
+    if function is getattr:
+        return _attribute_or(*args)
+    if (name := builtin_name(function)) and (implementation := functions.implementation(name)):
+        return implementation(*args, **keywords)
+    running = work_item()
+    caller = running.function
+    if typing is not None:
+        if isinstance(function, types.MethodType):
+            function, args = function.__func__, (function.__self__, *args)
+        if getattr(function, "declared", None):
+            args, keywords = tuple(_conformed(function, args, keywords)), {}
+        function = typing.rewritten(getattr(function, "py_func", function))
+        running.function = function.__code__
+    running.path.append(position)
+    try:
+        return function(*args, **keywords)
+    finally:
+        running.path.pop()
+        running.function = caller

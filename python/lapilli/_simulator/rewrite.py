@@ -1,0 +1,323 @@
+"""Rewrites a function so that CPython gives it a kernel's meaning. Every node keeps its line, for debuggers."""
+
+import ast
+import itertools
+import types
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from .._source import source_of
+
+Site = tuple[int, int, int, int]
+
+_OPERATIONS, _CONSTANTS = "__operations__", "__constants__"
+_BINARY = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.MatMult: "matmul",
+}
+_UNARY = {ast.UAdd: "positive", ast.USub: "negative", ast.Invert: "invert"}
+_COMPARISONS = {
+    ast.Eq: ("equal",),
+    ast.NotEq: ("not_equal",),
+    ast.Lt: ("less",),
+    ast.LtE: ("less_equal",),
+    ast.Gt: ("greater",),
+    ast.GtE: ("greater_equal",),
+    ast.Is: ("is",),
+    ast.IsNot: ("not", "is"),
+    ast.In: ("in",),
+    ast.NotIn: ("not", "in"),
+}
+
+
+@dataclass
+class Promotion:
+    """A place where paths join with different types, or a call of a function that may have such places."""
+
+    kind: str
+    site: Site
+    turns: tuple[tuple[Site, int], ...]
+    """The turn of each enclosing loop over a tuple to which it applies."""
+    name: str
+    detail: Any
+
+
+class Rewritten:
+    def __init__(self, function: types.FunctionType, promotions: list[Promotion], operations: types.ModuleType) -> None:
+        code = function.__code__
+        definition = _definition(function)
+        rewriter = _Rewriter({*code.co_varnames, *code.co_cellvars}, promotions)
+        definition.body = rewriter.block(definition.body)
+        # Inside another function, these names become closure variables.
+        outer = ast.parse(f"def outer({', '.join([*code.co_freevars, _OPERATIONS, _CONSTANTS])}): pass")
+        assert isinstance(outer.body[0], ast.FunctionDef)
+        outer.body[0].body = [definition]
+        compiled = compile(ast.fix_missing_locations(outer), code.co_filename, "exec", dont_inherit=True)
+        self._code = _inner_code(_inner_code(compiled)).replace(co_name=code.co_name, co_qualname=code.co_qualname)
+        self._cells = {_OPERATIONS: types.CellType(operations), _CONSTANTS: types.CellType(rewriter.constants)}
+
+    def bound_like(self, function: types.FunctionType) -> types.FunctionType:
+        """The rewritten code with the globals, closure and defaults of one function that has the original."""
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)) | self._cells
+        closure = tuple(cells[name] for name in self._code.co_freevars)
+        bound = types.FunctionType(self._code, function.__globals__, None, None, closure)
+        bound.__defaults__, bound.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        return bound
+
+
+def _inner_code(code: types.CodeType) -> types.CodeType:
+    return next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+
+
+def _definition(function: types.FunctionType) -> ast.FunctionDef:
+    """The function's tree at its own lines and columns, with nothing in it that runs when it is defined."""
+    source = source_of(function)
+    if source.lambda_bytes:
+        start, end = source.lambda_bytes
+        text = "(\n" + " " * start + source.text.encode()[start:end].decode() + ")"
+    else:
+        text = ("if 1:\n" if source.text[0] in " \t" else "\n") + source.text
+    tree = ast.increment_lineno(ast.parse(text), source.first_line - 2)
+    found = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
+    arguments = found.args
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    body = found.body if isinstance(found.body, list) else [ast.copy_location(ast.Return(found.body), found.body)]
+    definition = ast.parse("def __kernel__(): pass").body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    definition.args, definition.body = arguments, body
+    return ast.copy_location(definition, found)
+
+
+def _load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _assign(name: str, value: ast.expr) -> ast.Assign:
+    return ast.Assign([ast.Name(name, ast.Store())], value, lineno=0)
+
+
+def _operation(name: str, *args: Any) -> ast.Call:
+    arguments = [arg if isinstance(arg, ast.expr) else ast.Constant(arg) for arg in args]
+    return ast.Call(ast.Attribute(_load(_OPERATIONS), name, ast.Load()), arguments, [])
+
+
+def _counter(start: tuple[int, ...]) -> str:
+    """The variable that counts the turns of the loop which starts here."""
+    return f"__turn_{start[0]}_{start[1]}__"
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, local_names: set[str], promotions: list[Promotion]) -> None:
+        self.constants: list[Any] = []
+        self._local_names = local_names
+        self._loops: list[ast.For | ast.While] = []
+        self._operands = itertools.count()
+        self._promotions: dict[tuple[Any, ...], list[Promotion]] = defaultdict(list)
+        for promotion in promotions:
+            # Statements are told apart by their start, and expressions by both ends.
+            length = {"return": 0, "after": 2, "turn": 2}.get(promotion.kind, 4)
+            self._promotions[promotion.kind, *promotion.site[:length]].append(promotion)
+
+    def _constant(self, value: Any) -> ast.expr:
+        self.constants.append(value)
+        return ast.Subscript(_load(_CONSTANTS), ast.Constant(len(self.constants) - 1), ast.Load())
+
+    def _applies(self, promotion: Promotion) -> ast.expr:
+        tests = [ast.Compare(_load(_counter(site)), [ast.Eq()], [ast.Constant(turn)]) for site, turn in promotion.turns]
+        return ast.BoolOp(ast.And(), [ast.Constant(True), ast.Constant(True), *tests])
+
+    def _detail(self, kind: str, node: ast.expr | None) -> ast.expr | None:
+        """The last thing that was recorded of a node for the current turns, or else None."""
+        site = (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset) if node else ()
+        chosen: ast.expr | None = None
+        for promotion in self._promotions.get((kind, *site), []):
+            chosen = ast.IfExp(self._applies(promotion), self._constant(promotion.detail), chosen or ast.Constant(None))
+        return chosen
+
+    def _promote_variables(self, kind: str, node: ast.stmt, on_entry: bool = False) -> list[ast.stmt]:
+        start, statements = (node.lineno, node.col_offset), []
+        for promotion in self._promotions.get((kind, *start), []):
+            if not (on_entry and any(site[:2] == start for site, _ in promotion.turns)):
+                value = _operation("promote", _load(promotion.name), self._constant(promotion.detail))
+                unset = ast.ExceptHandler(self._constant(UnboundLocalError), None, [ast.Pass()])
+                attempt = ast.Try([_assign(promotion.name, value)], [unset], [], [])
+                statements.append(ast.If(self._applies(promotion), [attempt], []))
+        return [_at_line(statement, node) for statement in statements]
+
+    def _end_of_turn(self) -> list[ast.stmt]:
+        loop = self._loops[-1]
+        count = ast.AugAssign(
+            ast.Name(_counter((loop.lineno, loop.col_offset)), ast.Store()), ast.Add(), ast.Constant(1)
+        )
+        return [*self._promote_variables("turn", loop), _at_line(count, loop)]
+
+    def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        rewritten = (self.visit(statement) for statement in statements)
+        return [part for parts in rewritten for part in (parts if isinstance(parts, list) else [parts])]
+
+    def visit(self, node: ast.AST) -> Any:
+        is_join = isinstance(node, ast.BoolOp | ast.IfExp | ast.Compare | ast.Subscript)
+        kind = self._detail("value", node) if is_join and isinstance(node, ast.expr) else None
+        result = super().visit(node)
+        result = _operation("promote", result, kind) if kind else result
+        return result if isinstance(result, list) else ast.copy_location(result, node)
+
+    def visit_If(self, node: ast.If) -> list[ast.stmt]:
+        node.test, node.body, node.orelse = self.visit(node.test), self.block(node.body), self.block(node.orelse)
+        return [node, *self._promote_variables("after", node)]
+
+    def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
+        unpacking: list[ast.stmt] = []
+        if isinstance(node, ast.For):
+            node.iter = ast.copy_location(_operation("each", self.visit(node.iter)), node.iter)
+            node.target, unpacking = self._target(node.target)
+        self._loops.append(node)
+        if isinstance(node, ast.While):
+            node.test = self.visit(node.test)
+        node.body = [*unpacking, *self.block(node.body), *self._end_of_turn()]
+        self._loops.pop()
+        node.orelse = self.block(node.orelse)
+        reset = _at_line(_assign(_counter((node.lineno, node.col_offset)), ast.Constant(0)), node)
+        return [
+            reset,
+            *self._promote_variables("turn", node, on_entry=True),
+            node,
+            *self._promote_variables("after", node),
+        ]
+
+    visit_For = visit_While = _loop
+
+    def visit_Continue(self, node: ast.Continue) -> list[ast.stmt]:
+        return [*self._end_of_turn(), node]
+
+    def visit_Return(self, node: ast.Return) -> ast.Return:
+        kind = self._detail("return", None)
+        value = self.visit(node.value) if node.value else None
+        return ast.Return(_operation("promote", value, kind) if value and kind else value)
+
+    def _target(self, target: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:
+        """A target, and the statements that finish the assignment. An array is unpacked as a kernel reads it."""
+        if not isinstance(target, ast.Tuple | ast.List):
+            return self.visit(target), []
+        whole = f"__operand_{next(self._operands)}__"
+        parts = [f"__operand_{next(self._operands)}__" for _ in target.elts]
+        names: list[ast.expr] = [ast.Name(part, ast.Store()) for part in parts]
+        statements: list[ast.stmt] = []
+        for index, element in enumerate(target.elts):
+            value: ast.expr = _load(parts[index])
+            if isinstance(element, ast.Starred):
+                names[index], element = ast.Starred(names[index], ast.Store()), element.value
+                value = ast.Tuple([ast.Starred(value, ast.Load())], ast.Load())
+            inner, rest = self._target(element)
+            statements += [ast.Assign([inner], value, lineno=0), *rest]
+        unpack = ast.Assign([ast.Tuple(names, ast.Store())], _operation("each", _load(whole)), lineno=0)
+        return ast.Name(whole, ast.Store()), [_at_line(statement, target) for statement in (unpack, *statements)]
+
+    def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
+        value, statements = self.visit(node.value), []
+        if len(node.targets) > 1:
+            name = f"__operand_{next(self._operands)}__"
+            value, statements = _load(name), [_at_line(_assign(name, value), node)]
+        for target, rest in map(self._target, node.targets):
+            statements += [_at_line(ast.Assign([target], value, lineno=0), node), *rest]
+        return statements
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
+        if node.value is None:
+            return [_at_line(ast.Pass(), node)]
+        return self.visit_Assign(ast.copy_location(ast.Assign([node.target], node.value, lineno=0), node))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        name, target = _BINARY[type(node.op)], node.target
+        if isinstance(target, ast.Name):
+            return _assign(target.id, _operation("in_place", name, _load(target.id), self.visit(node.value)))
+        key = target.attr if isinstance(target, ast.Attribute) else self.visit(target.slice)
+        place = _operation("updating", self.visit(target.value), key)
+        return ast.Expr(_operation("update", name, place, self.visit(node.value)))
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return node if node.id in self._local_names else _operation("captured", node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        return _operation("captured", node) if type(node.value) is int and node.value >= 2**63 else node
+
+    def visit_List(self, node: ast.List) -> ast.expr:
+        return ast.Tuple([self.visit(element) for element in node.elts], node.ctx)
+
+    def visit_Starred(self, node: ast.Starred) -> ast.expr:
+        return ast.Starred(_operation("each", self.visit(node.value)), node.ctx)
+
+    def visit_Slice(self, node: ast.Slice) -> ast.expr:
+        parts = [self.visit(part) if part else ast.Constant(None) for part in (node.lower, node.upper, node.step)]
+        return ast.Call(self._constant(slice), parts, [])
+
+    def _access(self, node: ast.Subscript | ast.Attribute, reading: str, key: ast.expr) -> ast.expr:
+        base = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            return _operation(reading, base, key)
+        return ast.Subscript(_operation("Target", base), key, node.ctx)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        return self._access(node, "item", self.visit(node.slice))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        return self._access(node, "attribute", ast.Constant(node.attr))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        return _operation("binary", _BINARY[type(node.op)], self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant) and node.operand.value == 2**63:
+            return node
+        if isinstance(node.op, ast.Not):
+            return self.generic_visit(node)
+        return _operation("unary", _UNARY[type(node.op)], self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        left, links = self.visit(node.left), []
+        for op, comparator in zip(node.ops, node.comparators, strict=True):
+            right, name = self.visit(comparator), f"__operand_{next(self._operands)}__"
+            if comparator is not node.comparators[-1]:
+                right = ast.NamedExpr(ast.Name(name, ast.Store()), right)
+            links.append(_operation("compare", _COMPARISONS[type(op)], left, right))
+            left = _load(name)
+        return ast.BoolOp(ast.And(), list(links)) if len(links) > 1 else links[0]
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        position: list[ast.expr] = []
+        for loop in self._loops:
+            # A `for` loop's iterable is evaluated before its turns.
+            start = loop.body[0] if isinstance(loop, ast.For) else loop
+            position += [
+                self._constant((start.lineno, start.col_offset)),
+                _load(_counter((loop.lineno, loop.col_offset))),
+            ]
+        position.append(self._constant((node.end_lineno, node.end_col_offset)))
+        typing = self._detail("call", node)
+        self.generic_visit(node)
+        node.func = _operation("callee", node.func, ast.Tuple(position, ast.Load()), typing)
+        return node
+
+
+def _at_line(statement: ast.stmt, node: ast.stmt | ast.expr) -> ast.stmt:
+    """Places a statement of ours, and those within it, at the start of a node."""
+    for part in ast.walk(statement):
+        if isinstance(part, ast.stmt) and not getattr(part, "lineno", 0):
+            part.lineno = part.end_lineno = node.lineno
+            part.col_offset = part.end_col_offset = node.col_offset
+    return statement

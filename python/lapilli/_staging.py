@@ -1,0 +1,72 @@
+"""Carries NumPy arrays to a device for one launch, and back if they may have been written."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+from ._array import address_of, allocate, ndarray
+from ._devices import SIMULATOR, Device, get_device
+
+_ALIGNMENT = 16
+
+
+class _Region:
+    """Lends NumPy a stretch of memory as bytes, and keeps its owners alive."""
+
+    def __init__(self, low: int, high: int, owners: list[NDArray[Any]]) -> None:
+        self.owners = owners
+        self.__array_interface__ = {"version": 3, "shape": (high - low,), "typestr": "u1", "data": (low, False)}
+
+
+def read_only(array: ndarray) -> ndarray:
+    return ndarray(array._memory, array._offset, array.shape, array.strides, array.dtype, False)
+
+
+def table(array: NDArray[Any], device_index: int | None) -> ndarray:
+    """A copy of a NumPy array that a kernel has captured."""
+    return read_only(ndarray._from_host(array, SIMULATOR if device_index is None else get_device(device_index)))
+
+
+@dataclass
+class _Cluster:
+    """Arrays whose bytes overlap, and so must overlap on the device."""
+
+    low: int
+    high: int
+    members: list[NDArray[Any]] = field(default_factory=list)
+
+
+def _clusters(arrays: Iterable[NDArray[Any]]) -> list[_Cluster]:
+    clusters: list[_Cluster] = []
+    for array in sorted(arrays, key=byte_bounds):
+        low, high = byte_bounds(array)
+        if not clusters or low >= clusters[-1].high:
+            clusters.append(_Cluster(low, high))
+        clusters[-1].high = max(clusters[-1].high, high)
+        clusters[-1].members.append(array)
+    return clusters
+
+
+def stage(arrays: Iterable[NDArray[Any]], device: Device) -> dict[int, ndarray]:
+    """A device array for each of these, by identity."""
+    staged = {}
+    for cluster in _clusters({id(array): array for array in arrays}.values()):
+        first, *others = cluster.members
+        # Packing would give a broadcast element many homes.
+        if not others and (first.size == 0 or cluster.high - cluster.low >= first.nbytes or not first.dtype.isnative):
+            copy = ndarray._from_host(first, device)
+            staged[id(first)] = copy if first.flags.writeable else read_only(copy)
+            continue
+        if not all(array.dtype.isnative for array in cluster.members):
+            raise ValueError("arguments that overlap must be in this machine's byte order")
+        start = cluster.low % _ALIGNMENT
+        memory = allocate(start + cluster.high - cluster.low, device)
+        memory.upload(start, np.asarray(_Region(cluster.low, cluster.high, cluster.members)))
+        for array in cluster.members:
+            offset = start + address_of(array) - cluster.low
+            staged[id(array)] = ndarray(memory, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
+    return staged

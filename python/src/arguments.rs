@@ -1,0 +1,146 @@
+//! Reads a launch's arguments: their values for the device, and a key that stands for their types.
+
+use std::sync::Arc;
+
+use lapilli_compiler::dtype::Scalar;
+use lapilli_compiler::host::{ArgumentType, ArrayType};
+use lapilli_compiler::launch::{Argument, Extents, Launch};
+use lapilli_compiler::limits;
+use lapilli_runtime::Device;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::array::{Array, Buffer};
+use crate::capture::Capture;
+use crate::errors::OrRaise;
+use crate::types::{KnownArray, element, known_array, number};
+
+/// LocalAccessor(shape, dtype): an array in local memory, which each group of a launch gets anew.
+#[pyclass(frozen, module = "lapilli")]
+pub struct LocalAccessor {
+    extents: Extents,
+    #[pyo3(get)]
+    dtype: Py<PyAny>,
+    known: Arc<KnownArray>,
+}
+
+#[pymethods]
+impl LocalAccessor {
+    #[new]
+    fn new(shape: &Bound<PyAny>, dtype: &Bound<PyAny>) -> PyResult<LocalAccessor> {
+        let extents: Vec<i64> = shape.extract().map(|extent| vec![extent]).or_else(|_| shape.extract())?;
+        if !(1..=limits::DIMENSIONS).contains(&extents.len())
+            || extents.iter().any(|extent| !(0..=1 << 24).contains(extent))
+        {
+            return Err(PyValueError::new_err(format!("{shape} is not a shape that fits in local memory")));
+        }
+        let dtype = dtype.py().import("numpy")?.call_method1("dtype", (dtype,))?;
+        let known = known_array(ArrayType {
+            element: element(&dtype)?,
+            ndim: extents.len() as u8,
+            writable: true,
+            alignment: 1,
+        });
+        Ok(LocalAccessor { extents: extents.into(), dtype: dtype.unbind(), known })
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.extents)
+    }
+
+    fn __repr__(&self, py: Python) -> PyResult<String> {
+        Ok(format!("LocalAccessor({}, {})", self.shape(py)?, self.dtype))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Token {
+    Number(Scalar),
+    Array(u64),
+    Local(u64),
+    /// A tuple of this length, whose class is the next constant.
+    Tuple(usize),
+    Constant,
+}
+
+/// Kept from one launch to the next, so that a warm launch allocates nothing.
+#[derive(Default)]
+pub struct Arguments {
+    pub launch: Launch,
+    pub key: Vec<Token>,
+    /// The arguments that are part of the kernel, such as functions and dtypes.
+    pub constants: Vec<Py<PyAny>>,
+    /// Where the arrays are.
+    pub buffers: Vec<Py<Buffer>>,
+    /// Whether there is an array that is not on a device.
+    pub has_host_array: bool,
+}
+
+impl Arguments {
+    pub fn clear(&mut self) {
+        self.launch.arguments.clear();
+        self.key.clear();
+        self.constants.clear();
+        self.buffers.clear();
+        self.has_host_array = false;
+    }
+
+    pub fn add_array(&mut self, py: Python, array: &Array) {
+        self.launch.arguments.push(Argument::Array(array.elements.clone()));
+        self.buffers.extend(array.buffer.as_ref().map(|buffer| buffer.clone_ref(py)));
+        self.has_host_array |= array.buffer.is_none();
+    }
+
+    pub fn add(&mut self, value: &Bound<PyAny>) -> PyResult<()> {
+        if let Ok(array) = value.cast::<Array>() {
+            self.key.push(Token::Array(array.get().known.id));
+            self.add_array(value.py(), array.get());
+        } else if let Some((ty, bits)) = number(value)? {
+            self.key.push(Token::Number(ty));
+            self.launch.arguments.push(Argument::Number(bits));
+        } else if let Ok(local) = value.cast::<LocalAccessor>() {
+            self.key.push(Token::Local(local.get().known.id));
+            self.launch.arguments.push(Argument::Local(local.get().extents.clone()));
+        } else if let Ok(tuple) = value.cast::<PyTuple>() {
+            self.key.push(Token::Tuple(tuple.len()));
+            self.constants.push(tuple.get_type().into_any().unbind());
+            tuple.iter().try_for_each(|item| self.add(&item))?;
+        } else {
+            self.key.push(Token::Constant);
+            self.constants.push(value.clone().unbind());
+        }
+        Ok(())
+    }
+
+    /// Compute follows data, so every array must be on the device that runs the launch.
+    pub fn check_devices(&self, py: Python, device: &Arc<Device>) -> PyResult<()> {
+        let Some(other) =
+            self.buffers.iter().map(|buffer| &buffer.get().device).find(|other| !Arc::ptr_eq(other, device))
+        else {
+            return Ok(());
+        };
+        other.usable().and(device.usable()).or_raise(py)?;
+        let [first, second] = [device, other].map(|device| &device.adapter().target.name);
+        Err(PyValueError::new_err(format!(
+            "this launch has arrays on both {first} and {second}. Move them with `asarray(a, device=...)`."
+        )))
+    }
+}
+
+pub fn argument_type(value: &Bound<PyAny>, capture: &Capture) -> PyResult<ArgumentType> {
+    Ok(if let Ok(array) = value.cast::<Array>() {
+        ArgumentType::Array(array.get().known.ty.clone())
+    } else if let Some((ty, _)) = number(value)? {
+        ArgumentType::Number(ty)
+    } else if let Ok(local) = value.cast::<LocalAccessor>() {
+        let ty = &local.get().known.ty;
+        ArgumentType::Local(ty.element.clone(), ty.ndim)
+    } else if let Ok(tuple) = value.cast::<PyTuple>() {
+        let names = tuple.getattr_opt("_fields")?.map_or(Ok(Vec::new()), |names| names.extract())?;
+        ArgumentType::Tuple(tuple.iter().map(|item| argument_type(&item, capture)).collect::<PyResult<_>>()?, names)
+    } else {
+        ArgumentType::Static(capture.constant_argument(value)?)
+    })
+}

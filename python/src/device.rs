@@ -1,0 +1,136 @@
+//! The device session, as functions. Devices are named by index.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lapilli_compiler::target::Feature;
+use lapilli_runtime::{Device, Error, Injection, Interrupt, Kernel, session};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::array::Buffer;
+use crate::errors::{OrRaise, interruptibly, waiting};
+use crate::reports;
+
+/// Whether launches go to the simulator, wherever their arrays are.
+pub static IS_SIMULATING: AtomicBool = AtomicBool::new(false);
+/// Whether new kernels get only their general variant.
+pub static IS_GENERAL: AtomicBool = AtomicBool::new(false);
+
+pub fn device(py: Python, index: usize) -> PyResult<Arc<Device>> {
+    py.detach(|| session::device(index)).or_raise(py)
+}
+
+/// Runs work that allocates. If memory runs out, frees all that can be freed and tries once more.
+pub fn with_memory<T: Send>(
+    py: Python,
+    device: &Device,
+    mut work: impl FnMut(Interrupt) -> lapilli_runtime::Result<T> + Send,
+) -> PyResult<T> {
+    match interruptibly(py, &mut work)? {
+        Err(Error::OutOfMemory { .. }) => {
+            py.import("gc")?.call_method0("collect")?;
+            waiting(py, |interrupt| device.release_memory(interrupt).and_then(|()| work(interrupt)))
+        }
+        other => other.or_raise(py),
+    }
+}
+
+/// Waits for the device, and shows what was printed. Faults are kept for a wait that the user can see.
+pub fn catch_up(py: Python, device: &Device) -> PyResult<()> {
+    waiting(py, |interrupt| device.drain(interrupt))?;
+    reports::deliver(py, device.take_prints().or_raise(py)?)
+}
+
+pub fn keep_up(py: Python, device: &Device) -> PyResult<()> {
+    if device.is_backed_up() { catch_up(py, device) } else { Ok(()) }
+}
+
+#[pyfunction]
+pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let adapters = py.detach(session::adapters).or_raise(py)?;
+    let describe = |adapter: &lapilli_runtime::Adapter| {
+        let (description, target) = (PyDict::new(py), &adapter.target);
+        description.set_item("name", &target.name)?;
+        description.set_item("kind", adapter.kind.name())?;
+        description.set_item("driver", &adapter.driver)?;
+        description.set_item("features", target.features.iter().map(Feature::name).collect::<Vec<_>>())?;
+        description.set_item("memory_bytes", adapter.memory_bytes)?;
+        description.set_item("local_memory_bytes", target.shared_bytes)?;
+        description.set_item("max_group_items", target.max_group_items)?;
+        description.set_item("subgroup_size", adapter.subgroup_size)?;
+        Ok(description)
+    };
+    adapters.iter().map(describe).collect()
+}
+
+/// Gives the device's features, with the measured ones if they have been measured.
+#[pyfunction]
+pub fn open_device(py: Python, index: usize) -> PyResult<Vec<&'static str>> {
+    let device = device(py, index)?;
+    Ok(device.target().unwrap_or(&device.adapter().target).features.iter().map(Feature::name).collect())
+}
+
+#[pyfunction]
+pub fn allocate(py: Python, index: usize, bytes: u64) -> PyResult<Buffer> {
+    let device = device(py, index)?;
+    Ok(Buffer { buffer: with_memory(py, &device, |_| device.allocate(bytes))?, device, index })
+}
+
+/// The bytes that arrays hold, and those kept for reuse.
+#[pyfunction]
+pub fn memory_usage(py: Python, index: usize) -> PyResult<(u64, u64)> {
+    Ok(device(py, index)?.memory_usage())
+}
+
+/// Waits for every launch, shows what they printed, and raises the first fault.
+#[pyfunction]
+pub fn synchronize(py: Python) -> PyResult<()> {
+    for device in session::open_devices() {
+        waiting(py, |interrupt| device.drain(interrupt))?;
+        reports::deliver(py, device.take_reports().or_raise(py)?)?;
+    }
+    Ok(())
+}
+
+/// Ends the running kernels, and drops the queued ones.
+#[pyfunction]
+pub fn interrupt(py: Python) -> PyResult<()> {
+    session::open_devices().iter().try_for_each(|device| waiting(py, |interrupt| device.stop(interrupt)))
+}
+
+/// Acts out the loss of a device, or with a count, that many failed allocations.
+#[pyfunction]
+#[pyo3(signature = (index, failing_allocations=None))]
+pub fn inject(py: Python, index: usize, failing_allocations: Option<u32>) -> PyResult<()> {
+    device(py, index)?.inject(failing_allocations.map_or(Injection::DeviceLost, Injection::OutOfMemory));
+    Ok(())
+}
+
+#[pyfunction]
+pub fn note_fork() {
+    session::note_fork();
+}
+
+#[pyfunction]
+pub fn is_simulating() -> bool {
+    IS_SIMULATING.load(Relaxed)
+}
+
+/// Gives the former setting.
+#[pyfunction]
+pub fn set_simulating(is_simulating: bool) -> bool {
+    IS_SIMULATING.swap(is_simulating, Relaxed)
+}
+
+/// Gives the former setting.
+#[pyfunction]
+pub fn disable_specialisation(is_disabled: bool) -> bool {
+    IS_GENERAL.swap(is_disabled, Relaxed)
+}
+
+#[pyfunction]
+pub fn compiled_variants() -> u64 {
+    Kernel::compiled()
+}

@@ -1,0 +1,56 @@
+//! Turns the runtime's and the compiler's failures into Python's, and runs waits so that Ctrl-C ends them.
+
+use lapilli_runtime::{Error, Interrupt, session};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::hook;
+
+pub fn compile_error(py: Python, message: impl Into<String>) -> PyErr {
+    raised(py, "CompileError", (message.into(),))
+}
+
+fn raised<'py>(py: Python<'py>, maker: &str, args: impl pyo3::call::PyCallArgs<'py>) -> PyErr {
+    hook(py, "_errors", maker).and_then(|maker| maker.call1(args)).map_or_else(|failure| failure, PyErr::from_value)
+}
+
+pub fn convert(py: Python, error: Error) -> PyErr {
+    use lapilli_compiler::Error::{Bug, Refused};
+    if let Error::Lost(_) = error {
+        py.detach(session::forget_lost);
+    }
+    match error {
+        Error::Compiler(Refused(diagnostic)) => compile_error(py, diagnostic.to_string()),
+        Error::Compiler(Bug { message, ir }) => raised(py, "internal_error", (message, ir)),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
+        Error::BadLaunch(message) => PyValueError::new_err(message),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        other => raised(py, "DeviceError", (other.to_string(),)),
+    }
+}
+
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python) -> PyResult<T>;
+}
+
+impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
+    fn or_raise(self, py: Python) -> PyResult<T> {
+        self.map_err(|error| convert(py, error.into()))
+    }
+}
+
+/// Runs `wait` without the GIL. Its callback runs Python's signal handlers, and what one raises is passed on.
+pub fn interruptibly<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> T + Send) -> PyResult<T> {
+    let mut signal = None;
+    let result = py.detach(|| {
+        wait(&mut || {
+            let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            raised.map(|error| signal = Some(error)).is_some()
+        })
+    });
+    signal.map_or(Ok(result), Err)
+}
+
+pub fn waiting<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> lapilli_runtime::Result<T> + Send) -> PyResult<T> {
+    interruptibly(py, wait)?.or_raise(py)
+}

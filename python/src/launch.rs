@@ -1,0 +1,181 @@
+//! The way from a call to the queue.
+//!
+//! A launch whose arrays are all on a device goes straight through, with no Python frame. Any other is handed to
+//! `lapilli._launch`, which brings it back here with device arrays, or runs it in the simulator.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lapilli_compiler::Scratch;
+use lapilli_runtime::{Device, Dispatch, Error, Tag, on_compiler_stack};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::arguments::Arguments;
+use crate::device::{IS_SIMULATING, catch_up, device, with_memory};
+use crate::errors::OrRaise;
+use crate::grid::Grid;
+use crate::hook;
+use crate::kernel::{Compiled, Form, KernelBase};
+use crate::reports::{Caller, Origin};
+
+#[derive(Default)]
+struct Workspace {
+    arguments: Arguments,
+    scratch: Scratch,
+}
+
+thread_local! {
+    static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+}
+
+/// Reads the arguments into this thread's workspace, or into a new one if a launch further up has that.
+fn with_arguments<T>(args: &Bound<PyTuple>, work: impl FnOnce(&mut Workspace) -> PyResult<T>) -> PyResult<T> {
+    let mut workspace = WORKSPACE.take().unwrap_or_default();
+    let result = args.iter().try_for_each(|arg| workspace.arguments.add(&arg)).and_then(|()| work(&mut workspace));
+    workspace.arguments.clear();
+    WORKSPACE.set(Some(workspace));
+    result
+}
+
+/// Runs a kernel over a `Range` or an `NdRange`.
+///
+/// The item is passed first, unless the arguments alone fill every parameter. The launch is queued, and whatever
+/// reads its results waits for it.
+#[pyfunction]
+#[pyo3(signature = (kernel, index_space, /, *args, **keywords))]
+pub fn call_kernel(
+    kernel: &Bound<PyAny>,
+    index_space: &Bound<PyAny>,
+    args: &Bound<PyTuple>,
+    keywords: Option<&Bound<PyDict>>,
+) -> PyResult<()> {
+    match kernel.cast::<KernelBase>() {
+        Ok(kernel) => launch(kernel, &Grid::of_range(index_space)?, args, keywords, None),
+        Err(_) => Err(PyErr::from_value(hook(kernel.py(), "_kernel", "not_a_kernel")?.call1((kernel,))?)),
+    }
+}
+
+pub fn launch(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    args: &Bound<PyTuple>,
+    keywords: Option<&Bound<PyDict>>,
+    device: Option<&Bound<PyAny>>,
+) -> PyResult<()> {
+    let is_plain = keywords.is_none_or(|keywords| keywords.is_empty()) && device.is_none() && !kernel.get().is_declared;
+    let is_direct = is_plain && (kernel.get().is_essential || !IS_SIMULATING.load(Relaxed));
+    if is_direct && with_arguments(args, |workspace| launch_directly(kernel, grid, args, workspace))? {
+        return Ok(());
+    }
+    let py = kernel.py();
+    // It returns a mistake rather than raise it, so that the traceback has none of the package's frames.
+    let mistake = hook(py, "_launch", "launch")?.call1((kernel, *grid, args, keywords, device, caller(py)))?;
+    if mistake.is_none() { Ok(()) } else { Err(PyErr::from_value(mistake)) }
+}
+
+/// False if the launch needs the package's help.
+fn launch_directly(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    args: &Bound<PyTuple>,
+    workspace: &mut Workspace,
+) -> PyResult<bool> {
+    let arguments = &workspace.arguments;
+    let Some(buffer) = arguments.buffers.first().filter(|_| !arguments.has_host_array) else { return Ok(false) };
+    let (device, index) = (buffer.get().device.clone(), buffer.get().index);
+    // A constant may be a NumPy array, unless the package has already passed one like it.
+    let form = match kernel.get().find(grid, args, arguments, Some((&device, index)))? {
+        Some(form) => form,
+        None if arguments.constants.is_empty() => {
+            KernelBase::form(kernel, grid, args, arguments, Some((&device, index)))?
+        }
+        None => return Ok(false),
+    };
+    run(kernel, grid, &form, &device, workspace, Some(caller(kernel.py()))).map(|_| true)
+}
+
+/// With no caller, only compiles.
+pub fn on_device(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    args: &Bound<PyTuple>,
+    index: usize,
+    caller: Option<Caller>,
+) -> PyResult<Compiled> {
+    let device = device(kernel.py(), index)?;
+    with_arguments(args, |workspace| {
+        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, Some((&device, index)))?;
+        run(kernel, grid, &form, &device, workspace, caller)
+    })
+}
+
+fn run(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    form: &Form,
+    device: &Arc<Device>,
+    workspace: &mut Workspace,
+    caller: Option<Caller>,
+) -> PyResult<Compiled> {
+    let (py, kernel, Workspace { arguments, scratch }) = (kernel.py(), kernel.get(), workspace);
+    form.captured.iter().for_each(|array| arguments.add_array(py, array.get()));
+    arguments.check_devices(py, device)?;
+    grid.geometry.check(&device.adapter().target).or_raise(py)?;
+    // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
+    let geometry = lapilli_runtime::Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
+    let launch = &mut arguments.launch;
+    let ready = match form.kernel.find(&geometry, launch, scratch) {
+        Some(ready) => ready,
+        None => {
+            py.detach(|| on_compiler_stack(|| form.kernel.build(device, &geometry, launch, scratch))).or_raise(py)?
+        }
+    };
+    let compiled = Compiled { program: ready.program.clone(), grid: *grid };
+    let Some(caller) = caller else { return Ok(compiled) };
+    *kernel.last_run.lock() = Some(compiled.clone());
+    let tag = origin(py, kernel, grid, form, caller);
+    let mut dispatch = Dispatch { ready: &ready, launch, tag: &tag, is_essential: kernel.is_essential, next_chunk: 0 };
+    let mut is_done = grid.geometry.is_empty();
+    while !is_done {
+        is_done = match device.dispatch(&mut dispatch, scratch) {
+            Err(Error::OutOfMemory { .. }) => with_memory(py, device, |_| device.dispatch(&mut dispatch, scratch))?,
+            other => other.or_raise(py)?,
+        };
+        if !is_done {
+            catch_up(py, device)?;
+        }
+    }
+    Ok(compiled)
+}
+
+fn caller(py: Python) -> Caller {
+    // SAFETY: the GIL is held. The frame is borrowed and checked for null, and its code is a new reference.
+    unsafe {
+        let frame = ffi::PyEval_GetFrame();
+        if frame.is_null() {
+            return (py.None(), 0);
+        }
+        (Bound::from_owned_ptr(py, ffi::PyFrame_GetCode(frame).cast()).unbind(), ffi::PyFrame_GetLineNumber(frame))
+    }
+}
+
+fn origin(py: Python, kernel: &KernelBase, grid: &Grid, form: &Form, caller: Caller) -> Tag {
+    let is_current = |origin: &Origin| {
+        origin.caller.0.is(&caller.0) && origin.caller.1 == caller.1 && origin.is_sycl == grid.is_sycl
+    };
+    let last = form.last_origin.lock().take();
+    let tag = last.filter(|tag| tag.downcast_ref().is_some_and(is_current));
+    let tag = tag.unwrap_or_else(|| {
+        Arc::new(Origin {
+            name: kernel.name.clone(),
+            is_sycl: grid.is_sycl,
+            caller,
+            objects: form.objects.clone_ref(py),
+        })
+    });
+    *form.last_origin.lock() = Some(tag.clone());
+    tag
+}

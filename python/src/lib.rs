@@ -1,0 +1,47 @@
+//! `lapilli._native`: joins CPython to the compiler, the runtime, the Jupyter kernel and the REPL.
+//!
+//! The GIL is released for every wait and every compilation, and is never taken while a lock of ours is held.
+
+mod arguments;
+mod array;
+mod capture;
+mod device;
+mod errors;
+mod grid;
+mod guards;
+mod jupyter;
+mod kernel;
+mod launch;
+mod promotions;
+mod reports;
+mod terminal;
+mod types;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use super::{
+        arguments::LocalAccessor,
+        array::{Array, Buffer},
+        device::{
+            allocate, compiled_variants, describe_devices, disable_specialisation, inject, interrupt, is_simulating,
+            memory_usage, note_fork, open_device, set_simulating, synchronize,
+        },
+        grid::{Grid, NdRange, Range},
+        jupyter::JupyterServer,
+        kernel::{Compiled, KernelBase, Launcher},
+        launch::call_kernel,
+        terminal::run_repl,
+    };
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "it is Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// A function of the Python package.
+fn hook<'py>(py: Python<'py>, module: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import(format!("lapilli.{module}"))?.getattr(name)
+}

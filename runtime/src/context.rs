@@ -1,0 +1,131 @@
+//! One logical device, and the timeline that says how far its work has got.
+//!
+//! Every other Vulkan object holds its context, so the device is destroyed last.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use parking_lot::Mutex;
+
+use crate::{Adapter, Error, Result, session};
+
+/// A failure to act out, so that recovery from it can be tested.
+pub enum Injection {
+    DeviceLost,
+    /// This many allocations fail.
+    OutOfMemory(u32),
+}
+
+pub struct Context {
+    pub adapter: &'static Adapter,
+    pub device: ash::Device,
+    pub timeline: vk::Semaphore,
+    pub layout: vk::PipelineLayout,
+    /// The value that the timeline reaches once all that has been recorded is done.
+    pub recorded: AtomicU64,
+    pub failing_allocations: AtomicU32,
+    is_lost: AtomicBool,
+    will_be_lost: AtomicBool,
+    /// Pipelines that are no longer wanted, each with the time after which no work uses it.
+    retired: Mutex<Vec<(u64, vk::Pipeline)>>,
+}
+
+impl Context {
+    pub fn new(adapter: &'static Adapter) -> Result<Context> {
+        let device = adapter.open().map_err(Error::Driver)?;
+        let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let pushed = [vk::PushConstantRange::default()
+            .stage_flags(vk::ShaderStageFlags::COMPUTE)
+            .size(adapter.target.push_constant_bytes)];
+        // SAFETY: the device is valid and has timeline semaphores, and the range is within its limit.
+        let (timeline, layout) = unsafe {
+            let timeline = device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None);
+            (
+                timeline,
+                device.create_pipeline_layout(
+                    &vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&pushed),
+                    None,
+                ),
+            )
+        };
+        let (recorded, failing_allocations, is_lost, will_be_lost, retired) = Default::default();
+        let (timeline, layout) = (timeline.map_err(Error::Driver)?, layout.map_err(Error::Driver)?);
+        Ok(Context { adapter, device, timeline, layout, recorded, failing_allocations, is_lost, will_be_lost, retired })
+    }
+
+    pub fn inject(&self, injection: Injection) {
+        match injection {
+            Injection::DeviceLost => self.will_be_lost.store(true, Relaxed),
+            Injection::OutOfMemory(count) => self.failing_allocations.store(count, Relaxed),
+        }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(Relaxed)
+    }
+
+    pub fn usable(&self) -> Result<()> {
+        session::not_forked()?;
+        if self.is_lost() { Err(Error::Lost(self.adapter.target.name.clone())) } else { Ok(()) }
+    }
+
+    /// Passes on the driver's answer, and notes a lost device.
+    pub fn check<T>(&self, result: VkResult<T>) -> Result<T> {
+        if self.will_be_lost.load(Relaxed) || matches!(result, Err(vk::Result::ERROR_DEVICE_LOST)) {
+            self.is_lost.store(true, Relaxed);
+            self.usable()?;
+        }
+        result.map_err(Error::Driver)
+    }
+
+    pub fn completed(&self) -> Result<u64> {
+        // SAFETY: the semaphore is a timeline of this device.
+        self.check(unsafe { self.device.get_semaphore_counter_value(self.timeline) })
+    }
+
+    /// Sleeps until the timeline reaches a value that has been submitted, and says whether it did in time.
+    pub fn sleep_until(&self, time: u64, timeout: Duration) -> Result<bool> {
+        let (semaphores, values) = ([self.timeline], [time]);
+        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        // SAFETY: the semaphore is a timeline of this device.
+        match unsafe { self.device.wait_semaphores(&info, timeout.as_nanos() as u64) } {
+            Err(vk::Result::TIMEOUT) => self.check(Ok(false)),
+            other => self.check(other).map(|()| true),
+        }
+    }
+
+    pub fn retire(&self, pipeline: vk::Pipeline) {
+        self.retired.lock().push((self.recorded.load(Relaxed), pipeline));
+    }
+
+    pub fn destroy_retired(&self, completed: u64) {
+        for (_, pipeline) in self.retired.lock().extract_if(.., |entry| entry.0 <= completed) {
+            // SAFETY: its owner has let it go, and all the work that was recorded by then is done.
+            unsafe { self.device.destroy_pipeline(pipeline, None) };
+        }
+    }
+
+    /// Waits for all work before objects are destroyed. False in a forked process, which must leave them alone.
+    pub fn may_destroy(&self) -> bool {
+        // SAFETY: only the last holder of the queue, or of an object that outlived it, gets here.
+        session::not_forked()
+            .is_ok_and(|()| unsafe { self.device.device_wait_idle() } != Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.may_destroy() {
+            self.destroy_retired(u64::MAX);
+            // SAFETY: the device is idle, and whatever else it made has been dropped, since that held this context.
+            unsafe {
+                self.device.destroy_pipeline_layout(self.layout, None);
+                self.device.destroy_semaphore(self.timeline, None);
+                self.device.destroy_device(None);
+            }
+        }
+    }
+}

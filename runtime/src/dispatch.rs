@@ -1,0 +1,154 @@
+//! Records a launch as one or more dispatches.
+//!
+//! A dispatch that has been submitted cannot be withdrawn, and short work-items never look at the stop flag. So a
+//! heavy grid is cut into *chunks* of bounded cost, and once enough work is queued, each chunk reads its group count
+//! from memory, which an interrupt sets to zero.
+
+use ash::vk;
+use lapilli_compiler::Scratch;
+use lapilli_compiler::ir::Input;
+use lapilli_compiler::launch::Launch;
+use lapilli_compiler::layout::{self, Field};
+use smallvec::SmallVec;
+
+use crate::kernel::Ready;
+use crate::reports::{Launched, Tag};
+use crate::{Device, Kind, Result};
+
+pub const PUSH_BYTES: usize = 256;
+/// The chunks that are recorded with no barrier between them, and so run side by side.
+const CHUNKS_AT_ONCE: u64 = 256;
+const COUNTS_BYTES: u32 = 16;
+
+pub struct Dispatch<'a> {
+    pub ready: &'a Ready,
+    pub launch: &'a Launch,
+    pub tag: &'a Tag,
+    /// An essential launch, such as one that fills a new array, runs even after an interrupt.
+    pub is_essential: bool,
+    /// The first chunk that has not been recorded.
+    pub next_chunk: u64,
+}
+
+fn pack(fields: &[Field], words: &mut [u32], value: impl Fn(Input) -> u64) {
+    for field in fields {
+        let (bits, index) = (value(field.input), field.offset as usize / 4);
+        words[index] = bits as u32;
+        if field.size() == 8 {
+            words[index + 1] = (bits >> 32) as u32;
+        }
+    }
+}
+
+impl Device {
+    /// The operations that the device does in a few hundredths of a second, and the groups that keep it busy.
+    fn chunk_limits(&self) -> (u64, u64) {
+        match self.adapter().kind {
+            Kind::Discrete => (1 << 39, 4096),
+            Kind::Integrated => (1 << 34, 256),
+            Kind::Software => (1 << 27, 4),
+        }
+    }
+
+    pub(crate) fn longest_backlog(&self) -> u32 {
+        if self.adapter().kind == Kind::Software { 512 } else { 4096 }
+    }
+
+    /// The groups along each axis of one chunk.
+    fn chunk_shape(&self, launch: &Launch, group_cost: u64) -> [u64; 3] {
+        let (budget, least_groups) = self.chunk_limits();
+        let mut room = (budget / group_cost).max(least_groups);
+        std::array::from_fn(|axis| {
+            let length = launch.groups[axis].min(self.adapter().max_groups[axis].into()).min(room);
+            room /= length;
+            length
+        })
+    }
+
+    /// Queues a launch, and says whether all of it fitted. If not, [`Device::drain`] and call again.
+    pub fn dispatch(&self, dispatch: &mut Dispatch, scratch: &mut Scratch) -> Result<bool> {
+        let Dispatch { ready, launch, .. } = *dispatch;
+        let (variant, device) = (&ready.program.variant, &self.context.device);
+        let items: u32 = launch.local.iter().chain(&variant.tile).product();
+        let group_cost = ready.cost.saturating_mul(items.into());
+        let shape = self.chunk_shape(launch, group_cost);
+        let counts: [u64; 3] = std::array::from_fn(|axis| launch.groups[axis].div_ceil(shape[axis]));
+        let (chunks, chunk_cost) = (counts.iter().product::<u64>(), group_cost.saturating_mul(shape.iter().product()));
+
+        let mut guard = self.work()?;
+        let work = &mut *guard;
+        if work.is_stopping || work.backlog >= self.longest_backlog() {
+            return Ok(false);
+        }
+        let (budget, end) = (self.chunk_limits().0, chunks.min(dispatch.next_chunk + CHUNKS_AT_ONCE));
+        let mut committed = work.queue.committed_cost();
+        if committed.saturating_add(chunk_cost) > budget {
+            work.queue.reclaim()?;
+            committed = work.queue.committed_cost();
+        }
+        let is_direct =
+            dispatch.is_essential || chunks == 1 && (committed == 0 || committed.saturating_add(chunk_cost) <= budget);
+        let (fields, status) = (variant.layout(), work.status.address());
+        let spill_bytes = layout::bytes(&fields.spilled).next_multiple_of(16);
+        let batch = work.queue.next_operation(
+            spill_bytes + if is_direct { 0 } else { COUNTS_BYTES * (end - dispatch.next_chunk) as u32 },
+        )?;
+        let launched = || Launched {
+            program: ready.program.clone(),
+            global: launch.global,
+            local: launch.local,
+            tag: dispatch.tag.clone(),
+        };
+        let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
+        let known = variant.inputs(launch, scratch);
+        let value = |input| match input {
+            Input::Status => status,
+            Input::Serial => serial.into(),
+            other => known(other).unwrap_or(0),
+        };
+        let mut spilled: SmallVec<[u32; 128]> = smallvec::smallvec![0; spill_bytes as usize / 4];
+        pack(&fields.spilled, &mut spilled, value);
+        let (.., spill) = batch.place(&spilled);
+
+        if std::mem::replace(&mut batch.pipeline, ready.pipeline.handle) != ready.pipeline.handle {
+            // SAFETY: the buffer is being recorded under the lock, and a pipeline is destroyed only after its work.
+            unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
+        }
+        for chunk in dispatch.next_chunk..end {
+            let position = [chunk % counts[0], chunk / counts[0] % counts[1], chunk / (counts[0] * counts[1])];
+            let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);
+            let [x, y, z] = std::array::from_fn(|axis| shape[axis].min(launch.groups[axis] - first[axis]) as u32);
+            let mut pushed = [0; PUSH_BYTES / 4];
+            pack(&fields.pushed, &mut pushed, |input| match input {
+                Input::GroupOffset(axis) => first[usize::from(axis)],
+                Input::Spill => spill,
+                other => value(other),
+            });
+            let pushed = &bytemuck::cast_slice(&pushed)[..layout::bytes(&fields.pushed) as usize];
+            // SAFETY: the buffer is being recorded under the lock. The inputs and group counts are within the device's
+            // limits, and the launch meets the variant's conditions, so its checks keep it within its arrays.
+            unsafe {
+                if !pushed.is_empty() {
+                    device.cmd_push_constants(
+                        batch.commands,
+                        self.context.layout,
+                        vk::ShaderStageFlags::COMPUTE,
+                        0,
+                        pushed,
+                    );
+                }
+                if is_direct {
+                    batch.committed_cost = batch.committed_cost.saturating_add(chunk_cost);
+                    device.cmd_dispatch(batch.commands, x, y, z);
+                } else {
+                    let (arena, offset, _) = batch.place(&[x, y, z]);
+                    batch.cancellable.push(offset);
+                    device.cmd_dispatch_indirect(batch.commands, arena, offset.into());
+                }
+            }
+        }
+        work.backlog += (end - std::mem::replace(&mut dispatch.next_chunk, end)) as u32;
+        self.start_soon(work)?;
+        Ok(end == chunks)
+    }
+}

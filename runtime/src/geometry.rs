@@ -1,0 +1,81 @@
+//! The shape of a launch: its checks, and the choice of groups where the user has made none.
+
+use lapilli_compiler::host::Grid;
+use lapilli_compiler::launch::Launch;
+use lapilli_compiler::limits;
+use lapilli_compiler::target::Target;
+
+use crate::{Error, Result};
+
+const GROUP_ITEMS: u32 = 256;
+
+/// Axis 0 is the fastest, and an unused axis has size 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub grid: Grid,
+    pub global: [u64; 3],
+    pub local: Option<[u32; 3]>,
+}
+
+impl Geometry {
+    pub fn is_empty(&self) -> bool {
+        self.global.contains(&0)
+    }
+
+    pub fn check(&self, target: &Target) -> Result<()> {
+        if self
+            .global
+            .iter()
+            .try_fold(1u64, |items, &size| items.checked_mul(size))
+            .is_none_or(|items| items > limits::EXTENT)
+            && !self.is_empty()
+        {
+            return Err(Error::BadLaunch(format!("a launch has at most 2**{} work-items", limits::EXTENT.ilog2())));
+        }
+        let Some(local) = self.local else { return Ok(()) };
+        let items = local.iter().fold(1u64, |items, &size| items.saturating_mul(size.into()));
+        if items > target.max_group_items.into() {
+            let limit = target.max_group_items;
+            return Err(Error::BadLaunch(format!(
+                "a group of {items} work-items is too large: {} allows {limit}. Use a smaller local size.",
+                target.name
+            )));
+        }
+        match local.into_iter().zip(target.max_group_size).find(|(size, limit)| size > limit) {
+            Some((size, limit)) => Err(Error::BadLaunch(format!(
+                "a group cannot be {size} long on that axis: {} allows {limit}",
+                target.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Sets a launch's sizes, for invocations that each run a tile of work-items.
+    pub fn arrange(&self, launch: &mut Launch, tile: [u32; 3], target: &Target) {
+        let invocations = std::array::from_fn(|axis| self.global[axis].div_ceil(tile[axis].into()));
+        launch.global = self.global;
+        launch.local =
+            self.local.filter(|_| tile == [1; 3]).unwrap_or_else(|| group(invocations, self.grid.ndim(), tile, target));
+        launch.groups = std::array::from_fn(|axis| invocations[axis].div_ceil(launch.local[axis].into()));
+    }
+}
+
+/// The group that a launch gets when it names none.
+pub fn default_group(geometry: &Geometry, target: &Target) -> [u32; 3] {
+    group(geometry.global, geometry.grid.ndim(), [1; 3], target)
+}
+
+/// A subgroup runs along axis 0, for coalescing, except that a register tile reuses most in a square group.
+fn group(invocations: [u64; 3], ndim: u8, tile: [u32; 3], target: &Target) -> [u32; 3] {
+    let items = GROUP_ITEMS.min(1 << target.max_group_items.ilog2()).min(target.max_group_size[0]);
+    if ndim == 1 {
+        return [items, 1, 1];
+    }
+    let length = |axis: usize, most: u32| {
+        (invocations[axis].min(most.into()) as u32).next_power_of_two().min(target.max_group_size[axis])
+    };
+    let x = length(0, if tile[0] > 1 && tile[1] > 1 { 16 } else { 32 });
+    let y = length(1, items / x);
+    let z = length(2, items / (x * y));
+    [length(0, items / (y * z)), y, z]
+}

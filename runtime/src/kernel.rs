@@ -1,0 +1,140 @@
+//! The variants of one typed kernel on one device, and the choice between them for a launch.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lapilli_compiler::launch::Launch;
+use lapilli_compiler::{Fit, Scratch, TypedKernel, limits};
+use parking_lot::Mutex;
+
+use crate::pipeline::{Constants, Pipeline, Program};
+use crate::{Device, Error, Geometry, Result};
+
+/// Past this many fast variants, a launch that none suits gets the general one.
+const FAST_VARIANTS: usize = 8;
+
+static COMPILED: AtomicU64 = AtomicU64::new(0);
+
+pub struct Kernel {
+    pub typed: Arc<TypedKernel>,
+    /// The general variant, if there is one, comes last.
+    programs: Mutex<Vec<Arc<Program>>>,
+    /// Whether fast variants are compiled at all.
+    specialises: bool,
+}
+
+/// All that a launch needs has been compiled.
+pub struct Ready {
+    pub program: Arc<Program>,
+    pub(crate) pipeline: Arc<Pipeline>,
+    /// An estimate of each work-item's operations.
+    pub(crate) cost: u64,
+}
+
+/// Runs the compiler, or a driver's, where deep nesting cannot overflow the stack, and a panic becomes an error.
+pub fn on_compiler_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let bug = |message: String| Error::Compiler(lapilli_compiler::Error::Bug { message, ir: String::new() });
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .name("lapilli-compiler".into())
+            .stack_size(limits::STACK_BYTES)
+            .spawn_scoped(scope, work);
+        thread.map_err(|error| bug(error.to_string()))?.join().map_err(|panic| {
+            bug(panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied())
+                .unwrap_or("a panic")
+                .to_owned())
+        })?
+    })
+}
+
+impl Kernel {
+    pub fn new(typed: TypedKernel, specialises: bool) -> Kernel {
+        Kernel { typed: Arc::new(typed), programs: Mutex::default(), specialises }
+    }
+
+    /// How many variants this process has compiled.
+    pub fn compiled() -> u64 {
+        COMPILED.load(Relaxed)
+    }
+
+    fn choose(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<(Arc<Program>, u64)> {
+        geometry.arrange(launch, [1; 3], &self.typed.target);
+        let programs = self.programs.lock();
+        let mut suiting = |least| {
+            programs.iter().find_map(|program| match program.variant.fit(launch, scratch) {
+                (fit, cost) if fit >= least && (least == Fit::Right || !program.variant.is_general) => {
+                    Some((program.clone(), cost))
+                }
+                _ => None,
+            })
+        };
+        let settles = programs.len() >= FAST_VARIANTS || programs.last().is_some_and(|last| last.variant.is_general);
+        suiting(Fit::Best).or_else(|| settles.then(|| suiting(Fit::Right)).flatten())
+    }
+
+    fn constants(
+        &self,
+        program: &Program,
+        geometry: &Geometry,
+        launch: &mut Launch,
+        scratch: &mut Scratch,
+    ) -> Constants {
+        if program.variant.tile != [1; 3] {
+            geometry.arrange(launch, program.variant.tile, &self.typed.target);
+        }
+        let input = program.variant.inputs(launch, scratch);
+        program
+            .variant
+            .layout()
+            .specialised
+            .iter()
+            .map(|&constant| input(constant).unwrap_or(0).min(u32::MAX.into()) as u32)
+            .collect()
+    }
+
+    /// What runs this launch, if that needs no compiling. Sets the launch's sizes.
+    pub fn find(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<Ready> {
+        let (program, cost) = self.choose(geometry, launch, scratch)?;
+        let pipeline = program.pipeline(&self.constants(&program, geometry, launch, scratch))?;
+        Some(Ready { program, pipeline, cost })
+    }
+
+    /// As `find`, compiling what is missing. It must run [`on_compiler_stack`].
+    pub fn build(
+        &self,
+        device: &Device,
+        geometry: &Geometry,
+        launch: &mut Launch,
+        scratch: &mut Scratch,
+    ) -> Result<Ready> {
+        let (program, cost) = match self.choose(geometry, launch, scratch) {
+            Some(chosen) => chosen,
+            None => {
+                let is_fast = self.specialises && self.programs.lock().len() < FAST_VARIANTS;
+                let program =
+                    Arc::new(Program::new(lapilli_compiler::compile(&self.typed, is_fast.then_some(launch))?)?);
+                COMPILED.fetch_add(1, Relaxed);
+                self.programs.lock().push(program.clone());
+                let (_, cost) = program.variant.fit(launch, scratch);
+                (program, cost)
+            }
+        };
+        let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
+        if needed > target.shared_bytes.into() {
+            let message = format!(
+                "this launch needs {needed} bytes of local memory, and {} has {}",
+                target.name, target.shared_bytes
+            );
+            return Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")));
+        }
+        let constants = self.constants(&program, geometry, launch, scratch);
+        device.usable()?;
+        let pipeline =
+            program.pipeline(&constants).map_or_else(|| program.build_pipeline(&device.context, constants), Ok)?;
+        Ok(Ready { program, pipeline, cost })
+    }
+}

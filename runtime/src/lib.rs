@@ -1,0 +1,31 @@
+//! The device session: Vulkan devices, their memory, compiled kernels and the queue of launches.
+//!
+//! All work on one device runs in the order in which it was queued. Nothing here knows of Python: a wait takes a
+//! [`Interrupt`] callback, and a launch carries a tag that comes back with its faults.
+
+mod adapter;
+mod context;
+mod control;
+mod device;
+mod dispatch;
+mod error;
+mod geometry;
+mod kernel;
+mod memory;
+mod pipeline;
+mod queue;
+mod reports;
+pub mod session;
+mod transfer;
+mod validation;
+
+pub use adapter::{Adapter, Kind};
+pub use context::Injection;
+pub use device::{Device, Interrupt};
+pub use dispatch::Dispatch;
+pub use error::{Error, Result};
+pub use geometry::{Geometry, default_group};
+pub use kernel::{Kernel, Ready, on_compiler_stack};
+pub use memory::Buffer;
+pub use pipeline::Program;
+pub use reports::{Launched, Record, Reports, Tag};

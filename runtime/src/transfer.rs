@@ -1,0 +1,121 @@
+//! Copies between host memory and the device, through pooled staging buffers.
+//!
+//! A large copy goes in chunks, so that the device moves one while the host's threads move the next.
+
+use std::collections::VecDeque;
+
+use ash::vk;
+use ndarray::parallel::prelude::*;
+use ndarray::{ArrayView1, ArrayViewMut1, Axis};
+
+use crate::memory::{Buffer, Place};
+use crate::{Device, Error, Interrupt, Result};
+
+const CHUNK_BYTES: usize = 16 << 20;
+const CHUNKS_IN_FLIGHT: usize = 3;
+/// What one thread copies at a time.
+const PIECE_BYTES: usize = 1 << 20;
+
+fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
+    let copy = |(mut to, from): (ArrayViewMut1<u8>, ArrayView1<u8>)| match to.as_slice_mut().zip(from.as_slice()) {
+        Some((to, from)) => to.copy_from_slice(from),
+        None => to.assign(&from),
+    };
+    if from.len() <= PIECE_BYTES {
+        return copy((to, from));
+    }
+    to.axis_chunks_iter_mut(Axis(0), PIECE_BYTES)
+        .into_par_iter()
+        .zip(from.axis_chunks_iter(Axis(0), PIECE_BYTES))
+        .for_each(copy);
+}
+
+fn within(buffer: &Buffer, offset: u64, bytes: u64) -> Result<()> {
+    let fits = offset.checked_add(bytes).is_some_and(|end| end <= buffer.capacity());
+    fits.then_some(()).ok_or_else(|| Error::BadLaunch("a copy reaches outside its buffer".into()))
+}
+
+impl Device {
+    /// Queues a copy between buffers of this device, which must not overlap.
+    pub fn copy(&self, (to, to_offset): (&Buffer, u64), (from, from_offset): (&Buffer, u64), bytes: u64) -> Result<()> {
+        within(to, to_offset, bytes).and(within(from, from_offset, bytes))?;
+        let region = vk::BufferCopy { src_offset: from_offset, dst_offset: to_offset, size: bytes };
+        // SAFETY: the region is not empty and lies within both buffers, which outlive the work through their pool.
+        self.transfer(bytes, |device, commands| unsafe {
+            device.cmd_copy_buffer(commands, from.handle(), to.handle(), &[region])
+        })
+    }
+
+    /// Queues the filling of a whole buffer with one word.
+    pub fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
+        // SAFETY: the buffer outlives the work through its pool.
+        self.transfer(buffer.capacity(), |device, commands| unsafe {
+            device.cmd_fill_buffer(commands, buffer.handle(), 0, vk::WHOLE_SIZE, word)
+        })
+    }
+
+    fn transfer(&self, bytes: u64, record: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<()> {
+        let mut work = self.work()?;
+        if bytes > 0 {
+            record(&self.context.device, work.queue.next_operation(0)?.commands);
+            work.backlog += 1;
+        }
+        self.start_soon(&mut work)
+    }
+
+    /// Whether so much has been queued that the caller should [`Device::drain`] before it queues more.
+    pub fn is_backed_up(&self) -> bool {
+        self.work().is_ok_and(|work| work.backlog >= self.longest_backlog())
+    }
+
+    fn staging(&self, bytes: usize) -> Result<Buffer> {
+        self.pool.allocate(bytes.min(CHUNK_BYTES).next_power_of_two() as u64, Place::Staging)
+    }
+
+    /// The bytes have been read on return, though the last of them may still be on their way.
+    pub fn upload(&self, buffer: &Buffer, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
+        let mut in_flight = VecDeque::new();
+        for (chunk, start) in bytes.axis_chunks_iter(Axis(0), CHUNK_BYTES).zip((offset..).step_by(CHUNK_BYTES)) {
+            let is_full = in_flight.len() == CHUNKS_IN_FLIGHT;
+            let mut staging = match in_flight.pop_front_if(|_| is_full) {
+                Some((staging, time)) => self.wait_until(time, interrupt).map(|()| staging)?,
+                None => self.staging(bytes.len())?,
+            };
+            copy_in_parallel(ArrayViewMut1::from(&mut staging.bytes()[..chunk.len()]), chunk);
+            self.copy((buffer, start), (&staging, 0), chunk.len() as u64)?;
+            in_flight.push_back((staging, self.work()?.queue.submit()?));
+        }
+        drop(in_flight);
+        // Uploads that are queued behind a long kernel each hold their staging memory.
+        if self.pool.busy_staging()? > (4 * CHUNKS_IN_FLIGHT * CHUNK_BYTES) as u64 {
+            self.drain(interrupt)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for all earlier work.
+    pub fn download(
+        &self,
+        buffer: &Buffer,
+        offset: u64,
+        mut bytes: ArrayViewMut1<u8>,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        let total = bytes.len();
+        let mut chunks = bytes.axis_chunks_iter_mut(Axis(0), CHUNK_BYTES).zip((offset..).step_by(CHUNK_BYTES));
+        let (mut in_flight, mut spare) = (VecDeque::new(), None);
+        loop {
+            for (chunk, start) in chunks.by_ref().take(CHUNKS_IN_FLIGHT - in_flight.len()) {
+                let staging = spare.take().map_or_else(|| self.staging(total), Ok)?;
+                self.copy((&staging, 0), (buffer, start), chunk.len() as u64)?;
+                in_flight.push_back((chunk, staging, self.work()?.queue.submit()?));
+            }
+            let Some((chunk, mut staging, time)) = in_flight.pop_front() else { return self.drain(interrupt) };
+            self.wait_until(time, interrupt)?;
+            let length = chunk.len();
+            copy_in_parallel(chunk, ArrayView1::from(&staging.bytes()[..length]));
+            spare = Some(staging);
+        }
+    }
+}
