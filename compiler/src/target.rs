@@ -43,11 +43,20 @@ features! {
     ExactSqrt64 = "exact_sqrt_float64",
     KeepsSubnormals32 = "keeps_subnormals_float32",
     KeepsSubnormals64 = "keeps_subnormals_float64",
+    /// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
+    ExactRounding32 = "exact_rounding_float32",
+    ExactRounding64 = "exact_rounding_float64",
+    /// The driver does not take `x * 0` or `x - x` for zero.
+    ExactIdentities = "exact_identities",
     /// The driver runs a loop to its end, however long.
     LongLoops = "long_loops",
 }
 
 impl Feature {
+    pub fn measured() -> impl Iterator<Item = Feature> {
+        Feature::ALL[Feature::FusedFma32 as usize..].iter().copied()
+    }
+
     pub fn named(name: &str) -> Option<Feature> {
         Feature::ALL.iter().copied().find(|feature| feature.name() == name)
     }
@@ -85,5 +94,10 @@ pub struct Target {
 impl Target {
     pub fn has(&self, feature: Feature) -> bool {
         self.features.has(feature)
+    }
+
+    /// Only old versions of Mesa's software driver cut loops short, and they miscompile a few other forms as well.
+    pub(crate) fn is_old_lavapipe(&self) -> bool {
+        !self.has(Feature::LongLoops)
     }
 }

@@ -20,14 +20,22 @@ def _try_arithmetic(values: Any) -> None:
     i = global_id(0)
     a, b = values[0, i], values[1, i]
     values[0, i], values[1, i], values[2, i] = divide(a, b), sqrt(a), fma(a, b, values[2, i])
+    special = values[4, i]
     values[3, i] = values[3, i] * opaque(values.dtype.type(0.5))
+    values[4, i] = special * 0.0 if i & 1 else special - special
+
+
+def _try_rounding(values: Any) -> None:
+    i = global_id(0)
+    x = values[0, i]
+    values[0, i], values[1, i], values[2, i], values[3, i] = np.floor(x), np.ceil(x), np.trunc(x), np.rint(x)
 
 
 def _count(turns: Any) -> None:
     total = np.int32(0)
     for _ in range(turns[0]):
         total = opaque(total) + 1
-    turns[0] = total
+    turns[0] = -total
 
 
 def _run(function: Any, values: NDArray[Any], index: int) -> NDArray[Any]:
@@ -48,12 +56,17 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
     with np.errstate(all="ignore"):
         rounded = a * b
     tiny = np.full_like(a, info.smallest_normal / 4)
-    quotient, root, error, halved = _run(_try_arithmetic, np.stack([a, b, -rounded, tiny]), index)
+    rows = np.stack([a, b, -rounded, tiny, np.full_like(a, np.inf)])
+    quotient, root, error, halved, undefined = _run(_try_arithmetic, rows, index)
+    x = np.concatenate([np.arange(-4, 4, 0.25), np.geomspace(1, 1e17, 32) * -np.pi]).astype(kind)
+    whole = np.stack([np.floor(x), np.ceil(x), np.trunc(x), np.rint(x)])
     return {
+        "exact_rounding": _run(_try_rounding, np.stack([x] * 4), index).tobytes() == whole.tobytes(),
         "exact_divide": np.array_equal(quotient, a / b),
         "exact_sqrt": np.array_equal(root, np.sqrt(a)),
         # Only a fused product keeps the error of its rounding.
         "fused_fma": bool(error[:-2].any()),
+        "identities": bool(np.isnan(undefined).all()),
         "keeps_subnormals": np.array_equal(halved, tiny / 2),
     }
 
@@ -61,8 +74,9 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
 def measure(index: int) -> list[str]:
     """The names of the measured features that a device has."""
     device = get_device(index)
-    found = {"long_loops": device.kind != "software" or _run(_count, np.array([_TURNS], np.int32), index)[0] == _TURNS}
+    found = {"long_loops": device.kind != "software" or _run(_count, np.array([_TURNS], np.int32), index)[0] == -_TURNS}
     for kind in (np.float32, np.float64) if "float64" in device.features else (np.float32,):
         found |= {f"{name}_{kind.__name__}": holds for name, holds in _arithmetic_features(kind, index).items()}
+    found["exact_identities"] = all(holds for name, holds in found.items() if name.startswith("identities"))
     disabled = os.environ.get("LAPILLI_DISABLE", "").split(",")
     return [name for name, holds in found.items() if holds and name not in disabled]

@@ -227,9 +227,12 @@ impl Grid {
         self.geometry.global
     }
 
-    /// The group that the simulator uses.
+    /// The group that the simulator uses. Over a `Range` it is a row, so that work-items run in order.
     #[getter]
     fn local_size(&self) -> [u32; 3] {
+        if !self.has_groups() {
+            return [256, 1, 1];
+        }
         self.geometry
             .local
             .unwrap_or_else(|| lapilli_runtime::default_group(&self.geometry, &crate::kernel::simulator_target()))

@@ -26,17 +26,6 @@ use crate::{hook, launch, promotions};
 
 /// The typed forms that one kernel keeps. The one that was made first goes first.
 const KEPT_FORMS: usize = 32;
-const MEASURED: [Feature; 9] = [
-    Feature::FusedFma32,
-    Feature::FusedFma64,
-    Feature::ExactDivide32,
-    Feature::ExactDivide64,
-    Feature::ExactSqrt32,
-    Feature::ExactSqrt64,
-    Feature::KeepsSubnormals32,
-    Feature::KeepsSubnormals64,
-    Feature::LongLoops,
-];
 
 /// Where a kernel runs: a device and its index, or the simulator.
 pub type Place<'a> = Option<(&'a Arc<Device>, usize)>;
@@ -136,7 +125,7 @@ impl KernelBase {
         let Some((device, index)) = place else { return Ok(simulator_target()) };
         let mut target = device.adapter().target.clone();
         if self.is_probe {
-            MEASURED.into_iter().for_each(|feature| target.features.set(feature, true));
+            Feature::measured().for_each(|feature| target.features.set(feature, true));
             return Ok(target);
         }
         if device.target().is_none() {

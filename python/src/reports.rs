@@ -1,7 +1,7 @@
 //! Formats what kernels printed and raised, as Python would have.
 
 use lapilli_compiler::dtype::Kind;
-use lapilli_compiler::ir::{Exception, Piece};
+use lapilli_compiler::ir::{Conversion, Exception, Piece};
 use lapilli_runtime::{Launched, Record, Reports};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -37,16 +37,16 @@ fn text(py: Python, record: &Record) -> PyResult<String> {
     for piece in &record.site().message.pieces {
         match piece {
             Piece::Text(part) => text.push_str(part),
-            Piece::Number { ty, repr, spec } => {
+            Piece::Number { ty, conversion, spec } => {
                 let re = values.next().unwrap_or(0);
                 let number =
                     to_python(py, *ty, [re, if ty.kind() == Kind::Complex { values.next().unwrap_or(0) } else { 0 }])?;
-                let shown = match (repr, spec.is_empty()) {
-                    (true, _) => number.repr()?.call_method1("__format__", (spec,))?,
-                    (false, true) => number.str()?.into_any(),
-                    (false, false) => number.call_method1("__format__", (spec,))?,
+                let converted = match conversion {
+                    Conversion::Str => number.str()?.into_any(),
+                    Conversion::Repr => number.repr()?.into_any(),
+                    Conversion::Format => number,
                 };
-                text.push_str(shown.extract()?);
+                text.push_str(converted.call_method1("__format__", (spec,))?.extract()?);
             }
         }
     }

@@ -184,6 +184,9 @@ impl Scope<'_, '_> {
         }
         match a.ty.kind() {
             Kind::Complex => self.library_number("complex_power", &[a, b]),
+            Kind::Float if exponent.is_some() && a.re.constant().is_some() => {
+                Ok(Number::new(a.ty, self.b.math(Math::Pow, &[a.re, b.re])))
+            }
             Kind::Float if exponent == Some(0.5) && self.options.fastmath => self.correctly_rounded(Math::Sqrt, &[a]),
             Kind::Float if exponent == Some(0.5) => self.library_number("half_power", &[a]),
             Kind::Float => self.float_function("pow", &[a, b]),

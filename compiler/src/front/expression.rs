@@ -64,7 +64,7 @@ impl Scope<'_, '_> {
                 val
             }
             ExprKind::Joined(parts) => Val::compound(Tag::Text, self.operands(parts, expr.span)?),
-            ExprKind::Formatted { value, repr, spec } => self.formatted(value, *repr, spec.as_deref())?,
+            ExprKind::Formatted { value, conversion, spec } => self.formatted(value, *conversion, spec.as_deref())?,
         };
         self.b.span = expr.span;
         Ok(val)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::call::Args;
 use super::value::{Tag, Val};
 use super::{Res, Scope, Stop};
-use crate::ir::{Exception, Message, Op, Piece, Value};
+use crate::ir::{Conversion, Exception, Message, Op, Piece, Value};
 use crate::limits;
 use crate::syntax::Expr;
 
@@ -23,7 +23,7 @@ impl Text {
 }
 
 impl Scope<'_, '_> {
-    pub(super) fn formatted(&mut self, value: &Expr, repr: bool, spec: Option<&Expr>) -> Res<Val> {
+    pub(super) fn formatted(&mut self, value: &Expr, conversion: Conversion, spec: Option<&Expr>) -> Res<Val> {
         fn constant_text(val: &Val) -> Option<String> {
             match val {
                 Val::Str(text) => Some(text.to_string()),
@@ -34,34 +34,38 @@ impl Scope<'_, '_> {
         let val = self.eval(value)?;
         let spec = spec.map_or(Ok(Val::Str("".into())), |spec| self.eval(spec))?;
         match constant_text(&spec) {
-            Some(spec) => Ok(Val::compound(Tag::Formatted { repr, spec: spec.into() }, [val])),
+            Some(spec) => Ok(Val::compound(Tag::Formatted { conversion, spec: spec.into() }, [val])),
             None => self.refuse("a format specification must be known when the kernel is compiled"),
         }
     }
 
-    fn write(&mut self, text: &mut Text, val: &Val, repr: bool, spec: &str) -> Res<()> {
+    fn write(&mut self, text: &mut Text, val: &Val, conversion: Conversion, spec: &str) -> Res<()> {
         match (val.as_number(), val) {
             (Some(number), _) => {
-                if let Some(problem) = self.typer.env.format_problem(number.ty, spec).filter(|_| !repr) {
+                if let Some(problem) =
+                    self.typer.env.format_problem(number.ty, spec).filter(|_| conversion == Conversion::Format)
+                {
                     return self.refuse(format!("cannot format {} as `{spec}`: {problem}", number.ty));
                 }
-                text.pieces.push(Piece::Number { ty: number.ty, repr, spec: spec.to_owned() });
+                text.pieces.push(Piece::Number { ty: number.ty, conversion, spec: spec.to_owned() });
                 text.values.extend(Val::from(number).leaves());
             }
             _ if !spec.is_empty() => {
                 return self.refuse(format!("in a kernel, only a number takes a format such as `{spec}`"));
             }
-            (_, Val::Str(string)) if repr => text.push(&format!("'{string}'")),
+            (_, Val::Str(string)) if conversion == Conversion::Repr => text.push(&format!("'{string}'")),
             (_, Val::Str(string)) => text.push(string),
             (_, Val::None) => text.push("None"),
             (_, Val::DType(element)) => text.push(&element.to_string()),
             (_, Val::Compound(Tag::Text, parts)) => {
-                parts.iter().try_for_each(|part| self.write(text, part, false, ""))?
+                parts.iter().try_for_each(|part| self.write(text, part, Conversion::Str, ""))?
             }
-            (_, Val::Compound(Tag::Formatted { repr, spec }, parts)) => self.write(text, &parts[0], *repr, spec)?,
+            (_, Val::Compound(Tag::Formatted { conversion, spec }, parts)) => {
+                self.write(text, &parts[0], *conversion, spec)?
+            }
             (_, Val::Compound(Tag::Tuple(_), items)) => {
                 text.push("(");
-                self.write_all(text, items, ", ", true)?;
+                self.write_all(text, items, ", ", Conversion::Repr)?;
                 text.push(if items.len() == 1 { ",)" } else { ")" });
             }
             _ => {
@@ -75,10 +79,10 @@ impl Scope<'_, '_> {
         Ok(())
     }
 
-    fn write_all(&mut self, text: &mut Text, items: &[Val], separator: &str, repr: bool) -> Res<()> {
+    fn write_all(&mut self, text: &mut Text, items: &[Val], separator: &str, conversion: Conversion) -> Res<()> {
         for (index, item) in items.iter().enumerate() {
             text.push(if index > 0 { separator } else { "" });
-            self.write(text, item, repr, "")?;
+            self.write(text, item, conversion, "")?;
         }
         Ok(())
     }
@@ -93,7 +97,7 @@ impl Scope<'_, '_> {
         };
         let (separator, end) = (string(separator, " ")?, string(end, "\n")?);
         let mut text = Text::default();
-        self.write_all(&mut text, &args.positional, &separator, false)?;
+        self.write_all(&mut text, &args.positional, &separator, Conversion::Str)?;
         text.push(&end);
         self.b.effect(Op::Print(Arc::new(Message { exception: None, pieces: text.pieces })), &text.values);
         Ok(Val::None)
@@ -103,8 +107,8 @@ impl Scope<'_, '_> {
         let mut text = Text::default();
         match arguments {
             [] => {}
-            [only] => self.write(&mut text, only, false, "")?,
-            several => self.write(&mut text, &Val::tuple(several.iter().cloned()), false, "")?,
+            [only] => self.write(&mut text, only, Conversion::Str, "")?,
+            several => self.write(&mut text, &Val::tuple(several.iter().cloned()), Conversion::Str, "")?,
         }
         self.b.check(condition, Message { exception: Some(exception), pieces: text.pieces }, &text.values);
         if condition == Value::FALSE { Err(Stop::Diverged) } else { Ok(()) }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::dtype::{DType, Element, Kind, Scalar, array_name};
 use crate::host::Handle;
-use crate::ir::{Const, Ordering, Space, Type, Value};
+use crate::ir::{Const, Conversion, Ordering, Space, Type, Value};
 use crate::source::Span;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ pub enum Tag {
     /// Strings and formatted values, to be joined.
     Text,
     Formatted {
-        repr: bool,
+        conversion: Conversion,
         spec: Arc<str>,
     },
     /// An exception and its arguments.

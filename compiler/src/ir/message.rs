@@ -3,13 +3,21 @@
 use crate::dtype::Scalar;
 use crate::host::Handle;
 
+/// What makes text of a value: `str`, `repr`, or the value's own `__format__`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Conversion {
+    Str,
+    Repr,
+    Format,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
     Text(String),
-    /// Takes the next value, or the next two if it is complex. `repr` and `spec` are as in an f-string.
+    /// Takes the next value, or the next two if it is complex. `spec` is as in an f-string.
     Number {
         ty: Scalar,
-        repr: bool,
+        conversion: Conversion,
         spec: String,
     },
 }
@@ -34,7 +42,7 @@ impl Message {
         let mut pieces = Vec::new();
         for (index, text) in template.split("{}").enumerate() {
             if index > 0 {
-                pieces.push(Piece::Number { ty: Scalar::INT, repr: false, spec: String::new() });
+                pieces.push(Piece::Number { ty: Scalar::INT, conversion: Conversion::Str, spec: String::new() });
             }
             pieces.push(Piece::Text(text.to_owned()));
         }

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 pub use build::{Builder, fold};
 pub use eval::{evaluate, evaluate_call};
-pub use message::{Exception, Message, Piece};
+pub use message::{Conversion, Exception, Message, Piece};
 pub use op::*;
 pub use rewrite::Renaming;
 

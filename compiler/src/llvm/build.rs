@@ -192,7 +192,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
     fn value(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
         let constant = match value {
             Value::Temp(temp) => {
-                return self.values.get(&temp.id).copied().ok_or_else(|| Error::bug(format!("{temp:?} is not defined")));
+                return self
+                    .values
+                    .get(&temp.id)
+                    .copied()
+                    .ok_or_else(|| Error::bug(format!("{temp:?} is not defined")));
             }
             Value::Const(constant) => constant,
         };

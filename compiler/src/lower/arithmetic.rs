@@ -1,11 +1,12 @@
-//! Spells out Python's integer operations.
+//! Spells out Python's integer operations, and rounding where the driver gets it wrong.
 //!
 //! Only unsigned division is used: Vulkan leaves the signed kinds undefined for negative operands.
 
 use crate::ir::Sign::{Signed, Unsigned};
 use crate::ir::*;
+use crate::target::{Feature, Target};
 
-pub fn expand(b: &mut Builder, inst: Inst) {
+pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
     let value = match (&inst.op, &inst.args[..]) {
         (Op::Hint, &[condition]) => condition,
         (Op::MayOverlap(..), _) => Value::TRUE,
@@ -21,6 +22,11 @@ pub fn expand(b: &mut Builder, inst: Inst) {
             let (is_negative, wrapped) = (b.lt(index, Value::zero(index.ty())), b.add(index, extent));
             b.select(is_negative, wrapped, index)
         }
+        (&Op::Math(math @ (Math::Floor | Math::Ceil | Math::Trunc | Math::RoundEven)), &[x])
+            if !target.has(if x.ty() == Type::F32 { Feature::ExactRounding32 } else { Feature::ExactRounding64 }) =>
+        {
+            round(b, math, x)
+        }
         (Op::Opaque, &[value]) => {
             let bits = b.bitcast(value, value.ty().integer());
             let zero = b.input(Input::Zero, bits.ty());
@@ -30,6 +36,31 @@ pub fn expand(b: &mut Builder, inst: Inst) {
         _ => return b.push(inst),
     };
     b.define(inst.results[0], value);
+}
+
+/// A sum with the least number that has no fraction rounds to even, and the other ways are a step from there.
+fn round(b: &mut Builder, math: Math, x: Value) -> Value {
+    let ty = x.ty();
+    let (whole, one) =
+        (Value::float(ty, if ty == Type::F32 { 2f64.powi(23) } else { 2f64.powi(52) }), Value::float(ty, 1.0));
+    let size = b.math(Math::Abs, &[x]);
+    let raised = b.add(size, whole);
+    let nearest = b.sub(raised, whole);
+    let (is_over, is_under) = (b.lt(size, nearest), b.lt(nearest, size));
+    let (less, more) = (b.sub(nearest, one), b.add(nearest, one));
+    let (inward, outward) = (b.select(is_over, less, nearest), b.select(is_under, more, nearest));
+    let is_negative = b.lt(x, Value::zero(ty));
+    let rounded = match math {
+        Math::Floor => b.select(is_negative, outward, inward),
+        Math::Ceil => b.select(is_negative, inward, outward),
+        Math::Trunc => inward,
+        _ => nearest,
+    };
+    let [bits, rounded] = [x, rounded].map(|value| b.bitcast(value, ty.integer()));
+    let sign = b.and(bits, Value::integer(ty.integer(), -1 << (ty.bits() - 1)));
+    let signed = b.or(rounded, sign);
+    let (signed, has_fraction) = (b.bitcast(signed, ty), b.lt(size, whole));
+    b.select(has_fraction, signed, x)
 }
 
 fn exponent(divisor: Value) -> Option<Value> {
@@ -93,9 +124,8 @@ fn range_length(b: &mut Builder, start: Value, stop: Value, step: Value) -> Valu
         let steps = divide(b, Unsigned, reach, stride);
         length = b.add(steps, one);
     }
-    if ty == Type::I64 {
-        length = b.op(Op::Min(Unsigned), &[length, Value::i64(i64::MAX)]);
-    }
     let has_items = b.lt(low, high);
-    b.select(has_items, length, zero)
+    let length = b.select(has_items, length, zero);
+    let overflows = if ty == Type::I64 { b.lt(length, zero) } else { Value::FALSE };
+    b.select(overflows, Value::integer(ty, i64::MAX), length)
 }

@@ -52,6 +52,6 @@ pub fn kernel(function: &mut Function, roots: &mut Roots, typed: &TypedKernel, c
 
 pub fn routine(function: &mut Function, target: &Target) {
     fuse_products(function, target);
-    Builder::rebuild(function, |b, body| b.expand(body, &mut arithmetic::expand));
+    Builder::rebuild(function, |b, body| b.expand(body, &mut |b, inst| arithmetic::expand(b, inst, target)));
     simplify(function);
 }

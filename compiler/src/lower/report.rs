@@ -10,6 +10,7 @@ use crate::status::{self, Site};
 
 pub struct Reporter {
     pub sites: Vec<Site>,
+    may_fault: bool,
     /// One more than the index of the site whose fault is yet to be reported, or zero.
     pending: Var,
     payload: Vec<Var>,
@@ -81,7 +82,7 @@ pub fn detect_cut_loops(b: &mut Builder) {
 
 impl Reporter {
     pub fn new(b: &mut Builder, body: &[Stmt]) -> Reporter {
-        let mut most = 0;
+        let (mut most, may_fault) = (0, any_op(body, |op| matches!(op, Op::Check(_))));
         walk_insts(body, &mut |inst| {
             if let Op::Check(_) = inst.op {
                 most = most.max(inst.args[1..].iter().filter(|value| value.temp().is_some()).count());
@@ -90,7 +91,7 @@ impl Reporter {
         let (pending, fuel) = (b.named_var("fault", Type::I32), b.named_var("fuel", Type::I32));
         b.set(pending, Value::i32(0));
         b.set(fuel, Value::i32(FUEL as i32));
-        Reporter { sites: Vec::new(), pending, payload: (0..most).map(|_| b.var(Type::I64)).collect(), fuel }
+        Reporter { sites: Vec::new(), may_fault, pending, payload: (0..most).map(|_| b.var(Type::I64)).collect(), fuel }
     }
 
     /// Appends an instruction, or what stands for it. `leave` ends the work-item.
@@ -124,12 +125,16 @@ impl Reporter {
 
     pub fn fail(&mut self, b: &mut Builder, message: Arc<Message>, values: &[Value]) {
         let (site, words) = self.site(b, message, values);
+        self.may_fault = true;
         b.set(self.pending, Value::i32(site + 1));
         self.payload.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
     }
 
     /// Reports the pending fault, if it is the first of its launch. After a stop, a fault may be due to the stop.
     pub fn flush(&self, b: &mut Builder) {
+        if !self.may_fault {
+            return;
+        }
         let pending = b.get(self.pending);
         let has_fault = b.ne(pending, Value::i32(0));
         b.when(has_fault, |b| {

@@ -162,7 +162,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
     fn execute(&mut self, inst: &Inst) -> i64 {
         match (&inst.op, &mut self.state) {
             (Op::Set(var), Some(state)) if var.ty.is_integer() => {
-                drop(state.insert(var.id, self.bounds.of(inst.args[0])))
+                state.extend([(var.id, self.bounds.of(inst.args[0]))])
             }
             (Op::Check(_), _) if self.checks_end_paths && inst.args[0] == Value::FALSE => self.state = None,
             (Op::Check(_), _) if self.checks_end_paths => self.bounds.learn(inst.args[0], true),

@@ -26,9 +26,10 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
     module.b.begin_block(None)?;
 
     let mut variable = |ty: Ty| {
+        let initial = module.typed.target.is_old_lavapipe().then(|| module.constant(ty, &vec![0; ty.lanes as usize]));
         let ty = module.ty(ty);
         let pointer = module.pointer(StorageClass::Function, ty);
-        module.b.variable(pointer, None, StorageClass::Function, None)
+        module.b.variable(pointer, None, StorageClass::Function, initial)
     };
     let mut phis = vec![0; listed.values.len()];
     listed.blocks.iter().flat_map(|block| &block.phis).for_each(|phi| phis[phi.0] = variable(listed.values[phi.0].ty));
@@ -151,7 +152,10 @@ struct FunctionWriter<'m, 'a> {
 impl FunctionWriter<'_, '_> {
     fn operand(&mut self, operand: &Operand) -> Result<(Word, Ty), Error> {
         Ok(match *operand {
-            Operand::Const(ty, ref lanes) => (self.module.constant(ty, lanes), ty),
+            Operand::Const(ty, ref lanes) => {
+                let constant = self.module.constant(ty, lanes);
+                (if ty.float && lanes[..] == [0] { self.module.hidden(constant, ty)? } else { constant }, ty)
+            }
             Operand::Undefined(ty) => (self.module.constant(ty, &vec![0; ty.lanes as usize]), ty),
             Operand::Value(value) => {
                 let ty = self.listed.values[value].ty;
@@ -259,6 +263,15 @@ impl FunctionWriter<'_, '_> {
         self.jump(header, header)?;
         self.module.b.loop_merge(merge, continue_target, LoopControl::NONE, [])?;
         self.jump(start, start)?;
+        // There, a lane that has left a loop sees values from later turns, unless they come out through a phi. A
+        // second way out gives each of them one.
+        if self.module.typed.target.is_old_lavapipe() {
+            let (never, [leave, stay]) = (self.module.never()?, [(); 2].map(|()| self.module.b.id()));
+            self.module.b.selection_merge(stay, SelectionControl::NONE)?;
+            self.module.b.branch_conditional(never, leave, stay, [])?;
+            self.jump(leave, leave)?;
+            self.jump(merge, stay)?;
+        }
         self.loops.push((merge, continue_target));
         self.sequence(body)?;
         self.loops.pop();

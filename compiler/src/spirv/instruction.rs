@@ -1,10 +1,11 @@
 //! Writes LLVM's own instructions.
 
+use crate::target::Feature;
 use inkwell::llvm_sys::LLVMIntPredicate::{self, *};
 use inkwell::llvm_sys::LLVMOpcode::{self, *};
 use inkwell::llvm_sys::LLVMRealPredicate::{self, *};
 use rspirv::dr::Operand as Arg;
-use rspirv::spirv::{Decoration, MemoryAccess, Op, Word};
+use rspirv::spirv::{BuiltIn, Decoration, MemoryAccess, Op, Word};
 
 use super::module::Writer;
 use crate::error::Error;
@@ -53,6 +54,11 @@ impl Writer<'_> {
                     values.into_iter().map(Arg::IdRef).chain([Arg::LiteralBit32(lane[0] as u32)]).collect(),
                 )
             }
+            Kind::Plain(opcode @ (LLVMFSub | LLVMFDiv)) if inst.operands[0] == inst.operands[1] => {
+                let twin = self.hidden(ids[1], ty)?;
+                self.op(if opcode == LLVMFSub { Op::FSub } else { Op::FDiv }, ty, &[ids[0], twin])
+                    .map(|id| self.exact(id))
+            }
             Kind::Plain(opcode) => match arithmetic(opcode, ty) {
                 Some(op) => {
                     self.op(op, ty, &ids).map(|id| if ty.float && op != Op::Select { self.exact(id) } else { id })
@@ -60,6 +66,26 @@ impl Writer<'_> {
                 None => self.cast(opcode, operands[0], ty),
             },
         }
+    }
+
+    /// The same float, in a form that keeps a careless driver from simplifying the operations on it.
+    pub fn hidden(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
+        if self.typed.target.has(Feature::ExactIdentities) {
+            return Ok(value);
+        }
+        let (never, other) = (self.never()?, self.constant(ty, &[1]));
+        self.op(Op::Select, ty, &[never, other, value])
+    }
+
+    /// A condition that is false, though no driver can know that.
+    pub fn never(&mut self) -> Result<Word, Error> {
+        let (triple, word) = (Ty { lanes: 3, ..Ty::WORD }, self.ty(Ty::WORD));
+        let variable = self.built_in(BuiltIn::NumWorkgroups, triple);
+        let counts = self.op(Op::Load, triple, &[variable])?;
+        let count = self.b.composite_extract(word, None, counts, [2])?;
+        // Each test differs from the others, or passing one would settle the rest.
+        let operands = [count, self.word(u32::MAX - count)];
+        self.op(Op::IEqual, Ty::BOOL, &operands)
     }
 
     pub fn exact(&mut self, id: Word) -> Word {
@@ -78,6 +104,13 @@ impl Writer<'_> {
                 let one = self.constant(from, &[1]);
                 let bit = self.op(Op::BitwiseAnd, from, &[value, one])?;
                 return self.op(Op::IEqual, to, &[bit, one]);
+            }
+            // That driver gets a comparison of a sign-extended value with a constant wrong.
+            LLVMSExt if (from, to.bits) == (Ty::WORD, 64) && self.typed.target.is_old_lavapipe() => {
+                let shift = self.word(31);
+                let sign = self.op(Op::ShiftRightArithmetic, from, &[value, shift])?;
+                let halves = self.op(Op::CompositeConstruct, Ty { lanes: 2, ..from }, &[value, sign])?;
+                return self.op(Op::Bitcast, to, &[halves]);
             }
             LLVMFreeze | LLVMPtrToInt | LLVMIntToPtr => Op::CopyObject,
             LLVMBitCast => Op::Bitcast,

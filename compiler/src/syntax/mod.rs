@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use liveness::{Liveness, SymbolSet};
 pub use parse::parse;
 
+use crate::ir::Conversion;
 use crate::source::Span;
 
 /// An index into [`FunctionDef::symbols`].
@@ -97,7 +98,7 @@ pub enum ExprKind {
     Joined(Vec<Expr>),
     Formatted {
         value: Box<Expr>,
-        repr: bool,
+        conversion: Conversion,
         spec: Option<Box<Expr>>,
     },
     Unsupported(Unsupported),

@@ -253,7 +253,11 @@ impl Converter<'_> {
             E::JoinedStr(e) => ExprKind::Joined(self.exprs(&e.values)?),
             E::FormattedValue(e) => ExprKind::Formatted {
                 value: self.boxed(&e.value)?,
-                repr: matches!(e.conversion, ast::ConversionFlag::Repr | ast::ConversionFlag::Ascii),
+                conversion: match e.conversion {
+                    ast::ConversionFlag::None => Conversion::Format,
+                    ast::ConversionFlag::Str => Conversion::Str,
+                    _ => Conversion::Repr,
+                },
                 spec: self.optional(&e.format_spec)?.map(Box::new),
             },
             E::Yield(_) | E::YieldFrom(_) | E::Await(_) => {

@@ -68,14 +68,15 @@ def _math(name: str, *args: Any) -> Any:
             result = x / base
         case "hypot", _:
             result = functools.reduce(np.hypot, arithmetic.floats(*args))
+        case "pow", _:
+            # NumPy takes a lone exponent of 0.5 for a square root, which differs at minus infinity.
+            result = np.power(*(np.array([arg, arg]) for arg in arithmetic.floats(*args)))[0]
         case "ldexp", _:
             result = arithmetic.ufunc(name, *args)
         case "erf" | "erfc" | "gamma" | "lgamma" | "remainder", _:
             result = _through_double(name, arithmetic.floats(*args))
         case _:
-            result = getattr(np, "power" if name == "pow" else _UFUNC_OF_MATH.get(name, name))(
-                *arithmetic.floats(*args)
-            )
+            result = getattr(np, _UFUNC_OF_MATH.get(name, name))(*arithmetic.floats(*args))
     return _as_python(result)
 
 

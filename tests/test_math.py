@@ -1,0 +1,162 @@
+import cmath
+import itertools
+import math
+import operator
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from accuracy import CASES, on_device, worst_error
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lapilli as lp
+from support import features, mapped, run_script
+
+PRECISIONS = [np.float32, np.float64]
+SPECIAL = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -0.5,
+    2.0,
+    -2.0,
+    3.0,
+    -3.0,
+    2.5,
+    1e-30,
+    1e30,
+    -1e30,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
+EXACT = [math.fmod, math.remainder, math.copysign, math.nextafter, operator.mod, operator.floordiv, np.minimum, np.fmax]
+UNARY = [np.floor, np.ceil, np.trunc, np.rint, np.sign, math.fabs, math.isnan, math.isinf, math.isfinite, np.signbit]
+
+
+def simulated(function, *args):
+    default = lp.get_device()
+    lp.select_device("sim")
+    try:
+        return on_device(function, *args)
+    finally:
+        lp.select_device(default)
+
+
+def assert_same_kind(got, expected, rtol):
+    assert_allclose(got, expected, rtol=rtol, atol=np.finfo(got.dtype).smallest_normal)
+    assert_array_equal(np.signbit(got[expected == 0]), np.signbit(expected[expected == 0]))
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("name", CASES)
+def test_error_is_within_its_bound(name, dtype):
+    assert worst_error(name, dtype, 1200) <= CASES[name].bound
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("name", CASES)
+def test_special_values_agree_with_the_simulator(name, dtype):
+    case = CASES[name]
+    args = np.array(list(itertools.product(SPECIAL, repeat=len(case.ranges))), dtype).T
+    assert_same_kind(on_device(case.function, *args), simulated(case.function, *args), 20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("function", EXACT + UNARY, ids=lambda function: function.__name__)
+def test_exact_functions(function, dtype):
+    values = SPECIAL + list(np.random.default_rng(1).normal(size=12) * 10.0 ** np.arange(-4, 20, 2))
+    args = np.array(list(itertools.product(values, repeat=2 if function in EXACT else 1)), dtype).T
+    assert_same_kind(on_device(function, *args), simulated(function, *args), 0)
+
+
+@pytest.mark.usefixtures("device")
+def test_results_that_are_exact_come_out_exact():
+    base, exponent = np.array([[2.0, 3, 10, -2, 4, 9], [10, 5, 15, 3, -1.5, 0.5]])
+    assert mapped(operator.pow, base, exponent).tolist() == [1024, 243, 1e15, -8, 0.125, 3]
+    assert mapped(math.log10, 10.0 ** np.arange(-5, 23)).tolist() == list(range(-5, 23))
+    assert mapped(math.log2, 2.0 ** np.arange(-5, 23)).tolist() == list(range(-5, 23))
+    assert mapped(math.gamma, np.arange(1.0, 12)).tolist() == [math.factorial(n) for n in range(11)]
+
+
+@pytest.mark.usefixtures("device")
+def test_functions_with_other_shapes():
+    def several(x):
+        fraction, whole = math.modf(x)
+        mantissa, exponent = math.frexp(x)
+        rounded = math.floor(x) * 3 + math.ceil(x) + math.trunc(x)
+        return (
+            fraction + whole * 2 + math.ldexp(mantissa, exponent + 1) + rounded + math.log(abs(x), 3) + math.degrees(x)
+        )
+
+    x = np.array([2.75, -1e10, 1e-3])
+    assert_allclose(mapped(several, x), [several(value) for value in x.tolist()], rtol=1e-14)
+    assert mapped(lambda x: math.ldexp(x, -2000) + math.ldexp(x, 1030), np.array([2.0**-20])) == [2.0**1010]
+
+
+@pytest.mark.usefixtures("device")
+def test_math_keeps_float32():
+    x = np.array([0.1], np.float32)
+    assert mapped(lambda x: math.sqrt(x) * 3, x, dtype=np.float64) == np.sqrt(x) * np.float32(3)
+
+
+@pytest.mark.parametrize("name", ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"])
+def test_complex_functions(name):
+    z = np.array([1 + 2j, -3 + 0.5j, -4, 0.001 - 1j, 1.001])
+    assert_allclose(
+        mapped(getattr(cmath, name), z), [getattr(cmath, name)(value) for value in z], rtol=1e-14, atol=1e-300
+    )
+
+
+def test_fastmath_uses_the_drivers_instructions():
+    @lp.kernel(fastmath=True)
+    def wave(x):
+        v = x[lp.global_id(0)]
+        x[lp.global_id(0)] = math.sin(v) * math.exp(-v) / math.sqrt(v) + v**1.5
+
+    x = np.linspace(0.5, 3, 64, dtype=np.float32)
+    expected = np.sin(x) * np.exp(-x) / np.sqrt(x) + x**1.5
+    wave.forall(64)(x)
+    assert_allclose(x, expected, rtol=1e-3)
+    assert "lapilli.sin.f32" in wave._last_run.llvm_ir(True)
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_subnormals_are_kept_where_the_device_can(dtype):
+    tiny = np.array([np.finfo(dtype).smallest_subnormal * 48], dtype)
+    is_kept = f"keeps_subnormals_{dtype.__name__}" in features()
+    assert mapped(operator.truediv, tiny, np.array([3], dtype)) == tiny / 3 * is_kept
+    assert_allclose(mapped(math.log, tiny), np.log(tiny) if is_kept else -np.inf, rtol=1e-6)
+
+
+def test_division_and_roots_are_rounded_correctly_without_the_drivers_help(tmp_path):
+    source = """
+        @lp.kernel
+        def both(a, b):
+            i = lp.global_id(0)
+            a[i], b[i] = a[i] / b[i], np.sqrt(b[i])
+
+        for kind, bits in [(np.float32, np.uint32), (np.float64, np.uint64)]:
+            a, b = np.random.default_rng(0).integers(0, np.iinfo(bits).max, (2, 100_000), bits).view(kind)
+            a[:9], b[:9] = np.repeat([0, np.inf, -1], 3), [-0.0, np.inf, 3] * 3
+            with np.errstate(all="ignore"):
+                expected = np.array([a / b, np.sqrt(b)])
+            usable = ~(abs(np.array([a, b, *expected])) < np.finfo(kind).smallest_normal).any(0)
+            both.forall(a.size)(a, b)
+            usable |= f"keeps_subnormals_{kind.__name__}" in lp._native.open_device(lp.get_device().index)
+            np.testing.assert_array_equal(np.array([a, b])[:, usable], expected[:, usable])
+            assert "define " + ("float" if kind is np.float32 else "double") in both._last_run.llvm_ir(True)
+    """
+    disabled = ",".join(f"exact_{name}_float{bits}" for name in ("divide", "sqrt") for bits in (32, 64))
+    result = run_script(tmp_path, source, LAPILLI_DISABLE=disabled)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_coefficients_are_the_generators():
+    generator = Path(__file__).parents[1] / "python" / "generate_coefficients.py"
+    generated = subprocess.run([sys.executable, generator], capture_output=True, text=True, check=True).stdout
+    assert generated == (Path(lp.__file__).parent / "_library" / "coefficients.py").read_text()
