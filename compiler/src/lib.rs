@@ -26,5 +26,6 @@ mod variant;
 
 pub use error::Error;
 pub use front::{TypedKernel, type_kernel};
+pub use passes::merge::Tiling;
 pub use prove::Fit;
 pub use variant::{Scratch, Variant, compile};

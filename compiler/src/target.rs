@@ -87,6 +87,7 @@ pub struct Target {
     pub shared_bytes: u32,
     pub max_group_items: u32,
     pub max_group_size: [u32; 3],
+    pub subgroup_size: u32,
     /// The invocations that keep the device busy. Work-items are merged only if this many remain.
     pub saturation: u64,
 }

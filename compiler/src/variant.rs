@@ -11,7 +11,11 @@ use crate::llvm::{self, Unit};
 use crate::lower::{self, Coverage};
 use crate::passes::precompute::{HostProgram, precompute};
 use crate::passes::require::{require, used_roots};
-use crate::passes::{self, addresses, induction, merge, polls, widen};
+use crate::passes::{
+    self, addresses, aggregate, induction,
+    merge::{self, Tiling},
+    polls, speculate, widen,
+};
 use crate::prove::{self, Conditions, Fit, Tape};
 use crate::spirv;
 use crate::status::Site;
@@ -23,8 +27,7 @@ const SHORT_AXIS: i64 = 1 << 30;
 pub struct Variant {
     pub typed: Arc<TypedKernel>,
     pub spirv: Vec<u32>,
-    /// The work-items along each axis that one invocation runs.
-    pub tile: [u32; 3],
+    pub tiling: Tiling,
     /// Whether it was compiled for every launch.
     pub is_general: bool,
     /// The places that may fault or print.
@@ -56,11 +59,14 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     let mut tape = Tape::new(sample.filter(|_| optimises));
     let mut settled = prove::settle(&mut function, &mut tape, target);
     let disjoint = prove::assume_disjoint(&function, &mut tape);
-    let tile = merge::merge_work_items(&mut function, &mut tape, target, &mut settled.short_loops);
+    let aggregate = aggregate::aggregate(&mut function, &mut roots, &mut tape, target);
+    let tiling @ Tiling { tile, .. } =
+        merge::merge_work_items(&mut function, &mut tape, target, &mut settled.short_loops);
     polls::add_polls(&mut function, &settled.short_loops);
     if optimises {
         passes::simplify(&mut function);
         if tape.sample.is_some() {
+            speculate::speculate(&mut function);
             induction::unroll(&mut function);
         }
         addresses::split_constants(&mut function);
@@ -75,7 +81,7 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     let position =
         if tape.all(|tape| (0..typed.grid.ndim()).all(|axis| is_short(tape, axis))) { Type::I32 } else { Type::I64 };
 
-    let sites = lower::kernel(&mut function, &mut roots, typed, Coverage { tile, position });
+    let sites = lower::kernel(&mut function, &mut roots, typed, Coverage { tile, position }, aggregate);
     let shared = used_roots(&function.body).into_iter().filter(|&root| roots[root].shared).collect();
     let layout = Layout::of(&function, &roots, target.push_constant_bytes);
     let unit = Unit { function, roots, layout, disjoint };
@@ -84,7 +90,7 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     Ok(Variant {
         typed: typed.clone(),
         spirv,
-        tile,
+        tiling,
         is_general: tape.sample.is_none(),
         sites,
         is_cooperative,

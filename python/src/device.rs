@@ -59,7 +59,7 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
         description.set_item("memory_bytes", adapter.memory_bytes)?;
         description.set_item("local_memory_bytes", target.shared_bytes)?;
         description.set_item("max_group_items", target.max_group_items)?;
-        description.set_item("subgroup_size", adapter.subgroup_size)?;
+        description.set_item("subgroup_size", target.subgroup_size)?;
         Ok(description)
     };
     adapters.iter().map(describe).collect()

@@ -70,6 +70,7 @@ pub fn simulator_target() -> Target {
         shared_bytes: 1 << 20,
         max_group_items: 1024,
         max_group_size: [1024; 3],
+        subgroup_size: 32,
         saturation: u64::MAX,
     }
 }
@@ -368,7 +369,7 @@ impl Compiled {
     /// The work-items along each axis that one invocation runs.
     #[getter]
     fn tile(&self) -> [u32; 3] {
-        self.program.variant.tile
+        self.program.variant.tiling.tile
     }
 
     fn llvm_ir(&self, py: Python, optimised: bool) -> PyResult<String> {

@@ -31,7 +31,6 @@ pub struct Adapter {
     pub target: Target,
     pub memory_bytes: u64,
     pub max_groups: [u32; 3],
-    pub subgroup_size: u32,
 }
 
 /// The usable devices, best first, or why there are none. The loader and the instance stay for the whole process.
@@ -136,11 +135,11 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
             shared_bytes: limits.max_compute_shared_memory_size,
             max_group_items: limits.max_compute_work_group_invocations,
             max_group_size: limits.max_compute_work_group_size,
+            subgroup_size: v11.subgroup_size,
             saturation: saturation.unwrap_or([1 << 16, 1 << 13, u64::MAX][kind as usize]),
         },
         memory_bytes: heaps.map(|heap| heap.size).max().unwrap_or(0),
         max_groups: limits.max_compute_work_group_count,
-        subgroup_size: v11.subgroup_size,
     })
 }
 

@@ -69,7 +69,7 @@ impl Device {
     pub fn dispatch(&self, dispatch: &mut Dispatch, scratch: &mut Scratch) -> Result<bool> {
         let Dispatch { ready, launch, .. } = *dispatch;
         let (variant, device) = (&ready.program.variant, &self.context.device);
-        let items: u32 = launch.local.iter().chain(&variant.tile).product();
+        let items: u32 = launch.local.iter().chain(&variant.tiling.tile).product();
         let group_cost = ready.cost.saturating_mul(items.into());
         let shape = self.chunk_shape(launch, group_cost);
         let counts: [u64; 3] = std::array::from_fn(|axis| launch.groups[axis].div_ceil(shape[axis]));

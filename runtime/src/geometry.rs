@@ -2,8 +2,8 @@
 
 use lapilli_compiler::host::Grid;
 use lapilli_compiler::launch::Launch;
-use lapilli_compiler::limits;
 use lapilli_compiler::target::Target;
+use lapilli_compiler::{Tiling, limits};
 
 use crate::{Error, Result};
 
@@ -51,22 +51,25 @@ impl Geometry {
     }
 
     /// Sets a launch's sizes, for invocations that each run a tile of work-items.
-    pub fn arrange(&self, launch: &mut Launch, tile: [u32; 3], target: &Target) {
+    pub fn arrange(&self, launch: &mut Launch, tiling: Tiling, target: &Target) {
+        let tile = tiling.tile;
         let invocations = std::array::from_fn(|axis| self.global[axis].div_ceil(tile[axis].into()));
         launch.global = self.global;
-        launch.local =
-            self.local.filter(|_| tile == [1; 3]).unwrap_or_else(|| group(invocations, self.grid.ndim(), tile, target));
+        launch.local = self
+            .local
+            .filter(|_| tile == [1; 3])
+            .unwrap_or_else(|| group(invocations, self.grid.ndim(), tiling.row, target));
         launch.groups = std::array::from_fn(|axis| invocations[axis].div_ceil(launch.local[axis].into()));
     }
 }
 
 /// The group that a launch gets when it names none.
 pub fn default_group(geometry: &Geometry, target: &Target) -> [u32; 3] {
-    group(geometry.global, geometry.grid.ndim(), [1; 3], target)
+    group(geometry.global, geometry.grid.ndim(), Tiling::PLAIN.row, target)
 }
 
-/// A subgroup runs along axis 0, for coalescing, except that a register tile reuses most in a square group.
-fn group(invocations: [u64; 3], ndim: u8, tile: [u32; 3], target: &Target) -> [u32; 3] {
+/// An axis that is short leaves its share of the group to the others.
+fn group(invocations: [u64; 3], ndim: u8, row: u32, target: &Target) -> [u32; 3] {
     let items = GROUP_ITEMS.min(1 << target.max_group_items.ilog2()).min(target.max_group_size[0]);
     if ndim == 1 {
         return [items, 1, 1];
@@ -74,7 +77,7 @@ fn group(invocations: [u64; 3], ndim: u8, tile: [u32; 3], target: &Target) -> [u
     let length = |axis: usize, most: u32| {
         (invocations[axis].min(most.into()) as u32).next_power_of_two().min(target.max_group_size[axis])
     };
-    let x = length(0, if tile[0] > 1 && tile[1] > 1 { 16 } else { 32 });
+    let x = length(0, row);
     let y = length(1, items / x);
     let z = length(2, items / (x * y));
     [length(0, items / (y * z)), y, z]

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::launch::Launch;
-use lapilli_compiler::{Fit, Scratch, TypedKernel, limits};
+use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, limits};
 use parking_lot::Mutex;
 
 use crate::pipeline::{Constants, Pipeline, Program};
@@ -62,7 +62,7 @@ impl Kernel {
     }
 
     fn choose(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<(Arc<Program>, u64)> {
-        geometry.arrange(launch, [1; 3], &self.typed.target);
+        geometry.arrange(launch, Tiling::PLAIN, &self.typed.target);
         let programs = self.programs.lock();
         let mut suiting = |least| {
             programs.iter().find_map(|program| match program.variant.fit(launch, scratch) {
@@ -83,8 +83,8 @@ impl Kernel {
         launch: &mut Launch,
         scratch: &mut Scratch,
     ) -> Constants {
-        if program.variant.tile != [1; 3] {
-            geometry.arrange(launch, program.variant.tile, &self.typed.target);
+        if program.variant.tiling.tile != [1; 3] {
+            geometry.arrange(launch, program.variant.tiling, &self.typed.target);
         }
         let input = program.variant.inputs(launch, scratch);
         program

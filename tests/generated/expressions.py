@@ -177,7 +177,7 @@ def check(seed):
         "    j, k, x, y, h, z = np.int64(i), 1, 0.5, -1.5, np.uint64(7), 1j",
         "    if i > 2:",
         "        late = j",
-        *writer.block(writer.randint(1, 3), length=4),
+        *writer.block(writer.randint(0, 2), length=3),
         "    int64s[i, :2], float64s[i, 1], float64s[i, 3], complex128s[i, 0] = (j, np.int64(h)), x, y, z",
     ]
     source = "\n".join(lines)

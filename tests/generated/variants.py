@@ -27,6 +27,8 @@ class Affine(random.Random):
             f"{own} + shift",
         ]
         other = [f"{own} - 1", f"({own} * 7 + shift) % {limit}", f"min({own} + 5, {limit} - 1)", f"{own} & 3", "0"]
+        # `v` holds small numbers, which make indices that only the data can judge.
+        other += [f"int(v[{'k' if in_loop else 'j'}]) + shift", f"int(v[j]) * {'k' if in_loop else 'depth'} - 2"]
         return self.choice(plain + other + ["k", "k", "k", f"{own} + k % 3"] * 3 * in_loop)
 
     def load(self, in_loop=False):
@@ -73,6 +75,12 @@ class Affine(random.Random):
                 [f"if not ({guard}):", "    return"],
                 [f"for k in {loop}:", f"    total += {self.term(True)}"],
                 [f"for k in {loop}:", f"    out[i, j] += own[i, j] % 3 + {self.term(True)}"],
+                [
+                    f"for k in {loop}:",
+                    "    assert own[i, j] + k < 20",
+                    f"    total += v[int(own[i, j])] // (k + 1 + shift)",
+                ],
+                [f"lp.atomic.add(counts, int({self.load()}) * 2 + shift, i + 1)"],
                 ["k = j % 2", "while k < depth:", f"    total += {self.term(True)}", "    k += 2"],
             ]
         )
@@ -99,7 +107,7 @@ def check(seed):
     lines = [line for _ in range(writer.randint(1, 2)) for line in writer.statement()]
     head = ["i, j, total = lp.global_id(1), lp.global_id(0), 0", "rows, columns = shape"]
     body = "".join(f"    {line}\n" for line in [*head, *lines, "out[i, j] += total"])
-    source = f"def function(out, own, a, b, v, shape, depth, shift, big):\n{body}"
+    source = f"def function(out, own, a, b, v, counts, shape, depth, shift, big):\n{body}"
     function = define(source)["function"]
     fast, general, results = lp.kernel(function), lp.kernel(function), []
     for launch in range(6):
@@ -120,12 +128,16 @@ def check(seed):
                 for shape in shapes
             ]
             arrays[1] = arrays[0] if launch > 1 and chooser.random() < 0.3 else arrays[1]
+            counts = chooser.laid_out(np.zeros(11, np.int32), launch < 3)
             launcher = kernel.forall((columns, rows)[:ndim])
-            result = outcome(lambda: launcher(*arrays, (rows, columns), *scalars, big))
-            return result or [arrays[0].asnumpy()]
+            result = outcome(lambda: launcher(*arrays, counts, (rows, columns), *scalars, big))
+            return result or [arrays[0].asnumpy(), counts.asnumpy()]
 
         with general_variants():
             expected = run(general)
-        results += verdict(f"{source}\nlaunch {launch}", run(fast), expected)
+        got = run(fast)
+        # Work-items may fail in different ways, and any of them may be the one that is reported.
+        is_either = "assert" in source and isinstance(got, type) and isinstance(expected, type)
+        results += verdict(f"{source}\nlaunch {launch}", got, got if is_either else expected)
         results += ["merged"] * (fast._last_run.tile != [1, 1, 1])
     return results

@@ -157,7 +157,7 @@ impl Scope<'_, '_> {
                 let [] = self.take(shown, args, [])?;
                 let id = match name {
                     "elect" => return Ok(Val::bool(self.b.typed(Op::Subgroup(Subgroup::Elect), &[], Type::Bool))),
-                    "size" => Id::SubgroupSize,
+                    "size" => return Ok(Val::int(Value::i64(self.typer.target.subgroup_size.into()))),
                     "lane" => Id::SubgroupLane,
                     "id" => Id::Subgroup,
                     _ => Id::SubgroupCount,
@@ -197,7 +197,8 @@ impl Scope<'_, '_> {
                 };
                 let [value, amount] = self.take(shown, args, ["value", second])?;
                 let amount = self.integer(&amount, &format!("the {second}"))?;
-                let [own, size] = [Id::SubgroupLane, Id::SubgroupSize].map(|id| self.b.work_id(id, Type::I64));
+                let (own, size) =
+                    (self.b.work_id(Id::SubgroupLane, Type::I64), Value::i64(self.typer.target.subgroup_size.into()));
                 let lane = match name {
                     "shuffle_xor" => self.b.xor(own, amount),
                     "shuffle_up" => self.b.sub(own, amount),

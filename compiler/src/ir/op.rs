@@ -233,7 +233,6 @@ pub enum Id {
     /// The group's position within one dispatch.
     DispatchGroup(u8),
     LocalLinear,
-    SubgroupSize,
     SubgroupLane,
     Subgroup,
     SubgroupCount,

@@ -27,7 +27,7 @@ use listing::Listing;
 /// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
 /// driver optimises again.
 const PASSES: &str = "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
-    loop-mssa(loop-rotate,licm<allowspeculation>),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),strip-dead-prototypes";
+    loop-mssa(loop-rotate,licm<allowspeculation>),loop(loop-unroll-full),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),strip-dead-prototypes";
 const DEBUG_PASSES: &str = "function(mem2reg)";
 
 /// A lowered kernel, with all that its module is built from.

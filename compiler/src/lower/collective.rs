@@ -33,7 +33,7 @@ fn is_guarded_loop(stmt: &Stmt) -> bool {
 
 pub fn survey(function: &Function) -> Varying {
     let differs = |inst: &Inst| match inst.op {
-        Op::Id(id) => !matches!(id, Id::Group(_) | Id::SubgroupSize | Id::SubgroupCount),
+        Op::Id(id) => !matches!(id, Id::Group(_) | Id::SubgroupCount),
         ref op => !op.is_pure(),
     };
     Varying::of(function, &|inst| differs(inst).into(), &is_guarded_loop)

@@ -11,7 +11,7 @@ mod report;
 
 use crate::front::TypedKernel;
 use crate::ir::{Builder, Function, Op, Type, any_op};
-use crate::passes::{self, fuse::fuse_products, simplify};
+use crate::passes::{self, aggregate::Aggregate, fuse::fuse_products, simplify};
 use crate::roots::Roots;
 use crate::status::Site;
 use crate::target::{Feature, Target};
@@ -26,19 +26,27 @@ pub struct Coverage {
     pub position: Type,
 }
 
-pub fn kernel(function: &mut Function, roots: &mut Roots, typed: &TypedKernel, coverage: Coverage) -> Vec<Site> {
+pub fn kernel(
+    function: &mut Function,
+    roots: &mut Roots,
+    typed: &TypedKernel,
+    coverage: Coverage,
+    aggregate: Option<Aggregate>,
+) -> Vec<Site> {
     atomics::expand(function, roots, &typed.target);
     let has_loops = passes::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
     let varying = passes::has_barrier(&function.body).then(|| collective::survey(function));
     let sites = Builder::rebuild(function, |b, body| {
         let mut reporter = Reporter::new(b, &body);
         let (present, end) = (grid::is_present(b, typed.grid, coverage), b.label());
+        aggregate.iter().for_each(|aggregate| aggregate.clear(b));
         let lowered = b.nested(|b| match varying {
             Some(varying) => collective::lower(b, body, varying, &mut reporter, roots, present, end),
             None => b.when(present, |b| b.expand(body, &mut |b, inst| reporter.lower(b, inst, &|b| b.exit(end)))),
         });
         b.body.push(crate::ir::Stmt::Block { label: end, body: lowered });
         b.span = typed.span;
+        aggregate.iter().for_each(|aggregate| aggregate.flush(b));
         reporter.flush(b);
         if has_loops && !typed.target.has(Feature::LongLoops) {
             report::detect_cut_loops(b);

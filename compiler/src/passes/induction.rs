@@ -31,12 +31,24 @@ pub fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
     direct().filter_map(update).collect()
 }
 
-fn loads_global(op: &Op) -> bool {
-    matches!(op, Op::Load(Access { space: Space::Global(_), .. }))
+/// Whether a loop's body is short and straight, and reads global memory but changes only variables.
+pub(super) fn is_small_reader<'a>(body: impl Iterator<Item = &'a Stmt>) -> bool {
+    let only_reads = |stmt: &'a Stmt| match stmt {
+        Stmt::Inst(inst) if matches!(inst.op, Op::Set(_)) || !inst.op.has_effect() => Some(&inst.op),
+        _ => None,
+    };
+    body.map(only_reads).collect::<Option<Vec<_>>>().is_some_and(|ops| {
+        let size: usize = ops.iter().map(|op| if let Op::Call(routine) = op { routine.size } else { 1 }).sum();
+        size <= UNROLLED_SIZE && ops.iter().any(|op| matches!(op, Op::Load(Access { space: Space::Global(_), .. })))
+    })
 }
 
 /// Applies `rewrite` to each counted loop, inner ones first.
-fn each_counted_loop(b: &mut Builder, body: Body, rewrite: &impl Fn(&mut Builder, Label, (Temp, Value), Body)) {
+pub(super) fn each_counted_loop(
+    b: &mut Builder,
+    body: Body,
+    rewrite: &impl Fn(&mut Builder, Label, (Temp, Value), Body),
+) {
     for mut stmt in body {
         stmt.bodies_mut().for_each(|body| *body = b.nested(|b| each_counted_loop(b, std::mem::take(body), rewrite)));
         match stmt {
@@ -53,9 +65,7 @@ fn each_counted_loop(b: &mut Builder, body: Body, rewrite: &impl Fn(&mut Builder
 pub fn unroll(function: &mut Function) {
     Builder::rebuild(function, |b, body| {
         each_counted_loop(b, body, &|b, label, (counter, count), body| {
-            let only_reads = |stmt: &Stmt| matches!(stmt, Stmt::Inst(inst) if matches!(inst.op, Op::Set(_)) || !inst.op.has_effect());
-            let is_worthwhile = count.known().is_none_or(|count| count >= UNROLL) && any_op(&body, loads_global);
-            if !is_worthwhile || super::size(&body) > UNROLLED_SIZE || !body.iter().all(only_reads) {
+            if count.known().is_some_and(|count| count < UNROLL) || !is_small_reader(body.iter()) {
                 return b.repeat(label, Some((counter, count)), body);
             }
             let count = b.max(count, Value::i64(0));
@@ -94,7 +104,7 @@ pub fn step_pointers(function: &mut Function) {
 }
 
 fn step_through(b: &mut Builder, counter: Temp, mut body: Body) -> Body {
-    let mut affine = Affine { counter, inside: definitions(&body), found: FxHashMap::default() };
+    let mut affine = Affine::new(counter, &body);
     let mut bases = Vec::new();
     walk_insts(&body, &mut |inst| {
         if let Some(Access { space: Space::Global(_), .. }) = inst.op.access() {
@@ -127,7 +137,7 @@ fn step_through(b: &mut Builder, counter: Temp, mut body: Body) -> Body {
     stepped
 }
 
-struct Affine {
+pub(super) struct Affine {
     counter: Temp,
     /// What the loop defines.
     inside: FxHashMap<u32, Inst>,
@@ -135,8 +145,12 @@ struct Affine {
 }
 
 impl Affine {
+    pub fn new(counter: Temp, body: &[Stmt]) -> Affine {
+        Affine { counter, inside: definitions(body), found: FxHashMap::default() }
+    }
+
     /// A value on the first turn, and what each turn adds to it, both computed ahead of the loop.
-    fn split(&mut self, b: &mut Builder, value: Value) -> Option<(Value, Value)> {
+    pub fn split(&mut self, b: &mut Builder, value: Value) -> Option<(Value, Value)> {
         if value == self.counter.into() {
             return Some((Value::i64(0), Value::i64(1)));
         }
@@ -158,6 +172,7 @@ impl Affine {
         let step = match (&inst.op, &steps[..]) {
             _ if steps.iter().all(|&step| step == zero) => zero,
             _ if ty.bits() != 64 || ty.is_float() => return None,
+            (Op::Bitcast, &[step]) => step,
             (Op::Add | Op::Sub, _) => b.op(inst.op.clone(), &steps),
             (Op::Mul, &[step, other]) if other == zero => b.mul(step, firsts[1]),
             (Op::Mul, &[other, step]) if other == zero => b.mul(step, firsts[0]),

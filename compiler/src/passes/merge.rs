@@ -20,24 +20,37 @@ const MERGED_SIZE: usize = 1600;
 const LEAST_LENGTH: i64 = 32;
 const LOADED: u8 = 1 << 3;
 
-/// Merges work-items where that pays, and gives the lanes along each axis.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    /// The lanes along each axis.
+    pub tile: [u32; 3],
+    /// How many invocations of a group should lie along axis 0.
+    pub row: u32,
+}
+
+impl Tiling {
+    /// A square group suits any pattern of access.
+    pub const PLAIN: Tiling = Tiling { tile: [1; 3], row: 16 };
+}
+
+/// Merges work-items where that pays.
 pub fn merge_work_items(
     function: &mut Function,
     tape: &mut Tape,
     target: &Target,
     short_loops: &mut FxHashSet<Label>,
-) -> [u32; 3] {
+) -> Tiling {
     let is_ordered = |op: &Op| {
         matches!(op, Op::Check(_) | Op::Print(_) | Op::Atomic(..) | Op::Fence(_))
             || op.access().is_some_and(|access| access.space.root().is_some())
     };
     if tape.sample.is_none() || observes_group(&function.body) || any_op(&function.body, is_ordered) {
-        return [1; 3];
+        return Tiling::PLAIN;
     }
     let survey = Survey::of(function);
     let is_loop = has_loop(&function.body);
     let wanted = if is_loop { survey.register_tile() } else { survey.streaming_tile(tape) };
-    let Some(tile) = affordable(wanted, size(&function.body), tape, target) else { return [1; 3] };
+    let Some(tile) = affordable(wanted.tile, size(&function.body), tape, target) else { return Tiling::PLAIN };
     let is_ragged = |tape: &mut Tape, axis: u8| {
         !tape.want_multiple(Input::GlobalSize(axis), Type::I64, tile[usize::from(axis)].into())
     };
@@ -54,7 +67,7 @@ pub fn merge_work_items(
         merger.body(b, &body);
     });
     simplify(function);
-    tile
+    Tiling { tile, ..wanted }
 }
 
 fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Varying {
@@ -120,7 +133,7 @@ impl Survey {
     }
 
     /// Lanes along each axis whose neighbours repeat a load in a loop.
-    fn register_tile(&self) -> [u32; 3] {
+    fn register_tile(&self) -> Tiling {
         let is_repeated = |axis: usize| {
             let shares = |(inst, mask, in_loop): &(Inst, u8, bool)| {
                 *in_loop && matches!(inst.op, Op::Load(_)) && mask >> axis & 1 == 0
@@ -128,28 +141,41 @@ impl Survey {
             axis < 2 && self.axes >> axis & 1 == 1 && self.accesses.iter().any(shares)
         };
         // A lane that repeats another's work reads what that one writes, so no address may depend on what it reads.
-        std::array::from_fn(|axis| if is_repeated(axis) && !self.gathers { LANES } else { 1 })
+        Tiling {
+            tile: std::array::from_fn(|axis| if is_repeated(axis) && !self.gathers { LANES } else { 1 }),
+            ..Tiling::PLAIN
+        }
     }
 
     /// Lanes along each axis on which accesses are contiguous and can be made wide.
-    fn streaming_tile(&self, tape: &mut Tape) -> [u32; 3] {
-        let mut tile = [1; 3];
-        for axis in 0..2 {
-            let contiguous = self.accesses.iter().filter_map(|(inst, ..)| {
-                let access = inst.op.access()?;
-                (slope(&self.definitions, inst.args[0], axis) == Some(access.storage.size().into())).then_some(access)
-            });
-            let contiguous: Vec<_> = contiguous.collect();
-            if contiguous.iter().all(|access| is_aligned(tape, access.space)) {
-                let narrowest = contiguous.iter().map(|access| access.storage.size()).min();
-                tile[usize::from(axis)] = narrowest.map_or(1, |size| (WIDE_BYTES as u32 / size).min(LANES));
-            }
+    fn streaming_tile(&self, tape: &mut Tape) -> Tiling {
+        let contiguous = [0, 1].map(|axis| {
+            let runs_along = |inst: &&Inst| {
+                slope(&self.definitions, inst.args[0], axis)
+                    == inst.op.access().map(|access| access.storage.size().into())
+            };
+            self.accesses
+                .iter()
+                .map(|entry| &entry.0)
+                .filter(runs_along)
+                .filter_map(|inst| inst.op.access())
+                .collect::<Vec<_>>()
+        });
+        let [across, down] = contiguous.each_ref().map(|accesses| {
+            let narrowest = accesses.iter().map(|access| access.storage.size()).min();
+            narrowest
+                .filter(|_| accesses.iter().all(|access| is_aligned(tape, access.space)))
+                .map_or(1, |size| (WIDE_BYTES as u32 / size).min(LANES))
+        });
+        match (across, down) {
+            // Where some accesses run down and cannot be wide, a subgroup runs down too, and its lanes use up a
+            // sector of those that run across.
+            (_, 1) if !contiguous[1].is_empty() => Tiling { tile: [LANES, 1, 1], row: 2 },
+            // Rows that cannot be read wide are read several at a time, which keeps as many loads in flight.
+            (1, 1) if self.axes & 0b10 != 0 => Tiling { tile: [1, LANES, 1], row: 64 },
+            (_, 1) => Tiling { tile: [across, 1, 1], row: 32 },
+            _ => Tiling { tile: [across, down, 1], row: 8 },
         }
-        // Rows that cannot be read wide are read several at a time, which also keeps more loads in flight.
-        if tile[0] == 1 && self.axes & 0b10 != 0 {
-            tile[1] = LANES;
-        }
-        tile
     }
 }
 

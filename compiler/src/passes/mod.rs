@@ -1,6 +1,7 @@
 //! Passes that keep a function within the typed IR's full set of operations. `lower` then narrows that set.
 
 pub mod addresses;
+pub mod aggregate;
 mod dead;
 pub mod fuse;
 pub mod induction;
@@ -9,6 +10,7 @@ pub mod polls;
 pub mod precompute;
 pub mod require;
 mod simplify;
+pub mod speculate;
 mod tidy;
 pub mod varying;
 pub mod widen;
@@ -78,6 +80,17 @@ pub fn written(body: &[Stmt]) -> Origins {
         }
     });
     written
+}
+
+/// The arrays that a body may read or write.
+pub fn touched(body: &[Stmt]) -> Origins {
+    let mut touched = Origins::default();
+    walk_insts(body, &mut |inst| {
+        if let Some(Access { space: Space::Global(origins), .. }) = inst.op.access() {
+            touched = touched.union(origins);
+        }
+    });
+    touched
 }
 
 /// Whether a body only computes from its operands. A loop could be endless, unless it is the library's.

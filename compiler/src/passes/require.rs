@@ -55,7 +55,7 @@ fn needs(inst: &Inst) -> impl Iterator<Item = (Feature, &'static str, &'static s
             Space::Shared(_) => (Feature::SharedAtomic64, "64-bit atomics on local memory", wide_hint),
             _ => (Feature::GlobalAtomic64, "64-bit atomics", wide_hint),
         }),
-        (Op::Subgroup(_) | Op::Id(Id::SubgroupSize | Id::SubgroupLane | Id::Subgroup | Id::SubgroupCount), _) => {
+        (Op::Subgroup(_) | Op::Id(Id::SubgroupLane | Id::Subgroup | Id::SubgroupCount), _) => {
             Some((Feature::Subgroups, "subgroup operations", "Use local memory and a barrier."))
         }
         _ => None,

@@ -156,7 +156,6 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
             Id::Local(axis) => self.tape.input(Input::LocalSize(axis), Type::I64)?,
             Id::Group(axis) => self.tape.input(Input::GroupCount(axis), Type::I64)?,
             Id::SubgroupLane => self.tape.constant(LARGEST_SUBGROUP),
-            Id::SubgroupSize => return Some(self.between(1, LARGEST_SUBGROUP)),
             Id::SubgroupCount => return Some(self.between(1, 1 << 16)),
             _ => self.tape.constant(1 << 16),
         };

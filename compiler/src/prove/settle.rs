@@ -99,12 +99,7 @@ fn assume_contiguous(function: &mut Function, tape: &mut Tape) {
 pub fn assume_disjoint(function: &Function, tape: &mut Tape) -> bool {
     let stores_in_loop =
         |stmt: &Stmt| matches!(stmt, Stmt::Loop { body, .. } if passes::written(body) != Origins::default());
-    let mut touched = Origins::default();
-    walk_insts(&function.body, &mut |inst| {
-        if let Some(Access { space: Space::Global(origins), .. }) = inst.op.access() {
-            touched = touched.union(origins);
-        }
-    });
+    let touched = passes::touched(&function.body);
     any_stmt(&function.body, &stores_in_loop)
         && tape.all(|tape| {
             passes::written(&function.body).slots().all(|a| touched.slots().all(|b| a == b || tape.want_disjoint(a, b)))

@@ -58,7 +58,6 @@ impl Writer<'_> {
             Id::Local(axis) => (BuiltIn::LocalInvocationId, Some(axis)),
             Id::DispatchGroup(axis) => (BuiltIn::WorkgroupId, Some(axis)),
             Id::LocalLinear => (BuiltIn::LocalInvocationIndex, None),
-            Id::SubgroupSize => (BuiltIn::SubgroupSize, None),
             Id::SubgroupLane => (BuiltIn::SubgroupLocalInvocationId, None),
             Id::Subgroup => (BuiltIn::SubgroupId, None),
             Id::SubgroupCount => (BuiltIn::NumSubgroups, None),

@@ -29,11 +29,13 @@ LN2, LOG2_E, ROOT_HALF = math.log(2), 1 / math.log(2), math.sqrt(0.5)
 
 
 def _reduce(x: Number) -> tuple[Number, Number, Number]:
-    """An int32 `k` and a small pair `r`, with `x = k * log(2) + r`."""
+    """An int32 `k` and a small pair `r`, with `x = k * log(2) + r`. `x` is within the format's `EXP_LIMIT`."""
     F = format_of(x)
-    x = clamp(x, F.EXP_LIMIT)
-    k = np.rint(x * LOG2_E)
-    return to_int32(k), mad(k, -F.LN2[0], x), k * -F.LN2[1]
+    # A sum with this number has no fraction, and its low bits are the integer. Conversions are slower than that.
+    whole = 1.5 * 2.0**F.FRACTION
+    shifted = mad(x, LOG2_E, whole)
+    k = shifted - whole
+    return np.int32(to_bits(shifted) - to_bits(F.Float(whole))), mad(k, -F.LN2[0], x), k * -F.LN2[1]
 
 
 def _small_expm1(r: Number) -> Number:
@@ -42,12 +44,17 @@ def _small_expm1(r: Number) -> Number:
 
 def scaled_exp(x: Number, doublings: int) -> Number:
     """`exp(x) * 2**doublings`, which may be in range when `exp(x)` is not."""
-    k, high, low = _reduce(x)
+    k, high, low = _reduce(clamp(x, format_of(x).EXP_LIMIT))
     return scale(1 + _small_expm1(high + low), k + doublings)
 
 
 def exp(x: Number) -> Number:
-    return scaled_exp(x, 0)
+    F = format_of(x)
+    k, high, low = _reduce(x)
+    near_one = 1 + _small_expm1(high + low)
+    if abs(x) < (F.BIAS - 3) * LN2:
+        return from_bits(to_bits(near_one) + (F.Bits(k) << F.FRACTION))
+    return scale(near_one, k) if abs(x) < F.EXP_LIMIT else x * INF if x > 0 else F.Float(0) if x < 0 else x
 
 
 def exp2(x: Number) -> Number:
@@ -58,7 +65,7 @@ def exp2(x: Number) -> Number:
 
 def expm1(x: Number) -> Number:
     F = format_of(x)
-    k, high, low = _reduce(x)
+    k, high, low = _reduce(clamp(x, format_of(x).EXP_LIMIT))
     small = _small_expm1(high + low)
     if abs(k) > F.FRACTION + 2:
         return scale(1 + small, k) - 1
@@ -69,7 +76,7 @@ def expm1(x: Number) -> Number:
 def pair_exp(x: Pair, doublings: int) -> Number:
     """As `scaled_exp`, with an error little over half an ulp, so that an exact result comes out exact."""
     F = format_of(x[0])
-    k, high, low = _reduce(x[0])
+    k, high, low = _reduce(clamp(x[0], F.EXP_LIMIT))
     r, error = exact_sum(high, low + (x[1] if abs(x[0]) < F.EXP_LIMIT else 0))
     head, tail = exact_sum(F.Float(1), r)
     return scale(head + mad(r * r, polynomial(r, F.EXP), mad(error, head, tail)), k + doublings)
