@@ -1,5 +1,6 @@
 //! The device session, as functions. Devices are named by index.
 
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,6 +40,10 @@ pub fn with_memory<T: Send>(
 
 /// Waits for the device, and shows what was printed. Faults are kept for a wait that the user can see.
 pub fn catch_up(py: Python, device: &Device) -> PyResult<()> {
+    // A long run of short waits would otherwise never look at signals.
+    if let Err(signal) = py.check_signals() {
+        return waiting(py, |interrupt| device.stop(interrupt)).and(Err(signal));
+    }
     waiting(py, |interrupt| device.drain(interrupt))?;
     reports::deliver(py, device.take_prints().or_raise(py)?)
 }
@@ -110,7 +115,22 @@ pub fn inject(py: Python, index: usize, failing_allocations: Option<u32>) -> PyR
 
 #[pyfunction]
 pub fn note_fork() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        // SAFETY: a null stream means all of them, and `_exit` may be called at any time.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(status);
+        }
+    }
     session::note_fork();
+    if session::not_forked().is_err() {
+        // The driver's own exit handlers would wait for threads that only the parent has, so this one comes first.
+        // SAFETY: the handler ignores its argument, and CPython never unloads an extension.
+        unsafe { on_exit(leave, std::ptr::null_mut()) };
+    }
 }
 
 #[pyfunction]

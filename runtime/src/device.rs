@@ -31,8 +31,8 @@ pub(crate) struct Work {
     pub status: Status,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
-    /// Whether the stop flag is set.
-    pub is_stopping: bool,
+    /// While the stop flag is set, how far the work had got before that.
+    pub stopped_at: Option<u64>,
     is_flusher_awake: bool,
 }
 
@@ -52,7 +52,7 @@ impl Device {
         let context = Arc::new(Context::new(adapter)?);
         let pool = Pool::new(context.clone())?;
         let (queue, status) = (Queue::new(context.clone(), pool.clone())?, Status::new(&pool)?);
-        let work = Mutex::new(Work { queue, status, backlog: 0, is_stopping: false, is_flusher_awake: false });
+        let work = Mutex::new(Work { queue, status, backlog: 0, stopped_at: None, is_flusher_awake: false });
         let id = OPENED.fetch_add(1, Relaxed) + 1;
         let device = Arc::new(Device { id, work, flusher: OnceLock::new(), measured: OnceLock::new(), pool, context });
         let weak = Arc::downgrade(&device);
@@ -139,14 +139,16 @@ impl Device {
             if work.queue.finished(time) {
                 work.status.collect();
                 work.backlog = 0;
-                if std::mem::take(&mut work.is_stopping) {
+                if let Some(stopped_at) = work.stopped_at.take() {
+                    // Nobody expects the results of a launch that they interrupted.
+                    work.status.unread.cut_short.take_if(|launch| launch.time > stopped_at);
                     work.status.set_stop(false);
                 }
                 break;
             }
             // Another thread has queued more. The block cannot be read under a running kernel, so if there is
             // anything in it, that work is waited for too.
-            if work.status.is_quiet() && !work.is_stopping {
+            if work.status.is_quiet() && work.stopped_at.is_none() {
                 break;
             }
         }
@@ -174,9 +176,10 @@ impl Device {
         {
             let mut work = self.work()?;
             // A second interrupt gives up waiting. The flag stays set, and the next wait clears it.
-            if std::mem::replace(&mut work.is_stopping, true) {
+            if work.stopped_at.is_some() {
                 return Ok(());
             }
+            work.stopped_at = Some(self.context.completed()?);
             work.status.set_stop(true);
             work.queue.cancel();
         }

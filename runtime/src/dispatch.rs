@@ -77,7 +77,7 @@ impl Device {
 
         let mut guard = self.work()?;
         let work = &mut *guard;
-        if work.is_stopping || work.backlog >= self.longest_backlog() {
+        if work.stopped_at.is_some() || work.backlog >= self.longest_backlog() {
             return Ok(false);
         }
         let (budget, end) = (self.chunk_limits().0, chunks.min(dispatch.next_chunk + CHUNKS_AT_ONCE));
@@ -98,6 +98,7 @@ impl Device {
             global: launch.global,
             local: launch.local,
             tag: dispatch.tag.clone(),
+            time: batch.time,
         };
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
         let known = variant.inputs(launch, scratch);

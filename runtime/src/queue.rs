@@ -32,7 +32,7 @@ pub struct Batch {
     arena_used: u32,
     operations: u32,
     /// The timeline's value once it is done.
-    time: u64,
+    pub time: u64,
 }
 
 pub struct Queue {

@@ -19,6 +19,8 @@ pub struct Launched {
     pub global: [u64; 3],
     pub local: [u32; 3],
     pub tag: Tag,
+    /// When its batch is done.
+    pub(crate) time: u64,
 }
 
 /// A fault or a print.

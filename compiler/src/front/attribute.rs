@@ -35,7 +35,6 @@ impl Scope<'_, '_> {
         let mut refusal = self.refusal(format!("{} has no attribute `{name}` in a kernel", base.describe()));
         match base {
             Val::Object(handle, _) => candidates = self.typer.env.attribute_names(*handle),
-            Val::View(_) | Val::Lazy(_) => candidates.extend(ARRAY_ATTRIBUTES.map(str::to_owned)),
             Val::Item(ItemKind::Item) if work_item::methods(ItemKind::NdItem).contains(&&**name) => {
                 refusal =
                     refusal.hint("That is for an `NdRange` launch. Over a `Range`, use `get_id` and `get_range`.");
@@ -52,6 +51,7 @@ impl Scope<'_, '_> {
                 refusal =
                     refusal.hint("`call_kernel` passes the item only when the arguments leave a parameter for it.");
             }
+            Val::View(_) | Val::Lazy(_) => candidates.extend(ARRAY_ATTRIBUTES.map(str::to_owned)),
             _ => {}
         }
         Err(if refusal.hint.is_some() { refusal } else { refusal.suggest(name, candidates) }.into())

@@ -183,7 +183,10 @@ impl Scope<'_, '_> {
                 "a tuple or list cannot be changed in a kernel",
                 "Use a private array, such as `np.zeros(4)`.",
             ),
-            other => self.refuse(format!("cannot assign into {}", other.describe())),
+            other => self.refuse_with(
+                format!("`{}` is {}, which has nothing to assign to", self.array_name(target), other.describe()),
+                "Check the order of the arguments, and how many axes the array has.",
+            ),
         }
     }
 

@@ -193,7 +193,8 @@ class Interpreter:
                 found = history.get_range(
                     request.get("session", 0), request.get("start", 1), request.get("stop"), **form
                 )
-        return {"status": "ok", "history": list(found)}
+        # IPython numbers the current session 0 in a range, and by its real number elsewhere.
+        return {"status": "ok", "history": [(session or history.session_number, *rest) for session, *rest in found]}
 
 
 def _ignore_signal(*_: object) -> None:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,15 @@ Position = tuple[Any, ...]
 def _positions(sizes: Axes) -> Iterator[Axes]:
     """Axis 0 runs fastest."""
     return ((x, y, z) for z in range(sizes[2]) for y in range(sizes[1]) for x in range(sizes[0]))
+
+
+def _hide_our_frames(traceback: TracebackType | None) -> None:
+    """Leaves only the user's frames after the first, so that a debugger stops in the kernel."""
+    while traceback and traceback.tb_next:
+        if traceback.tb_next.tb_frame.f_globals.get("__name__", "").startswith("lapilli."):
+            traceback.tb_next = traceback.tb_next.tb_next
+        else:
+            traceback = traceback.tb_next
 
 
 class Launch:
@@ -75,6 +85,7 @@ class WorkItem:
         except Exception as error:
             launch = self.launch
             error.add_note(launched_at(launch.grid.describe(launch.name, self.global_id), launch.caller))
+            _hide_our_frames(error.__traceback__)
             raise
         finally:
             running.item = outer

@@ -1,0 +1,152 @@
+"""The REPL through a terminal and a pipe, `lapilli run`, and the magics."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from support import lapilli, run_script
+
+SAXPY = """\
+@kernel
+def saxpy(item, a, x, y):
+    i = item.get_id(0)
+
+    y[i] = a * x[i] + y[i]
+x, y = lp.arange(8, dtype=lp.float32), lp.ones(8, dtype=lp.float32)
+"""
+
+
+class Repl:
+    def __init__(self, home):
+        environment = os.environ | {"IPYTHONDIR": str(home), "TERM": "xterm", "NO_COLOR": "1"}
+        self.child = pexpect.spawn(sys.executable, ["-m", "lapilli"], env=environment, encoding="utf-8", timeout=60)
+        self.child.expect_exact("In [1]: ")
+
+    def type(self, keys, expected):
+        self.child.send(keys)
+        self.child.expect_exact(expected)
+        return self.child.before
+
+
+@pytest.fixture
+def repl(tmp_path):
+    opened = Repl(tmp_path)
+    yield opened
+    opened.child.close(force=True)
+
+
+@pytest.mark.parametrize("indent", ["", "    "], ids=["indented for us", "indented by hand"])
+def test_a_kernel_is_typed_launched_and_inspected(repl, indent):
+    for line in ("@kernel", "def double(item, x):", f"{indent}i = item.get_id(0)", f"{indent}x[i] *= 2"):
+        repl.type(line + "\r", "...: ")
+    repl.type("\r", "In [2]: ")
+    repl.type("x = lp.arange(3); call_kernel(double, Range(3), x); x\r", "Out[2]: ndarray([0, 2, 4], dtype=int64)")
+    repl.child.expect_exact("In [3]: ")
+    repl.type("%ir double\r", "define void @double(")
+
+
+def test_completion_and_history_that_persists(repl, tmp_path):
+    repl.type("lp.ones_l\t", "ike")
+    repl.type("([7 * 6]).size + 41\r", "Out[1]: 42")
+    repl.child.expect_exact("In [2]: ")
+    repl.child.sendeof()
+    repl.child.expect(pexpect.EOF)
+    assert repl.child.wait() == 0
+    again = Repl(tmp_path)
+    again.type("\x1b[A\r", "Out[1]: 42")
+    again.child.close(force=True)
+
+
+def test_ctrl_c_clears_a_line_and_stops_a_kernel(repl):
+    repl.type("unfinished(\r", "...: ")
+    repl.type("\x03", "KeyboardInterrupt")
+    repl.child.expect_exact("In [1]: ")
+    repl.type("x = lp.asarray([1]); print('st' + 'arted'); kernel(lambda x: x.fill(1)).forall(2**44)(x)\r", "started")
+    time.sleep(1)
+    repl.type("\x03", "KeyboardInterrupt")
+    repl.child.expect_exact("In [2]: ")
+    repl.type("x.tolist()\r", "Out[2]: [1]")
+    repl.child.expect_exact("In [3]: ")
+    repl.type("exit()\r", "\n")
+    repl.child.expect(pexpect.EOF)
+    assert repl.child.wait() == 0
+
+
+def test_piped_input_is_run_as_cells():
+    source = (
+        f"{SAXPY}call_kernel(saxpy, Range(9), 2.0, x, y)\nif False:\n    pass\nelse:\n    print('goes on')\ny[:2]\n"
+    )
+    result = lapilli(stdin=source)
+    assert (result.returncode, result.stdout) == (0, "goes on\nndarray([1., 3.], dtype=float32)\n")
+    assert result.stderr.startswith("IndexError: `x[8]` is out of bounds") and "\x1b" not in result.stderr
+
+
+@pytest.mark.parametrize("saved", ["plain", "crlf", "bom", "tabs"])
+def test_run_takes_a_script_with_magics_as_users_save_it(tmp_path, saved):
+    source = f"\n\n# é\n{SAXPY}call_kernel(saxpy, Range(8), 2.0, x, y)\n%ir saxpy\nprint(y[7])\ncall_kernel(saxpy, Range(9), 2.0, x, y)\n"
+    forms = {
+        "plain": source,
+        "crlf": source.replace("\n", "\r\n"),
+        "bom": "\ufeff" + source,
+        "tabs": source.replace("    ", "\t"),
+    }
+    path = tmp_path / "mon café.py"
+    path.write_bytes(forms[saved].encode())
+    result = lapilli("run", path)
+    assert result.returncode == 1 and "define void @saxpy(" in result.stdout and result.stdout.endswith("\n15.0\n")
+    assert (
+        f'File "{path}", line 8, in saxpy' in result.stderr and f'launched at File "{path}", line 13' in result.stderr
+    )
+
+
+def test_run_stops_a_notebook_at_its_first_error(tmp_path):
+    cells = [{"cell_type": "code", "source": [source]} for source in ("6 * 7", "1 / 0", "print('too far')")]
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    result = lapilli("run", tmp_path / "a.ipynb")
+    assert (result.returncode, result.stdout) == (1, "42\n") and "ZeroDivisionError" in result.stderr
+
+
+def test_run_passes_on_arguments_and_the_exit_status(tmp_path):
+    (tmp_path / "a.py").write_text("import sys\nif __name__ == '__main__':\n    sys.exit(int(sys.argv[2]))\n")
+    assert [lapilli("run", tmp_path / "a.py", "--status", status).returncode for status in (0, 3)] == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("a.py", None, "No such file"), ("a.py", b"x = '\xe9'", "encoding"), ("a.ipynb", b"{", "not a notebook")],
+)
+def test_run_names_why_a_file_cannot_be_read(tmp_path, name, content, cause):
+    if content:
+        (tmp_path / name).write_bytes(content)
+    result = lapilli("run", tmp_path / name)
+    assert result.returncode == 1 and cause in result.stderr and "Traceback" not in result.stderr
+
+
+def test_run_runs_the_tour():
+    result = lapilli("run", Path(__file__).parents[1] / "notebooks" / "tour.ipynb")
+    assert (result.returncode, result.stderr) == (0, "") and "row 1 had length 13.00" in result.stdout
+
+
+def test_ir_and_spirv_before_a_launch_and_into_files(tmp_path):
+    magics = ["%ir saxpy", "%ir --raw saxpy(2.0, x, y)", "%spirv saxpy(Range(8), 1, x, y) -o 'a b.spv'", "y[7]"]
+    result = lapilli(stdin=SAXPY + "\n".join(magics), cwd=tmp_path)
+    assert "has not been launched" in result.stderr and "define void @saxpy(" in result.stdout
+    assert result.stdout.endswith("np.float32(1.0)\n")
+    subprocess.run(["spirv-val", "--target-env", "vulkan1.2", tmp_path / "a b.spv"], check=True)
+
+
+def test_any_ipython_can_load_the_magics(tmp_path):
+    source = """
+        from IPython import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext lapilli\\nimport lapilli as lp\\n%devices")
+        print(shell.run_cell("lp.kernel(lambda x: x.fill(x[2])).forall(1)(lp.zeros(1))").success)
+    """
+    result = run_script(tmp_path, source, IPYTHONDIR=str(tmp_path))
+    assert "subgroups of" in result.stdout and "IndexError" in result.stdout and result.stdout.endswith("False\n")
