@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from problems import Problem
 
 SOURCE = Path(__file__).with_name("kernels.py").read_text()

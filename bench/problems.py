@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from kernels import BINS, ESCAPE_TURNS, GROUP, TILE
 
 f32 = np.float32

@@ -14,6 +14,7 @@ from typing import Any
 os.environ |= {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true", "CUDA_CACHE_DISABLE": "1"}
 
 import numpy as np
+
 import problems
 from peers import SOURCE, CudaC, Lapilli, Launch, NumbaCuda, NumbaVulkan, Peer
 from problems import Problem

@@ -148,7 +148,7 @@ def test_forms_of_calls_and_assignments():
         (d, e), f = affine(*(x, 3, 0, 0)), (g := x + 1) * 2
         a, b = b + 1, a
         a <<= 1
-        return a + b * 3 + c * 5 + d * 7 + e * 11 + f * 13 + g + (1 < x <= 3 != a) + (x > 2 and x or 100)
+        return a + b * 3 + c * 5 + d * 7 + e * 11 + f * 13 + g + (1 < x <= 3 != a) + ((x > 2 and x) or 100)
 
     assert mapped(function, ONE_TO_FOUR).tolist() == [function(x) for x in ONE_TO_FOUR]
 

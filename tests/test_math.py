@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from accuracy import CASES, on_device, worst_error
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
+from accuracy import CASES, on_device, worst_error
 from support import features, mapped, run_script
 
 PRECISIONS = [np.float32, np.float64]

@@ -1,11 +1,11 @@
 """The benchmark's kernels, at small sizes: their results, and the checks that their code keeps."""
 
 import numpy as np
-import problems
 import pytest
-from peers import Lapilli
 
 import lapilli as lp
+import problems
+from peers import Lapilli
 from support import general_variants
 
 PROBLEMS = list(problems.suite(shrink=128))

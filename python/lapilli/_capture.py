@@ -18,7 +18,7 @@ Described = tuple[Any, ...]
 """A tag and its fields."""
 
 _ABSENT = object()
-_NUMBERS = (bool, int, float, complex)
+_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 _LONGEST_LIST = 4096
 
 

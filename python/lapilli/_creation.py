@@ -109,7 +109,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None 
     device, length = get_device(placement.get("device")), max(0, math.ceil((stop - start) / step))
     is_native = dtype.char in "ilILf" or (dtype == np.float64 and "float64" in device.features)
     if length < 3 or not is_native or device.index is None:
-        return asarray(np.arange(start, stop, step, dtype), **placement)
+        return asarray(np.arange(start, stop, step, dtype=dtype), **placement)
     result = empty(length, dtype, **placement)
     _count.forall(length)(result, dtype.type(start), dtype.type(start + step))
     return result

@@ -21,7 +21,7 @@ class Kernel(_native.KernelBase):
 
     __module__ = "lapilli"
     __name__: str
-    py_func: types.FunctionType
+    py_func: Any
     options: dict[str, Any]
     declared: list[Signature]
     is_helper_too: bool

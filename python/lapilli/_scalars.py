@@ -2,19 +2,28 @@
 
 import enum
 import functools
-from typing import Any
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+
 PYTHON_TYPES = (bool, int, float, complex)
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
+
+
+def _by_type(function: _F) -> _F:
+    """Remembers the answers of a function of types."""
+    return typing.cast(_F, functools.cache(function))
 
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float | complex | np.number | np.bool_)
 
 
-@functools.cache
+@_by_type
 def rank(kind: type) -> int:
     return "bifc".index(np.dtype(kind).kind.replace("u", "i"))
 
@@ -24,7 +33,7 @@ def strong(kind: type) -> type:
     return np.dtype(kind).type
 
 
-@functools.cache
+@_by_type
 def common(first: type, second: type) -> type:
     """NumPy 2's promotion, except that an integer which meets a float takes that float's precision."""
     low, high = sorted((first, second), key=rank)
@@ -35,8 +44,8 @@ def common(first: type, second: type) -> type:
     return np.result_type(*(kind() for kind in (first, second))).type
 
 
-@functools.cache
-def _bounds(kind: type) -> tuple[int, int]:
+@_by_type
+def _bounds(kind: Any) -> tuple[int, int]:
     info = np.iinfo(np.dtype(kind))
     return int(info.min), int(info.max)
 
@@ -66,7 +75,7 @@ def promote(value: Any, kind: type) -> Any:
     return cast(value, kind)
 
 
-@functools.cache
+@_by_type
 def read_type(kind: type) -> type:
     """The type that reading an element gives."""
     dtype = np.dtype(kind)

@@ -113,7 +113,7 @@ def parse(declared: Any) -> list[Signature]:
 
 
 def _spell(value: Any) -> str:
-    if isinstance(value, np.ndarray | _native.Array):
+    if hasattr(value, "flags") and not isinstance(value, np.generic):
         layout = next((layout for layout in "CF" if value.flags[layout]), "A")
         return str(ArrayType(value.ndim, value.dtype, layout))
     return str(value) if isinstance(value, ItemType | NdItemType) else type(value).__name__

@@ -78,7 +78,7 @@ class Affine(random.Random):
                 [
                     f"for k in {loop}:",
                     "    assert own[i, j] + k < 20",
-                    f"    total += v[int(own[i, j])] // (k + 1 + shift)",
+                    "    total += v[int(own[i, j])] // (k + 1 + shift)",
                 ],
                 [f"lp.atomic.add(counts, int({self.load()}) * 2 + shift, i + 1)"],
                 ["k = j % 2", "while k < depth:", f"    total += {self.term(True)}", "    k += 2"],

@@ -77,10 +77,10 @@ fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Varying {
 
 /// The largest part of a tile that keeps the code small and the device busy.
 fn affordable(mut tile: [u32; 3], size: usize, tape: &mut Tape, target: &Target) -> Option<[u32; 3]> {
-    for axis in 0..3 {
-        if tile[axis] > 1 && !tape.want_length(axis as u8, LEAST_LENGTH.min(target.saturation.max(LANES.into()) as i64))
+    for (axis, lanes) in (0..).zip(&mut tile) {
+        if *lanes > 1 && !tape.want_length(axis, LEAST_LENGTH.min(target.saturation.max(LANES.into()) as i64))
         {
-            tile[axis] = 1;
+            *lanes = 1;
         }
     }
     loop {

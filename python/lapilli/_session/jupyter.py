@@ -101,6 +101,7 @@ class _ResultHook(DisplayHook):
 
 class JupyterShell(Shell):
     server: _native.JupyterServer
+    payload_manager: Any
     first_error: Content | None = None
 
     def publish(self, kind: str, content: Content) -> None:

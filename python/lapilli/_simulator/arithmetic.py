@@ -132,7 +132,7 @@ def _ufunc(name: str, args: tuple[Any, ...]) -> Any:
             tested = a if name.startswith("f") else b
             return b if tested != tested else extreme("max" in name, a, b)
         case "ldexp", [x, exponent]:
-            return np.ldexp(*floats(x), max(-(2**20), min(int(exponent), 2**20)))
+            return np.ldexp(floats(x)[0], max(-(2**20), min(int(exponent), 2**20)))
         case "floor" | "ceil" | "trunc" | "conjugate" | "real", [x] if is_whole:
             return x
         case "fmod", _ if is_whole:

@@ -61,7 +61,7 @@ def _stored(value: Any, dtype: np.dtype[Any]) -> Any:
     if dtype.names is None:
         return from_nested(value, dtype) if isinstance(value, tuple) else cast(operand(value), dtype.type)
     record = np.zeros((), dtype)
-    parts = value if isinstance(value, tuple | np.void) else [value] * len(dtype.names)
+    parts: Any = value if isinstance(value, tuple | np.void) else [value] * len(dtype.names)
     for name, part in zip(dtype.names, parts, strict=True):
         record[name] = _stored(part, dtype[name].base)
     return record

@@ -124,7 +124,8 @@ _NUMPY: dict[str, Function] = {
     "transpose": np.transpose,
     "clip": _clipped,
     "round": _rounded,
-} | {name: functools.partial(arrays.reduce, name) for name in arrays.REDUCTIONS}
+    **{name: functools.partial(arrays.reduce, name) for name in arrays.REDUCTIONS},
+}
 
 
 def numpy_function(name: str, *args: Any, out: Any = None, **keywords: Any) -> Any:

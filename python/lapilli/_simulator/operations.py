@@ -155,7 +155,7 @@ def callee(function: Any, position: Position, typing: Typing | None) -> Any:
 
 def _call(function: Any, position: Position, typing: Typing | None, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(function, type) and issubclass(function, np.generic):
-        return arrays.astype(*args, function)
+        return arrays.astype(args[0], function)
     if function is getattr:
         return _attribute_or(*args)
     if (name := builtin_name(function)) and (implementation := functions.implementation(name)):

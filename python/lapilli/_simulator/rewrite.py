@@ -96,7 +96,9 @@ def _definition(function: types.FunctionType) -> ast.FunctionDef:
     for argument in ast.walk(arguments):
         if isinstance(argument, ast.arg):
             argument.annotation = None
-    body = found.body if isinstance(found.body, list) else [ast.copy_location(ast.Return(found.body), found.body)]
+    body: list[ast.stmt] = (
+        found.body if isinstance(found.body, list) else [ast.copy_location(ast.Return(found.body), found.body)]
+    )
     definition = ast.parse("def __kernel__(): pass").body[0]
     assert isinstance(definition, ast.FunctionDef)
     definition.args, definition.body = arguments, body
