@@ -49,6 +49,8 @@ install_system_packages() {
     has_vulkan_file 'icd.d/*.json' || [[ ${VK_DRIVER_FILES-}${VK_ICD_FILENAMES-} ]] || missing+=(mesa-vulkan-drivers)
     if [[ $extras == *test* ]]; then
         has spirv-val || missing+=(spirv-tools)
+        has_vulkan_file 'icd.d/lvp_*.json' || missing+=(mesa-vulkan-drivers)
+        has chromium || missing+=(chromium fonts-dejavu-core)
         has_vulkan_file 'explicit_layer.d/*khronos_validation.json' || missing+=(vulkan-validationlayers)
     fi
     ((${#missing[@]})) || return 0

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import statistics
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from typing import Any
 
 # An edit must not be answered from a cache of an earlier run.
 os.environ |= {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true", "CUDA_CACHE_DISABLE": "1"}
+cache_folder = tempfile.TemporaryDirectory()
+os.environ["LAPILLI_CACHE_DIR"] = cache_folder.name
 
 import numpy as np
 

@@ -1,10 +1,15 @@
 """Every module that a test makes goes through spirv-val, and every Vulkan call through the validation layer."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 os.environ.setdefault("LAPILLI_VALIDATE", "spirv,layer")
 # Small launches are merged too, so that the tests reach that code on any device.
 os.environ.setdefault("LAPILLI_SATURATION", "4")
+os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")
+atexit.register(shutil.rmtree, os.environ["LAPILLI_CACHE_DIR"], ignore_errors=True)
 
 import pytest
 
@@ -17,6 +22,18 @@ def device(request):
     default = lp.get_device()
     yield lp.select_device("sim" if request.param == "sim" else default)
     lp.select_device(default)
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "the tests need Chromium: run ./install.sh --dev"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser.new_page(viewport={"width": 1400, "height": 900})
+        browser.close()
 
 
 @pytest.fixture(autouse=True)

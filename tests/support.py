@@ -49,8 +49,7 @@ def mapped(function, *inputs, dtype=None, **options):
 
 def features():
     """The default device's features, with the measured ones."""
-    once(lambda out: None, np.zeros(1))
-    return lp._native.open_device(lp.get_device().index)
+    return lp._native.measure_device(lp.get_device().index)
 
 
 @contextmanager
@@ -61,6 +60,13 @@ def general_variants():
         yield
     finally:
         lp._native.disable_specialisation(before)
+
+
+def assert_snapshot(path, today):
+    """`UPDATE_EXPECT=1` writes today's text into the file."""
+    if os.environ.get("UPDATE_EXPECT"):
+        path.write_text(today)
+    assert today == path.read_text()
 
 
 def script_file(folder, source):

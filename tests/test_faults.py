@@ -159,7 +159,7 @@ def test_a_uniform_barrier_costs_no_vote():
                 x[lp.global_id(0)] += step
 
     steps[2, 8](lp.zeros(16), 5)
-    assert "ballots" not in steps._last_run.llvm_ir(True)
+    assert "ballots" not in steps.llvm_ir()
 
 
 def test_boundscheck_false_leaves_no_check():
@@ -169,7 +169,7 @@ def test_boundscheck_false_leaves_no_check():
 
     x = np.zeros(3, int)
     gather.forall(3)(x, np.array([2, 0, -2]))
-    assert x.tolist() == [-2, 2, 0] and "status" not in gather._last_run.llvm_ir(True)
+    assert x.tolist() == [-2, 2, 0] and "status" not in gather.llvm_ir()
 
 
 def test_a_long_loop_finishes_or_is_reported():
@@ -228,3 +228,16 @@ def test_an_array_that_is_deleted_under_a_queued_launch_stays_valid():
     for value in range(50):
         call_kernel(accumulate, Range(total.size), total, lp.full(total.size + value * 9000, value))
     assert (total.asnumpy() == 20 * sum(range(50))).all()
+
+
+@pytest.mark.parametrize("size", [9, 12, 16, 35])
+def test_a_split_barrier_is_found_in_a_group_of_any_size(device, size):
+    @lp.kernel
+    def last_one_loops(turns, out):
+        for _ in range(turns):
+            for _ in range(lp.local_id(0) // (size - 1)):
+                lp.barrier()
+        out[lp.local_id(0)] = 1
+
+    with pytest.raises(lp.BarrierError):
+        last_one_loops[1, size](6, np.zeros(size))

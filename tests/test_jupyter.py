@@ -119,9 +119,13 @@ def has_ended(pid):
 def test_the_first_example(notebook):
     assert notebook.run(SAXPY)[0]["status"] == "ok"
     assert notebook.value("y[:3]") == "ndarray([1., 3., 5.], dtype=float32)"
-    assert "define void @saxpy(" in notebook.run("%ir saxpy")[1]
-    assert "OpEntryPoint GLCompute" in notebook.run("%spirv saxpy")[1]
-    assert "subgroups of" in notebook.run("%devices")[1]
+    for magic, text in [
+        ("%ir saxpy", "define void @saxpy("),
+        ("%spirv saxpy", "OpEntryPoint"),
+        ("%devices", "subgroups of"),
+    ]:
+        shown = notebook.run(magic)[2]["display_data"]["data"]
+        assert text in shown["text/plain"] and "<span" in shown["text/html"]
 
 
 def test_a_compile_error_names_the_cell_and_the_session_lives(notebook):

@@ -122,7 +122,7 @@ def test_fastmath_uses_the_drivers_instructions():
     expected = np.sin(x) * np.exp(-x) / np.sqrt(x) + x**1.5
     wave.forall(64)(x)
     assert_allclose(x, expected, rtol=1e-3)
-    assert "lapilli.sin.f32" in wave._last_run.llvm_ir(True)
+    assert "lapilli.sin.f32" in wave.llvm_ir()
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
@@ -149,7 +149,7 @@ def test_division_and_roots_are_rounded_correctly_without_the_drivers_help(tmp_p
             both.forall(a.size)(a, b)
             usable |= f"keeps_subnormals_{kind.__name__}" in lp._native.open_device(lp.get_device().index)
             np.testing.assert_array_equal(np.array([a, b])[:, usable], expected[:, usable])
-            assert "define " + ("float" if kind is np.float32 else "double") in both._last_run.llvm_ir(True)
+            assert "define " + ("float" if kind is np.float32 else "double") in both.llvm_ir()
     """
     disabled = ",".join(f"exact_{name}_float{bits}" for name in ("divide", "sqrt") for bits in (32, 64))
     result = run_script(tmp_path, source, LAPILLI_DISABLE=disabled)

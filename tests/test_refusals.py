@@ -1,6 +1,5 @@
 """Each refusal as the user reads it. `UPDATE_EXPECT=1` writes today's messages into `refusals.txt`."""
 
-import os
 import re
 import traceback
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from support import define, once, run_script
+from support import assert_snapshot, define, once, run_script
 
 SNAPSHOTS = Path(__file__).with_name("refusals.txt")
 
@@ -26,9 +25,7 @@ def message(source):
 def test_messages():
     sources = [case.partition("---\n")[0] for case in SNAPSHOTS.read_text().split("===\n")]
     today = "===\n".join(f"{source}---\n{message(source)}" for source in sources)
-    if os.environ.get("UPDATE_EXPECT"):
-        SNAPSHOTS.write_text(today)
-    assert today == SNAPSHOTS.read_text()
+    assert_snapshot(SNAPSHOTS, today)
 
 
 @pytest.mark.parametrize("place", [np.asarray, lp.asarray])

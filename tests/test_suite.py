@@ -15,7 +15,7 @@ def launched(problem):
     peer = Lapilli()
     args = [lp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args]
     peer.launcher(problem, args)()
-    return args[problem.output].asnumpy(), peer.last_kernel._last_run
+    return args[problem.output].asnumpy(), peer.last_kernel
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
@@ -27,15 +27,15 @@ def test_results_are_numpys_in_both_variants(problem):
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
 def test_affine_kernels_have_no_checks_or_polls_left(problem):
-    ir = launched(problem)[1].llvm_ir(True)
+    ir = launched(problem)[1].llvm_ir()
     # Both reporting a fault and polling start by loading from the status block.
     assert ("@lapilli.atomic.load.status" not in ir) == problem.is_affine
 
 
 def test_neighbours_are_merged_into_wide_accesses_and_register_tiles():
     saxpy, product = (launched(next(problems.suite(128, name)))[1] for name in ("saxpy", "naive product"))
-    assert saxpy.tile == [4, 1, 1] and "store <4 x float>" in saxpy.llvm_ir(True)
-    assert product.tile == [4, 4, 1] and "load <4 x float>" in product.llvm_ir(True)
+    assert saxpy._last_run.tile == [4, 1, 1] and "store <4 x float>" in saxpy.llvm_ir()
+    assert product._last_run.tile == [4, 4, 1] and "load <4 x float>" in product.llvm_ir()
 
 
 def test_a_chain_of_dependent_launches():

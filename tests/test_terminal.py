@@ -48,7 +48,7 @@ def test_a_kernel_is_typed_launched_and_inspected(repl, indent):
     repl.type("\r", "In [2]: ")
     repl.type("x = lp.arange(3); call_kernel(double, Range(3), x); x\r", "Out[2]: ndarray([0, 2, 4], dtype=int64)")
     repl.child.expect_exact("In [3]: ")
-    repl.type("%ir double\r", "define void @double(")
+    repl.type("%ir double\r", "@double(")
 
 
 def test_completion_and_history_that_persists(repl, tmp_path):

@@ -50,6 +50,8 @@ pub enum HostValue {
     Ellipsis,
     /// The bits of the real and imaginary parts, in the type's register.
     Number(Scalar, [u64; 2]),
+    /// A captured number that keeps changing, which each launch passes in this slot.
+    Changing(u16, Scalar),
     Str(String),
     /// The items, and the field names of a named tuple.
     Tuple(Vec<HostValue>, Vec<String>),

@@ -5,8 +5,10 @@
 
 pub mod dtype;
 pub mod error;
+mod fingerprint;
 pub mod front;
 pub mod host;
+mod inspect;
 pub mod ir;
 pub mod launch;
 pub mod layout;
@@ -25,7 +27,9 @@ pub mod target;
 mod variant;
 
 pub use error::Error;
+pub use fingerprint::Fingerprint;
 pub use front::{TypedKernel, type_kernel};
+pub use inspect::Annotated;
 pub use passes::merge::Tiling;
 pub use prove::Fit;
 pub use variant::{Scratch, Variant, compile};

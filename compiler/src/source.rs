@@ -34,6 +34,13 @@ impl Span {
     }
 }
 
+/// A line of the file that holds one of a kernel's [`Sources`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub source: u32,
+    pub number: u32,
+}
+
 /// Every function that went into one kernel.
 #[derive(Clone, Debug, Default)]
 pub struct Sources(Vec<(Arc<Source>, Vec<u32>)>);
@@ -44,6 +51,14 @@ impl Sources {
         let line_starts = std::iter::once(0).chain(breaks).collect();
         self.0.push((source, line_starts));
         self.0.len() as u32 - 1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Source> {
+        self.0.iter().map(|entry| &*entry.0)
+    }
+
+    pub fn line(&self, span: Span) -> Option<Line> {
+        Some(Line { source: span.source, number: self.position(span.source, span.start)?.0 })
     }
 
     pub fn text(&self, span: Span) -> &str {

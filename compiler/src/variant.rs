@@ -9,6 +9,7 @@ use crate::launch::Launch;
 use crate::layout::Layout;
 use crate::llvm::{self, Unit};
 use crate::lower::{self, Coverage};
+use crate::passes::notes::{Note, notes};
 use crate::passes::precompute::{HostProgram, precompute};
 use crate::passes::require::{require, used_roots};
 use crate::passes::{
@@ -17,8 +18,9 @@ use crate::passes::{
     polls, speculate, widen,
 };
 use crate::prove::{self, Conditions, Fit, Tape};
-use crate::spirv;
+use crate::source::Span;
 use crate::status::Site;
+use crate::{Fingerprint, fingerprint, spirv};
 
 /// The longest axis whose invocations are counted in 32 bits, with room to round it up to whole groups.
 const SHORT_AXIS: i64 = 1 << 30;
@@ -26,7 +28,6 @@ const SHORT_AXIS: i64 = 1 << 30;
 /// A kernel compiled for the launches that meet its conditions.
 pub struct Variant {
     pub typed: Arc<TypedKernel>,
-    pub spirv: Vec<u32>,
     pub tiling: Tiling,
     /// Whether it was compiled for every launch.
     pub is_general: bool,
@@ -37,7 +38,8 @@ pub struct Variant {
     conditions: Conditions,
     host_program: HostProgram,
     shared: Vec<Root>,
-    unit: Unit,
+    pub(crate) notes: Vec<(Span, Note)>,
+    pub(crate) unit: Unit,
 }
 
 /// Room for a launch's sums, kept from one to the next.
@@ -47,17 +49,21 @@ pub struct Scratch {
     computed: Vec<Const>,
 }
 
-/// Compiles for launches like `sample`, or without one, for every launch.
+/// Lowers a kernel for launches like `sample`, or without one, for every launch. LLVM runs only if the
+/// [`Variant::spirv`] is asked for.
 pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Variant, Error> {
     let (mut function, mut roots, target) = (typed.function.clone(), typed.roots.clone(), &typed.target);
     let optimises = !typed.options.debug;
     passes::simplify(&mut function);
-    let host_program = precompute(&mut function);
+    // A device function on its own is shown as a kernel would run it, on values that the host does not have.
+    let is_helper = any_op(&function.body, |op| *op == Op::Keep);
+    let host_program = if is_helper { HostProgram::default() } else { precompute(&mut function) };
     require(&function.body, &roots, target).map_err(|refusal| refusal.resolve(&typed.sources))?;
     let is_cooperative = any_op(&function.body, |op| matches!(op, Op::Barrier(_) | Op::Atomic(..) | Op::Subgroup(_)));
 
     let mut tape = Tape::new(sample.filter(|_| optimises));
     let mut settled = prove::settle(&mut function, &mut tape, target);
+    let notes = notes(&function, &settled.short_loops);
     let disjoint = prove::assume_disjoint(&function, &mut tape);
     let aggregate = aggregate::aggregate(&mut function, &mut roots, &mut tape, target);
     let tiling @ Tiling { tile, .. } =
@@ -85,11 +91,10 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     let shared = used_roots(&function.body).into_iter().filter(|&root| roots[root].shared).collect();
     let layout = Layout::of(&function, &roots, target.push_constant_bytes);
     let unit = Unit { function, roots, layout, disjoint };
-    let spirv = spirv::write(&llvm::listing(&unit, typed)?, &unit, typed)?;
     let conditions = Conditions::new(&tape, settled.cost);
     Ok(Variant {
         typed: typed.clone(),
-        spirv,
+        notes,
         tiling,
         is_general: tape.sample.is_none(),
         sites,
@@ -128,13 +133,13 @@ impl Variant {
         self.unit.roots.bytes(&self.shared, |slot| local_elements(launch, slot))
     }
 
-    /// The LLVM module that the SPIR-V came from, or that module before optimisation.
-    pub fn llvm_ir(&self, optimised: bool) -> Result<String, Error> {
-        llvm::text(&self.unit, &self.typed, optimised)
+    /// Variants with one fingerprint have the same SPIR-V.
+    pub fn fingerprint(&self) -> Fingerprint {
+        fingerprint::of(&self.unit, &self.typed)
     }
 
-    pub fn spirv_text(&self) -> Result<String, Error> {
-        spirv::disassemble(&self.spirv)
+    pub fn spirv(&self) -> Result<Vec<u32>, Error> {
+        spirv::write(&llvm::listing(&self.unit, &self.typed, self.typed.options.debug)?, &self.unit, &self.typed)
     }
 }
 

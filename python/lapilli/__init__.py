@@ -45,10 +45,12 @@ from ._creation import (
     zeros,
     zeros_like,
 )
-from ._devices import Device, compile_stats, get_device, list_devices, select_device
+from ._devices import Device, get_device, list_devices, select_device
 from ._errors import BarrierError, CompileError, DeviceError
+from ._inspect.session import buffers, cache_info, profile
 from ._kernel import DeviceFunction, Kernel, device_func, jit, kernel
 from ._launch import Event, call_kernel_async
+from ._ledger import clear_cache, compile_stats
 from ._native import LocalAccessor, NdRange, Range, __version__, call_kernel, synchronize
 from ._signatures import ArrayType, ItemType, NdItemType
 from ._work_item import (
@@ -97,8 +99,11 @@ __all__ = [
     "atomic_fence",
     "barrier",
     "bool_",
+    "buffers",
+    "cache_info",
     "call_kernel",
     "call_kernel_async",
+    "clear_cache",
     "compile_stats",
     "complex64",
     "complex128",
@@ -137,6 +142,7 @@ __all__ = [
     "ones",
     "ones_like",
     "pi",
+    "profile",
     "select_device",
     "shared",
     "subgroup",

@@ -13,13 +13,15 @@ from ._builtins import builtin_name
 from ._errors import CompileError
 from ._kernel import DeviceFunction, Kernel
 from ._source import NoSourceError, Source, source_of
+from ._values import LONGEST_LIST, plain_number, snapshot
 
 Described = tuple[Any, ...]
 """A tag and its fields."""
 
+Variable = tuple[int, str]
+"""The identity of what holds a captured value, and the user's name for it."""
+
 _ABSENT = object()
-_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
-_LONGEST_LIST = 4096
 
 
 @dataclass
@@ -29,40 +31,6 @@ class FunctionInfo:
     options: dict[str, Any]
     role: str
     signatures: list[list[tuple[str, int, Any]]]
-
-
-def snapshot(value: Any) -> Any:
-    """A value that stays as this one is now."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if isinstance(value, list) and len(value) <= _LONGEST_LIST:
-        return [snapshot(item) for item in value]
-    if isinstance(value, tuple):
-        items = [snapshot(item) for item in value]
-        return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(type(value), items)
-    return value
-
-
-def is_same(current: Any, expected: Any) -> bool:
-    """Whether a kernel that was compiled with one value is right for the other."""
-    if current is expected or type(current) is not type(expected):
-        return current is expected
-    if isinstance(current, np.ndarray | np.generic):
-        return (current.dtype, current.shape, current.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
-    if isinstance(current, tuple | list):
-        return len(current) == len(expected) and all(map(is_same, current, expected))
-    if type(current) in _NUMBERS:
-        return repr(current) == repr(expected)
-    return isinstance(current, str | range | slice | np.dtype | types.MethodType) and bool(current == expected)
-
-
-def plain_number(value: object) -> Any:
-    """The number that a kernel has for a value, if it has one."""
-    if isinstance(value, np.generic):
-        return value if value.dtype.kind in "biufc" and value.dtype.char not in "gG" else None
-    if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        return None
-    return next((kind(value) for kind in _NUMBERS if isinstance(value, kind)), None)
 
 
 def _dtype_of(value: object) -> np.dtype[Any] | None:
@@ -83,14 +51,20 @@ def _description(value: object) -> str:
 class Capture:
     """The Python side of one compilation. The kernel has handle 0."""
 
-    def __init__(self, kernel: Kernel, argument_slots: int, device_index: int | None) -> None:
-        self.guards: list[tuple[object, str, bool, list[Any]]] = []
-        self.arrays: list[ndarray] = []
+    def __init__(self, kernel: Kernel, argument_slots: int, device_index: int | None, changing: list[Variable]) -> None:
+        """The numbers in `changing` become inputs rather than constants."""
+        self.kernel = kernel
+        self.guards: list[tuple[object, str, bool, list[Any], bool]] = []
+        self.hidden: list[ndarray | int] = []
+        """What follows the arguments: an array, or the index of the guard that reads a number."""
+        self.values: dict[Variable, Any] = {}
+        self.functions: list[Any] = []
+        self._changing = changing
         self._argument_slots = argument_slots
         self._device_index = device_index
         self._objects: list[Any] = [kernel]
         self._handles = {id(kernel): 0}
-        self._answers: dict[tuple[int, str, bool], Described | None] = {}
+        self._answers: dict[Variable, Described | None] = {}
         self._captured: dict[int, tuple[object, Described]] = {}
 
     def exceptions(self) -> dict[int, type[BaseException]]:
@@ -109,22 +83,32 @@ class Capture:
         function: types.FunctionType = value.py_func if isinstance(value, Kernel | DeviceFunction) else value
         return function
 
-    def _watch(self, holder: Any, name: str, is_entry: bool = False) -> Any:
+    def _watch(self, holder: Any, name: str, is_entry: bool = False, is_input: bool = False) -> Any:
         """Reads an entry or an attribute, which each launch will read again."""
         try:
             value = holder[name] if is_entry else getattr(holder, name)
         except (AttributeError, KeyError, ValueError):
             value = _ABSENT
         if not _library.owns(holder):
-            self.guards.append((holder, name, is_entry, [] if value is _ABSENT else [snapshot(value)]))
+            self.guards.append((holder, name, is_entry, [] if value is _ABSENT else [snapshot(value)], is_input))
         return value
 
-    def _read(self, holder: Any, name: str, is_entry: bool = False) -> Described | None:
-        key = (id(holder), name, is_entry)
-        if key not in self._answers:
-            value = self._watch(holder, name, is_entry)
-            self._answers[key] = None if value is _ABSENT else self._describe(value)
-        return self._answers[key]
+    def _read(self, holder: Any, name: str, is_entry: bool = False, called: str = "") -> Described | None:
+        variable = (id(holder), called or name)
+        if variable not in self._answers:
+            value = self._watch(holder, name, is_entry, is_input=variable in self._changing)
+            if value is not _ABSENT and not _library.owns(holder):
+                self.values[variable] = value
+            if variable in self._changing:
+                self._answers[variable] = ("changing", self._hide(len(self.guards) - 1), value)
+            else:
+                self._answers[variable] = None if value is _ABSENT else self._describe(value)
+        return self._answers[variable]
+
+    def _hide(self, argument: ndarray | int) -> int:
+        """Gives its slot."""
+        self.hidden.append(argument)
+        return self._argument_slots + len(self.hidden) - 1
 
     def function(self, handle: int) -> FunctionInfo | str:
         """Gives a string if there is a problem."""
@@ -143,6 +127,8 @@ class Capture:
             role = "library"
         else:
             role = "kernel" if isinstance(declared, Kernel) and not declared.is_helper_too else "helper"
+        if role != "library":
+            self.functions.append(declared)
         signatures = getattr(declared, "declared", []) if handle else []
         return FunctionInfo(
             source,
@@ -156,7 +142,7 @@ class Capture:
         function = self._function(handle)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         if name in cells:
-            return self._read(cells[name], "cell_contents")
+            return self._read(cells[name], "cell_contents", called=name)
         found = self._read(function.__globals__, name, is_entry=True)
         if found is None and name in function.__builtins__:
             return self._describe(function.__builtins__[name])
@@ -197,7 +183,7 @@ class Capture:
             return ("number", number)
         if isinstance(value, str):
             return ("str", value)
-        if isinstance(value, tuple) or (isinstance(value, list) and len(value) <= _LONGEST_LIST):
+        if isinstance(value, tuple) or (isinstance(value, list) and len(value) <= LONGEST_LIST):
             return ("tuple", [self._describe(item) for item in value], getattr(value, "_fields", ()))
         if isinstance(value, range):
             return ("range", value.start, value.stop, value.step)
@@ -228,6 +214,5 @@ class Capture:
     def _array(self, array: Any) -> Described:
         if id(array) not in self._captured:
             captured = _staging.table(array, self._device_index) if isinstance(array, np.ndarray) else array
-            self._captured[id(array)] = (array, ("array", self._argument_slots + len(self.arrays), captured))
-            self.arrays.append(captured)
+            self._captured[id(array)] = (array, ("array", self._hide(captured), captured))
         return self._captured[id(array)][1]

@@ -87,17 +87,6 @@ def describe_devices() -> str:
     return "\n".join([*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython"])
 
 
-@dataclass(frozen=True)
-class CompileStats:
-    compiled: int
-    """The variants that have gone through LLVM in this process."""
-    disk_hits: int = 0
-
-
-def compile_stats() -> CompileStats:
-    return CompileStats(_native.compiled_variants())
-
-
 def open_in_background() -> None:
     """Opens the default device while the user types. Any failure is left for its first use to report."""
 

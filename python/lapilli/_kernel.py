@@ -2,12 +2,15 @@
 
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, overload
+from weakref import WeakSet, WeakValueDictionary
 
 from . import _native, _signatures
 from ._errors import CompileError
+from ._inspect import Inspectable
 from ._signatures import Signature
 from ._source import remember
 
@@ -16,7 +19,12 @@ Function = Callable[..., Any]
 _FLAGS = ("debug", "boundscheck", "fastmath", "fma")
 
 
-class Kernel(_native.KernelBase):
+_serials = itertools.count()
+latest: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
+live: "WeakSet[Kernel]" = WeakSet()
+
+
+class Kernel(_native.KernelBase, Inspectable):
     """A function that the host launches over many work-items. `py_func` is the function as it was written."""
 
     __module__ = "lapilli"
@@ -25,6 +33,12 @@ class Kernel(_native.KernelBase):
     options: dict[str, Any]
     declared: list[Signature]
     is_helper_too: bool
+    serial: int
+    """Tells this definition from others of its name."""
+    changes: dict[Any, tuple[Any, int]]
+    """The last value of each captured number, and how often it has changed."""
+    previous: _native.Compiled | None
+    """What last ran of an earlier definition of the same name."""
 
     def __new__(
         cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"
@@ -36,6 +50,11 @@ class Kernel(_native.KernelBase):
         self = super().__new__(cls, function.__name__, parameters, bool(declared), is_essential, role == "probe")
         functools.update_wrapper(self, function)
         self.py_func, self.options, self.declared, self.is_helper_too = function, options, declared, role == "jit"
+        self.changes, self.serial = {}, next(_serials)
+        earlier = latest.get(function.__qualname__)
+        self.previous = earlier and (earlier._last_run or earlier.previous)
+        latest[function.__qualname__] = self
+        live.add(self)
         return self
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
@@ -49,7 +68,7 @@ class Kernel(_native.KernelBase):
         return f"<kernel {self.__name__}{inspect.signature(self.py_func)}>"
 
 
-class DeviceFunction:
+class DeviceFunction(Inspectable):
     """A function that kernels call. On the host it is the plain Python function."""
 
     __module__ = "lapilli"

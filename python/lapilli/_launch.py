@@ -10,11 +10,11 @@ import numpy as np
 
 from . import _native, _signatures, _staging
 from ._array import ndarray
-from ._capture import plain_number
 from ._devices import SIMULATOR, Device, DeviceLike, get_device
 from ._errors import Caller, CompileError, stands_alone
 from ._kernel import DeviceFunction, Kernel, not_a_kernel
 from ._signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
+from ._values import plain_number
 
 Args = tuple[Any, ...]
 
@@ -153,7 +153,7 @@ def compile_declared(function: Kernel | DeviceFunction, signature: Signature) ->
         grid = kernel[1, 1].grid
     device = get_device()
     if kernel is not function or kernel.is_helper_too:
-        kernel._check_helper(grid, stand_ins(args))
+        kernel._as_helper(grid, stand_ins(args))
     elif device.index is None:
         from ._simulator import typing_for
 

@@ -111,8 +111,12 @@ def _has_changed(code: CodeType) -> bool:
     except SyntaxError:
         return True
 
-    def essence(code: CodeType) -> object:
-        constants = [constant for constant in code.co_consts if not isinstance(constant, CodeType)]
-        return code.co_firstlineno, code.co_code, code.co_names, constants
+    return all(
+        essence(other) != essence(code) for other in _nested_code(module) if other.co_firstlineno == code.co_firstlineno
+    )
 
-    return essence(code) not in map(essence, _nested_code(module))
+
+def essence(code: CodeType) -> object:
+    """What a function does, apart from its comments and its place."""
+    constants = [repr(constant) for constant in code.co_consts if not isinstance(constant, CodeType)]
+    return code.co_code, code.co_names, code.co_varnames, constants

@@ -64,6 +64,9 @@ fn host_value(described: &Bound<PyAny>) -> PyResult<HostValue> {
         "number" => {
             number(&part(1)?)?.map(|(ty, bits)| HostValue::Number(ty, bits)).ok_or_else(|| malformed(described))?
         }
+        "changing" => {
+            HostValue::Changing(part(1)?.extract()?, number(&part(2)?)?.ok_or_else(|| malformed(described))?.0)
+        }
         "str" => HostValue::Str(part(1)?.extract()?),
         "tuple" => HostValue::Tuple(each(&part(1)?, host_value)?, part(2)?.extract()?),
         "range" => HostValue::Range(part(1)?.extract()?, part(2)?.extract()?, part(3)?.extract()?),

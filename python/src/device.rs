@@ -1,18 +1,19 @@
 //! The device session, as functions. Devices are named by index.
 
 use std::ffi::{c_int, c_void};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lapilli_compiler::target::Feature;
-use lapilli_runtime::{Device, Error, Injection, Interrupt, Kernel, session};
+use lapilli_compiler::target::{Feature, Target};
+use lapilli_runtime::{Activity, Device, Error, Injection, Interrupt, cache, session};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::array::Buffer;
 use crate::errors::{OrRaise, interruptibly, waiting};
-use crate::reports;
+use crate::{hook, reports};
 
 /// Whether launches go to the simulator, wherever their arrays are.
 pub static IS_SIMULATING: AtomicBool = AtomicBool::new(false);
@@ -70,11 +71,24 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     adapters.iter().map(describe).collect()
 }
 
-/// Gives the device's features, with the measured ones if they have been measured.
 #[pyfunction]
-pub fn open_device(py: Python, index: usize) -> PyResult<Vec<&'static str>> {
-    let device = device(py, index)?;
-    Ok(device.target().unwrap_or(&device.adapter().target).features.iter().map(Feature::name).collect())
+pub fn open_device(py: Python, index: usize) -> PyResult<()> {
+    device(py, index).map(drop)
+}
+
+/// A device's target, with the features that its first use measures.
+pub fn measured_target<'a>(py: Python, device: &'a Device, index: usize) -> PyResult<&'a Target> {
+    let mut features = device.adapter().target.features;
+    if device.target().is_none() {
+        let found: Vec<String> = hook(py, "_probe", "measure")?.call1((index,))?.extract()?;
+        found.iter().filter_map(|name| Feature::named(name)).for_each(|feature| features.set(feature, true));
+    }
+    Ok(device.set_features(features))
+}
+
+#[pyfunction]
+pub fn measure_device(py: Python, index: usize) -> PyResult<Vec<&'static str>> {
+    Ok(measured_target(py, &*device(py, index)?, index)?.features.iter().map(Feature::name).collect())
 }
 
 #[pyfunction]
@@ -150,7 +164,37 @@ pub fn disable_specialisation(is_disabled: bool) -> bool {
     IS_GENERAL.swap(is_disabled, Relaxed)
 }
 
+/// The disk cache's folder, entries and bytes.
 #[pyfunction]
-pub fn compiled_variants() -> u64 {
-    Kernel::compiled()
+pub fn cache_usage() -> (Option<PathBuf>, usize, u64) {
+    let (entries, bytes) = cache::usage();
+    (cache::folder(), entries, bytes)
+}
+
+#[pyfunction]
+pub fn clear_cache(py: Python) {
+    py.detach(cache::clear);
+}
+
+#[pyfunction]
+pub fn start_profile(py: Python) -> PyResult<()> {
+    session::open_devices().iter().try_for_each(|device| device.start_profile()).or_raise(py)
+}
+
+/// For each launch, its kernel, how it was launched, no bytes and its seconds; and likewise for each copy.
+#[pyfunction]
+pub fn finish_profile(py: Python) -> PyResult<Vec<(String, String, u64, f64)>> {
+    let mut rows = Vec::new();
+    for device in session::open_devices() {
+        for (activity, time) in waiting(py, |interrupt| device.finish_profile(interrupt))? {
+            rows.push(match activity {
+                Activity::Transfer(kind, bytes) => (String::new(), kind.to_owned(), bytes, time.as_secs_f64()),
+                Activity::Launch(launch) => {
+                    let (origin, grid) = reports::origin(&launch)?;
+                    (origin.name.clone(), grid.spell(&origin.name), 0, time.as_secs_f64())
+                }
+            });
+        }
+    }
+    Ok(rows)
 }

@@ -1,63 +1,30 @@
 //! A kernel's typed forms, one for each signature, device and set of captured values.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use lapilli_compiler::front::{Purpose, Request};
-use lapilli_compiler::host::{ArgumentType, Grid as GridKind, Handle};
+use lapilli_compiler::front::Purpose;
 use lapilli_compiler::target::{Feature, Features, Target};
-use lapilli_compiler::type_kernel;
-use lapilli_runtime::{Device, Program, Tag, on_compiler_stack};
+use lapilli_runtime::{Device, on_compiler_stack};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
-use crate::arguments::{Arguments, Token, argument_type};
-use crate::array::Array;
-use crate::capture::Capture;
-use crate::device::IS_GENERAL;
+use crate::arguments::Arguments;
+use crate::compiled::{Code, Compiled};
+use crate::device::measured_target;
 use crate::errors::OrRaise;
+use crate::form::{Form, Order, Setting};
 use crate::grid::Grid;
-use crate::guards::{Guard, is_same};
 use crate::reports::Caller;
-use crate::{hook, launch, promotions};
+use crate::{launch, promotions};
 
 /// The typed forms that one kernel keeps. The one that was made first goes first.
 const KEPT_FORMS: usize = 32;
 
 /// Where a kernel runs: a device and its index, or the simulator.
 pub type Place<'a> = Option<(&'a Arc<Device>, usize)>;
-
-pub struct Form {
-    /// The device's id, the grid, and whether there is an item.
-    setting: (u64, GridKind, bool),
-    key: Vec<Token>,
-    constants: Vec<Py<PyAny>>,
-    guards: Vec<Guard>,
-    /// The arrays that follow the arguments.
-    pub captured: Vec<Py<Array>>,
-    /// The objects that its faults may name, by handle.
-    pub objects: Py<PyAny>,
-    pub kernel: lapilli_runtime::Kernel,
-    signature: String,
-    /// The tag of the last launch, which the next from the same line can share.
-    pub last_origin: Mutex<Option<Tag>>,
-    /// What the simulator makes of it.
-    simulation: OnceLock<Py<PyAny>>,
-}
-
-impl Form {
-    fn suits(&self, py: Python, arguments: &Arguments) -> PyResult<bool> {
-        let constants =
-            arguments.constants.iter().zip(&self.constants).map(|(given, own)| is_same(given.bind(py), own.bind(py)));
-        constants
-            .chain(self.guards.iter().map(|guard| guard.holds(py)))
-            .find(|holds| !matches!(holds, Ok(true)))
-            .unwrap_or(Ok(true))
-    }
-}
 
 pub fn simulator_target() -> Target {
     let mut features = Features::default();
@@ -92,8 +59,8 @@ pub struct KernelBase {
 }
 
 impl KernelBase {
-    fn takes_item(&self, grid: &Grid, args: &Bound<PyTuple>) -> bool {
-        grid.is_sycl && self.parameters != Some(args.len())
+    fn setting(&self, grid: &Grid, args: &Bound<PyTuple>, place: Place) -> Setting {
+        (place.map_or(0, |place| place.0.id), grid.geometry.grid, grid.is_sycl && self.parameters != Some(args.len()))
     }
 
     /// The form that was compiled for these arguments and today's captured values, if there is one.
@@ -104,7 +71,7 @@ impl KernelBase {
         arguments: &Arguments,
         place: Place,
     ) -> PyResult<Option<Arc<Form>>> {
-        let setting = (place.map_or(0, |place| place.0.id), grid.geometry.grid, self.takes_item(grid, args));
+        let setting = self.setting(grid, args, place);
         // A guard may run Python code, so the lock is not held over it.
         for skipped in 0.. {
             let candidate = self
@@ -124,16 +91,12 @@ impl KernelBase {
 
     fn target(&self, py: Python, place: Place) -> PyResult<Target> {
         let Some((device, index)) = place else { return Ok(simulator_target()) };
+        if !self.is_probe {
+            return measured_target(py, device, index).cloned();
+        }
         let mut target = device.adapter().target.clone();
-        if self.is_probe {
-            Feature::measured().for_each(|feature| target.features.set(feature, true));
-            return Ok(target);
-        }
-        if device.target().is_none() {
-            let found: Vec<String> = hook(py, "_probe", "measure")?.call1((index,))?.extract()?;
-            found.iter().filter_map(|name| Feature::named(name)).for_each(|feature| target.features.set(feature, true));
-        }
-        Ok(device.set_features(target.features).clone())
+        Feature::measured().for_each(|feature| target.features.set(feature, true));
+        Ok(target)
     }
 
     pub fn form(
@@ -165,49 +128,17 @@ impl KernelBase {
         place: Place,
         purpose: Purpose,
     ) -> PyResult<Form> {
-        let (py, kernel, kind) = (this.py(), this.get(), grid.geometry.grid);
-        let target = kernel.target(py, place)?;
-        let object = hook(py, "_capture", "Capture")?.call1((
-            this,
-            arguments.launch.arguments.len(),
-            place.map(|place| place.1),
-        ))?;
-        let mut capture = Capture { object: object.clone().unbind(), failure: None };
-        let takes_item = kernel.takes_item(grid, args);
-        let item = takes_item.then_some(if let GridKind::Range(ndim) = kind {
-            ArgumentType::Item(ndim)
-        } else {
-            ArgumentType::NdItem(kind.ndim())
-        });
-        let types = item
-            .into_iter()
-            .map(Ok)
-            .chain(args.iter().map(|arg| argument_type(&arg, &capture)))
-            .collect::<PyResult<Vec<_>>>()?;
-        let request = Request { function: Handle(0), arguments: &types, grid: kind, target: &target, purpose };
-        let typed = py.detach(|| on_compiler_stack(|| Ok(type_kernel(&mut capture, &request)?)));
-        capture.failure.map_or(Ok(()), Err)?;
-        let snapshot = hook(py, "_capture", "snapshot")?;
-        Ok(Form {
-            kernel: lapilli_runtime::Kernel::new(typed.or_raise(py)?, !IS_GENERAL.load(Relaxed)),
-            setting: (place.map_or(0, |place| place.0.id), kind, takes_item),
-            key: arguments.key.clone(),
-            constants: arguments
-                .constants
-                .iter()
-                .map(|constant| Ok(snapshot.call1((constant,))?.unbind()))
-                .collect::<PyResult<_>>()?,
-            guards: object.getattr("guards")?.try_iter()?.map(|guard| Guard::new(&guard?)).collect::<PyResult<_>>()?,
-            captured: object.getattr("arrays")?.extract()?,
-            objects: object.call_method0("exceptions")?.unbind(),
-            signature: format!(
-                "{}({})",
-                kernel.name,
-                types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-            ),
-            last_origin: Mutex::default(),
-            simulation: OnceLock::new(),
-        })
+        let (setting, target) = (this.get().setting(grid, args, place), this.get().target(this.py(), place)?);
+        Order {
+            kernel: this.as_any(),
+            args,
+            arguments,
+            setting,
+            device_index: place.map(|place| place.1),
+            target,
+            purpose,
+        }
+        .fulfil()
     }
 }
 
@@ -284,11 +215,13 @@ impl KernelBase {
         Ok((form.setting.2, form.simulation.get().map_or(py.None(), |made| made.clone_ref(py))))
     }
 
-    /// Types a device function on its own, to find its mistakes.
-    fn _check_helper(this: &Bound<Self>, grid: Grid, args: &Bound<PyTuple>) -> PyResult<()> {
-        let mut arguments = Arguments::default();
+    /// Compiles a device function on its own, to find its mistakes or to show it.
+    fn _as_helper(this: &Bound<Self>, grid: Grid, args: &Bound<PyTuple>) -> PyResult<Compiled> {
+        let (py, mut arguments) = (this.py(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
-        KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper).map(drop)
+        let typed = KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.kernel.typed;
+        let variant = py.detach(|| on_compiler_stack(|| Ok(lapilli_compiler::compile(&typed, None)?))).or_raise(py)?;
+        Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
     }
 
     #[getter]
@@ -308,13 +241,15 @@ impl KernelBase {
     // A kernel's guards hold its globals, which hold the kernel.
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let Some(forms) = self.forms.try_lock() else { return Ok(()) };
-        forms.iter().try_for_each(|form| {
-            let guarded = form.guards.iter().flat_map(Guard::objects);
-            guarded.chain(&form.constants).chain(form.simulation.get()).try_for_each(|object| visit.call(object))
-        })
+        forms.iter().flat_map(|form| form.objects()).try_for_each(|object| visit.call(object))
     }
 
     fn __clear__(&self) {
+        self._forget();
+    }
+
+    /// Drops all that has been compiled.
+    fn _forget(&self) {
         let forms = std::mem::take(&mut *self.forms.lock());
         drop(forms);
     }
@@ -342,45 +277,5 @@ impl Launcher {
             keywords,
             self.device.as_ref().map(|device| device.bind(py)),
         )
-    }
-}
-
-/// One variant of a kernel.
-#[pyclass(frozen, module = "lapilli._native")]
-#[derive(Clone)]
-pub struct Compiled {
-    pub program: Arc<Program>,
-    pub grid: Grid,
-}
-
-#[pymethods]
-impl Compiled {
-    #[getter]
-    fn grid(&self) -> Grid {
-        self.grid
-    }
-
-    /// The slots of the arrays that it may write.
-    #[getter]
-    fn written(&self) -> Vec<u16> {
-        self.program.variant.typed.written.slots().collect()
-    }
-
-    /// The work-items along each axis that one invocation runs.
-    #[getter]
-    fn tile(&self) -> [u32; 3] {
-        self.program.variant.tiling.tile
-    }
-
-    fn llvm_ir(&self, py: Python, optimised: bool) -> PyResult<String> {
-        py.detach(|| on_compiler_stack(|| Ok(self.program.variant.llvm_ir(optimised)?))).or_raise(py)
-    }
-
-    fn spirv_text(&self, py: Python) -> PyResult<String> {
-        self.program.variant.spirv_text().or_raise(py)
-    }
-
-    fn spirv_binary<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &self.program.variant.spirv.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
     }
 }

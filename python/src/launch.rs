@@ -14,11 +14,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::Arguments;
+use crate::compiled::{Code, Compiled};
 use crate::device::{IS_SIMULATING, catch_up, device, with_memory};
 use crate::errors::OrRaise;
+use crate::form::Form;
 use crate::grid::Grid;
 use crate::hook;
-use crate::kernel::{Compiled, Form, KernelBase};
+use crate::kernel::KernelBase;
 use crate::reports::{Caller, Origin};
 
 #[derive(Default)]
@@ -121,21 +123,31 @@ fn run(
     caller: Option<Caller>,
 ) -> PyResult<Compiled> {
     let (py, kernel, Workspace { arguments, scratch }) = (kernel.py(), kernel.get(), workspace);
-    form.captured.iter().for_each(|array| arguments.add_array(py, array.get()));
+    form.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
     // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
     let geometry = lapilli_runtime::Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
     let launch = &mut arguments.launch;
-    let ready = match form.kernel.find(&geometry, launch, scratch) {
+    let ready = match form.kernel.find(device, &geometry, launch, scratch) {
         Some(ready) => ready,
         None => {
-            py.detach(|| on_compiler_stack(|| form.kernel.build(device, &geometry, launch, scratch))).or_raise(py)?
+            let (ready, effort) = py
+                .detach(|| on_compiler_stack(|| form.kernel.build(device, &geometry, launch, scratch)))
+                .or_raise(py)?;
+            let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
+            form.entry.call_method1(
+                py,
+                "built",
+                (effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase()), seconds),
+            )?;
+            ready
         }
     };
-    let compiled = Compiled { program: ready.program.clone(), grid: *grid };
+    let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
     let Some(caller) = caller else { return Ok(compiled) };
     *kernel.last_run.lock() = Some(compiled.clone());
+    form.launches.get().0.fetch_add(1, Relaxed);
     let tag = origin(py, kernel, grid, form, caller);
     let mut dispatch = Dispatch { ready: &ready, launch, tag: &tag, is_essential: kernel.is_essential, next_chunk: 0 };
     let mut is_done = grid.geometry.is_empty();

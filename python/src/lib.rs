@@ -5,8 +5,10 @@
 mod arguments;
 mod array;
 mod capture;
+mod compiled;
 mod device;
 mod errors;
+mod form;
 mod grid;
 mod guards;
 mod jupyter;
@@ -25,13 +27,16 @@ mod native {
     use super::{
         arguments::LocalAccessor,
         array::{Array, Buffer},
+        compiled::Compiled,
         device::{
-            allocate, compiled_variants, describe_devices, disable_specialisation, inject, interrupt, is_simulating,
-            memory_usage, note_fork, open_device, set_simulating, synchronize,
+            allocate, cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject,
+            interrupt, is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating,
+            start_profile, synchronize,
         },
+        form::Counter,
         grid::{Grid, NdRange, Range},
         jupyter::JupyterServer,
-        kernel::{Compiled, KernelBase, Launcher},
+        kernel::{KernelBase, Launcher},
         launch::call_kernel,
         terminal::run_repl,
     };

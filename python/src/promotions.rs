@@ -15,13 +15,15 @@ pub fn to_python<'py>(py: Python<'py>, promotions: &[Promotion]) -> PyResult<Bou
             Place::Turn(name, ty) => ("turn", &**name, promoted(py, ty)?),
             Place::Value(ty) => ("value", "", promoted(py, ty)?),
             Place::Return(ty) => ("return", "", promoted(py, ty)?),
+            Place::Bound(..) => return Ok(None),
             Place::Call(inner) => ("call", "", to_python(py, inner)?),
         };
         let site = |site: [u32; 4]| (site[0], site[1], site[2], site[3]);
         let turns = PyTuple::new(py, promotion.turns.iter().map(|&(repeated, turn)| (site(repeated), turn)))?;
-        (kind, site(promotion.site), turns, name, detail).into_bound_py_any(py)
+        (kind, site(promotion.site), turns, name, detail).into_bound_py_any(py).map(Some)
     };
-    PyTuple::new(py, promotions.iter().map(entry).collect::<PyResult<Vec<_>>>()?)?.into_bound_py_any(py)
+    PyTuple::new(py, promotions.iter().map(entry).filter_map(Result::transpose).collect::<PyResult<Vec<_>>>()?)?
+        .into_bound_py_any(py)
 }
 
 fn promoted<'py>(py: Python<'py>, ty: &Promoted) -> PyResult<Bound<'py, PyAny>> {

@@ -22,7 +22,7 @@ pub struct Origin {
     pub objects: Py<PyAny>,
 }
 
-fn origin(launch: &Launched) -> PyResult<(&Origin, Grid)> {
+pub fn origin(launch: &Launched) -> PyResult<(&Origin, Grid)> {
     let origin: &Origin = launch.tag.downcast_ref().ok_or_else(|| PyRuntimeError::new_err("a launch has no origin"))?;
     let geometry = lapilli_runtime::Geometry {
         grid: launch.program.variant.typed.grid,

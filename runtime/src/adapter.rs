@@ -26,6 +26,10 @@ pub struct Adapter {
     pub(crate) instance: ash::Instance,
     pub(crate) physical: vk::PhysicalDevice,
     pub(crate) queue_family: u32,
+    pub(crate) pipeline_uuid: [u8; vk::UUID_SIZE],
+    pub(crate) has_statistics: bool,
+    pub(crate) timestamp_bits: u32,
+    pub(crate) tick_nanoseconds: f32,
     pub kind: Kind,
     pub driver: String,
     pub target: Target,
@@ -126,6 +130,10 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
         instance: instance.clone(),
         physical,
         queue_family: queue_family as u32,
+        pipeline_uuid: properties.pipeline_cache_uuid,
+        has_statistics: has_extension(instance, physical, ash::khr::pipeline_executable_properties::NAME),
+        timestamp_bits: families[queue_family].timestamp_valid_bits,
+        tick_nanoseconds: limits.timestamp_period,
         kind,
         driver: format!("{} {}", text(v12.driver_name_as_c_str()), text(v12.driver_info_as_c_str())),
         target: Target {
@@ -143,6 +151,12 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
     })
 }
 
+fn has_extension(instance: &ash::Instance, physical: vk::PhysicalDevice, name: &CStr) -> bool {
+    // SAFETY: this only reads from a device of this instance.
+    let extensions = unsafe { instance.enumerate_device_extension_properties(physical) }.unwrap_or_default();
+    extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
+}
+
 /// `None` if the device lacks what every kernel needs.
 fn features(
     instance: &ash::Instance,
@@ -154,17 +168,11 @@ fn features(
         (vk::PhysicalDeviceVulkan11Features::default(), vk::PhysicalDeviceVulkan12Features::default());
     let mut atomics = vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT::default();
     let mut all = vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12);
-    // SAFETY: these only read from a device of this instance, and the extension's structure goes only where it is known.
-    unsafe {
-        let extensions = instance.enumerate_device_extension_properties(physical).ok()?;
-        if extensions
-            .iter()
-            .any(|extension| extension.extension_name_as_c_str() == Ok(ash::ext::shader_atomic_float::NAME))
-        {
-            all = all.push_next(&mut atomics);
-        }
-        instance.get_physical_device_features2(physical, &mut all);
+    if has_extension(instance, physical, ash::ext::shader_atomic_float::NAME) {
+        all = all.push_next(&mut atomics);
     }
+    // SAFETY: this only reads from a device of this instance, which knows every structure in the chain.
+    unsafe { instance.get_physical_device_features2(physical, &mut all) };
     let core = all.features;
     use vk::SubgroupFeatureFlags as Subgroup;
     let operations = Subgroup::BASIC | Subgroup::VOTE | Subgroup::BALLOT | Subgroup::SHUFFLE | Subgroup::ARITHMETIC;
@@ -229,15 +237,23 @@ impl Adapter {
             .shader_shared_float64_atomic_add(adds[3]);
         let queues =
             [vk::DeviceQueueCreateInfo::default().queue_family_index(self.queue_family).queue_priorities(&[1.0])];
-        let extensions = [ash::ext::shader_atomic_float::NAME.as_ptr()];
+        let mut statistics =
+            vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default().pipeline_executable_info(true);
+        let mut extensions = Vec::new();
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_features(&core)
             .push_next(&mut v11)
             .push_next(&mut v12);
         if adds.contains(&true) {
-            info = info.enabled_extension_names(&extensions).push_next(&mut atomics);
+            extensions.push(ash::ext::shader_atomic_float::NAME.as_ptr());
+            info = info.push_next(&mut atomics);
         }
+        if self.has_statistics {
+            extensions.push(ash::khr::pipeline_executable_properties::NAME.as_ptr());
+            info = info.push_next(&mut statistics);
+        }
+        let info = info.enabled_extension_names(&extensions);
         // SAFETY: the device reported each feature that is enabled, and all that `info` points to outlives the call.
         unsafe { self.instance.create_device(self.physical, &info, None) }
     }

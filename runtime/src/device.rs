@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::context::{Context, Injection};
 use crate::memory::{Buffer, Place, Pool};
+use crate::profile::{Activity, Profile};
 use crate::queue::{PATIENCE, Queue};
 use crate::reports::{Reports, Status};
 use crate::{Adapter, Error, Kind, Result, validation};
@@ -29,6 +30,7 @@ const VIGIL: Duration = Duration::from_millis(100);
 pub(crate) struct Work {
     pub queue: Queue,
     pub status: Status,
+    pub profile: Option<Profile>,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
     /// While the stop flag is set, how far the work had got before that.
@@ -52,7 +54,8 @@ impl Device {
         let context = Arc::new(Context::new(adapter)?);
         let pool = Pool::new(context.clone())?;
         let (queue, status) = (Queue::new(context.clone(), pool.clone())?, Status::new(&pool)?);
-        let work = Mutex::new(Work { queue, status, backlog: 0, stopped_at: None, is_flusher_awake: false });
+        let work =
+            Mutex::new(Work { queue, status, profile: None, backlog: 0, stopped_at: None, is_flusher_awake: false });
         let id = OPENED.fetch_add(1, Relaxed) + 1;
         let device = Arc::new(Device { id, work, flusher: OnceLock::new(), measured: OnceLock::new(), pool, context });
         let weak = Arc::downgrade(&device);
@@ -138,6 +141,7 @@ impl Device {
             self.context.destroy_retired(time);
             if work.queue.finished(time) {
                 work.status.collect();
+                work.profile.iter_mut().try_for_each(Profile::collect)?;
                 work.backlog = 0;
                 if let Some(stopped_at) = work.stopped_at.take() {
                     // Nobody expects the results of a launch that they interrupted.
@@ -154,6 +158,21 @@ impl Device {
         }
         self.pool.trim(false)?;
         validation::check_layer()
+    }
+
+    pub fn start_profile(&self) -> Result<()> {
+        let mut work = self.work()?;
+        if work.profile.is_none() {
+            work.profile = Some(Profile::new(self.context.clone())?);
+        }
+        Ok(())
+    }
+
+    /// Gives the device's time for each launch and copy since the profile started.
+    pub fn finish_profile(&self, interrupt: Interrupt) -> Result<Vec<(Activity, Duration)>> {
+        let drained = self.drain(interrupt);
+        let profile = self.work()?.profile.take();
+        drained.map(|()| profile.map_or(Vec::new(), |mut profile| std::mem::take(&mut profile.finished)))
     }
 
     /// Hands over what the launches that have been drained reported.

@@ -12,6 +12,7 @@ use lapilli_compiler::layout::{self, Field};
 use smallvec::SmallVec;
 
 use crate::kernel::Ready;
+use crate::profile::{Activity, Profile};
 use crate::reports::{Launched, Tag};
 use crate::{Device, Kind, Result};
 
@@ -93,12 +94,13 @@ impl Device {
         let batch = work.queue.next_operation(
             spill_bytes + if is_direct { 0 } else { COUNTS_BYTES * (end - dispatch.next_chunk) as u32 },
         )?;
+        let (commands, time) = (batch.commands, batch.time);
         let launched = || Launched {
             program: ready.program.clone(),
             global: launch.global,
             local: launch.local,
             tag: dispatch.tag.clone(),
-            time: batch.time,
+            time,
         };
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
         let known = variant.inputs(launch, scratch);
@@ -115,7 +117,7 @@ impl Device {
             // SAFETY: the buffer is being recorded under the lock, and a pipeline is destroyed only after its work.
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
-        for chunk in dispatch.next_chunk..end {
+        let record_chunk = |chunk: u64| {
             let position = [chunk % counts[0], chunk / counts[0] % counts[1], chunk / (counts[0] * counts[1])];
             let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);
             let [x, y, z] = std::array::from_fn(|axis| shape[axis].min(launch.groups[axis] - first[axis]) as u32);
@@ -147,7 +149,13 @@ impl Device {
                     device.cmd_dispatch_indirect(batch.commands, arena, offset.into());
                 }
             }
-        }
+        };
+        Profile::around(
+            &mut work.profile,
+            commands,
+            || Activity::Launch(launched()),
+            || (dispatch.next_chunk..end).for_each(record_chunk),
+        );
         work.backlog += (end - std::mem::replace(&mut dispatch.next_chunk, end)) as u32;
         self.start_soon(work)?;
         Ok(end == chunks)

@@ -1,20 +1,19 @@
 //! The variants of one typed kernel on one device, and the choice between them for a launch.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
+use lapilli_compiler::ir::Input;
 use lapilli_compiler::launch::Launch;
 use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, limits};
 use parking_lot::Mutex;
 
+use crate::cache::{self, Provenance};
 use crate::pipeline::{Constants, Pipeline, Program};
 use crate::{Device, Error, Geometry, Result};
 
 /// Past this many fast variants, a launch that none suits gets the general one.
 const FAST_VARIANTS: usize = 8;
-
-static COMPILED: AtomicU64 = AtomicU64::new(0);
 
 pub struct Kernel {
     pub typed: Arc<TypedKernel>,
@@ -25,11 +24,29 @@ pub struct Kernel {
 }
 
 /// All that a launch needs has been compiled.
+#[derive(Clone)]
 pub struct Ready {
     pub program: Arc<Program>,
     pub(crate) pipeline: Arc<Pipeline>,
     /// An estimate of each work-item's operations.
     pub(crate) cost: u64,
+}
+
+impl Ready {
+    pub fn statistics(&self) -> Result<Vec<(String, String)>> {
+        self.program.module.statistics(&self.pipeline)
+    }
+}
+
+/// What it took to get a launch ready.
+#[derive(Default)]
+pub struct Effort {
+    /// Where the code came from, if there is a new variant.
+    pub provenance: Option<Provenance>,
+    pub analysis: Duration,
+    /// LLVM and the SPIR-V writer, or the cache.
+    pub code: Duration,
+    pub driver: Duration,
 }
 
 /// Runs the compiler, or a driver's, where deep nesting cannot overflow the stack, and a panic becomes an error.
@@ -51,14 +68,16 @@ pub fn on_compiler_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Re
     })
 }
 
+fn timed<T>(elapsed: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *elapsed = start.elapsed();
+    result
+}
+
 impl Kernel {
     pub fn new(typed: TypedKernel, specialises: bool) -> Kernel {
         Kernel { typed: Arc::new(typed), programs: Mutex::default(), specialises }
-    }
-
-    /// How many variants this process has compiled.
-    pub fn compiled() -> u64 {
-        COMPILED.load(Relaxed)
     }
 
     fn choose(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<(Arc<Program>, u64)> {
@@ -97,10 +116,29 @@ impl Kernel {
     }
 
     /// What runs this launch, if that needs no compiling. Sets the launch's sizes.
-    pub fn find(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<Ready> {
+    pub fn find(
+        &self,
+        device: &Device,
+        geometry: &Geometry,
+        launch: &mut Launch,
+        scratch: &mut Scratch,
+    ) -> Option<Ready> {
         let (program, cost) = self.choose(geometry, launch, scratch)?;
-        let pipeline = program.pipeline(&self.constants(&program, geometry, launch, scratch))?;
+        let pipeline =
+            program.module.pipeline(&device.context, &self.constants(&program, geometry, launch, scratch))?;
         Some(Ready { program, pipeline, cost })
+    }
+
+    fn add_variant(&self, launch: &Launch, effort: &mut Effort) -> Result<Arc<Program>> {
+        let is_fast = self.specialises && self.programs.lock().len() < FAST_VARIANTS;
+        let variant =
+            timed(&mut effort.analysis, || lapilli_compiler::compile(&self.typed, is_fast.then_some(launch)))?;
+        let (module, provenance) = timed(&mut effort.code, || cache::module(&variant))?;
+        effort.provenance = Some(provenance);
+        let reports = variant.layout().fields().any(|field| field.input == Input::Serial);
+        let program = Arc::new(Program { variant, module, reports });
+        self.programs.lock().push(program.clone());
+        Ok(program)
     }
 
     /// As `find`, compiling what is missing. It must run [`on_compiler_stack`].
@@ -110,19 +148,11 @@ impl Kernel {
         geometry: &Geometry,
         launch: &mut Launch,
         scratch: &mut Scratch,
-    ) -> Result<Ready> {
-        let (program, cost) = match self.choose(geometry, launch, scratch) {
-            Some(chosen) => chosen,
-            None => {
-                let is_fast = self.specialises && self.programs.lock().len() < FAST_VARIANTS;
-                let program =
-                    Arc::new(Program::new(lapilli_compiler::compile(&self.typed, is_fast.then_some(launch))?)?);
-                COMPILED.fetch_add(1, Relaxed);
-                self.programs.lock().push(program.clone());
-                let (_, cost) = program.variant.fit(launch, scratch);
-                (program, cost)
-            }
-        };
+    ) -> Result<(Ready, Effort)> {
+        let mut effort = Effort::default();
+        let chosen = self.choose(geometry, launch, scratch);
+        let program = chosen.map_or_else(|| self.add_variant(launch, &mut effort), |chosen| Ok(chosen.0))?;
+        let (_, cost) = program.variant.fit(launch, scratch);
         let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
         if needed > target.shared_bytes.into() {
             let message = format!(
@@ -131,10 +161,11 @@ impl Kernel {
             );
             return Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")));
         }
-        let constants = self.constants(&program, geometry, launch, scratch);
+        let (constants, module) = (self.constants(&program, geometry, launch, scratch), &program.module);
         device.usable()?;
+        let found = module.pipeline(&device.context, &constants);
         let pipeline =
-            program.pipeline(&constants).map_or_else(|| program.build_pipeline(&device.context, constants), Ok)?;
-        Ok(Ready { program, pipeline, cost })
+            timed(&mut effort.driver, || found.map_or_else(|| module.build_pipeline(&device.context, constants), Ok))?;
+        Ok((Ready { program, pipeline, cost }, effort))
     }
 }

@@ -4,15 +4,18 @@
 //! [`Interrupt`] callback, and a launch carries a tag that comes back with its faults.
 
 mod adapter;
+pub mod cache;
 mod context;
 mod control;
 mod device;
+mod disk;
 mod dispatch;
 mod error;
 mod geometry;
 mod kernel;
 mod memory;
 mod pipeline;
+mod profile;
 mod queue;
 mod reports;
 pub mod session;
@@ -25,7 +28,8 @@ pub use device::{Device, Interrupt};
 pub use dispatch::Dispatch;
 pub use error::{Error, Result};
 pub use geometry::{Geometry, default_group};
-pub use kernel::{Kernel, Ready, on_compiler_stack};
+pub use kernel::{Effort, Kernel, Ready, on_compiler_stack};
 pub use memory::Buffer;
 pub use pipeline::Program;
+pub use profile::Activity;
 pub use reports::{Launched, Record, Reports, Tag};

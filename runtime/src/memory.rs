@@ -41,7 +41,7 @@ struct Block {
 
 pub struct Buffer {
     block: Block,
-    place: Place,
+    pub(crate) place: Place,
     pool: Arc<Pool>,
 }
 

@@ -1,14 +1,14 @@
-//! A variant on a device, with a pipeline for each group size and size of local memory that it has run with.
+//! A SPIR-V module, with a pipeline for each device, group size and size of local memory that it has run with.
 
 use std::sync::Arc;
 
 use ash::vk;
-use lapilli_compiler::Variant;
+use lapilli_compiler::{Fingerprint, Variant};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::context::Context;
-use crate::{Result, validation};
+use crate::{Result, disk};
 
 const KEPT_PIPELINES: usize = 32;
 
@@ -29,55 +29,135 @@ impl Drop for Pipeline {
     }
 }
 
+/// A variant and its code.
 pub struct Program {
     pub variant: Variant,
+    pub module: Arc<Module>,
     /// Whether it may write to the status block.
     pub(crate) reports: bool,
+}
+
+pub struct Module {
+    pub(crate) key: Fingerprint,
+    pub spirv: Vec<u32>,
     pipelines: Mutex<Vec<Arc<Pipeline>>>,
 }
 
-impl Program {
-    pub(crate) fn new(variant: Variant) -> Result<Program> {
-        validation::check_spirv(&variant.spirv)?;
-        let reports = variant.layout().fields().any(|field| field.input == lapilli_compiler::ir::Input::Serial);
-        Ok(Program { variant, reports, pipelines: Mutex::default() })
+impl Module {
+    pub(crate) fn new(key: Fingerprint, spirv: Vec<u32>) -> Module {
+        Module { key, spirv, pipelines: Mutex::default() }
     }
 
-    pub(crate) fn pipeline(&self, constants: &[u32]) -> Option<Arc<Pipeline>> {
-        self.pipelines.lock().iter().rev().find(|pipeline| pipeline.constants[..] == *constants).cloned()
+    pub(crate) fn pipeline(&self, context: &Arc<Context>, constants: &[u32]) -> Option<Arc<Pipeline>> {
+        let suits =
+            |pipeline: &&Arc<Pipeline>| pipeline.constants[..] == *constants && Arc::ptr_eq(&pipeline.context, context);
+        self.pipelines.lock().iter().rev().find(suits).cloned()
     }
 
+    /// The driver's own work is kept on disk too, so that a later process need not wait for it.
     pub(crate) fn build_pipeline(&self, context: &Arc<Context>, constants: Constants) -> Result<Arc<Pipeline>> {
-        let entries: Vec<_> = (0..constants.len() as u32)
-            .map(|id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 })
-            .collect();
-        let data: Vec<_> = constants.iter().flat_map(|constant| constant.to_ne_bytes()).collect();
-        let specialisation = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
-        let device = &context.device;
-        // SAFETY: the compiler writes valid SPIR-V for this device's features, the constants are within its limits,
-        // and the module is needed only until the pipeline has been made.
-        let made = unsafe {
-            let module = context.check(
-                device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&self.variant.spirv), None),
-            )?;
-            let stage = vk::PipelineShaderStageCreateInfo::default()
-                .stage(vk::ShaderStageFlags::COMPUTE)
-                .module(module)
-                .name(c"main");
-            let info = vk::ComputePipelineCreateInfo::default()
-                .stage(stage.specialization_info(&specialisation))
-                .layout(context.layout);
-            let made = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
-            device.destroy_shader_module(module, None);
-            made
+        let key =
+            blake3::keyed_hash(&self.key, &[&context.adapter.pipeline_uuid, bytemuck::cast_slice(&constants)].concat())
+                .into();
+        let (stored, device) = (disk::load(&key), &context.device);
+        let info = vk::PipelineCacheCreateInfo::default().initial_data(stored.as_deref().unwrap_or_default());
+        // SAFETY: the data is exactly what a driver with this identifier gave, and the cache is used by nothing else.
+        let (made, data) = unsafe {
+            let cache = context.check(device.create_pipeline_cache(&info, None))?;
+            let made = self.create(context, constants, cache, vk::PipelineCreateFlags::empty());
+            let data = stored.is_none().then(|| device.get_pipeline_cache_data(cache).ok()).flatten();
+            device.destroy_pipeline_cache(cache, None);
+            (made, data)
         };
-        let handle = context.check(made.map_err(|failure| failure.1))?[0];
-        let (pipeline, mut pipelines) =
-            (Arc::new(Pipeline { handle, constants, context: context.clone() }), self.pipelines.lock());
+        let pipeline = Arc::new(made?);
+        data.into_iter().for_each(|data| disk::store(&key, &data));
+        let mut pipelines = self.pipelines.lock();
+        pipelines.retain(|pipeline| !pipeline.context.is_lost());
         if pipelines.len() == KEPT_PIPELINES {
             pipelines.remove(0);
         }
         pipelines.push(pipeline.clone());
         Ok(pipeline)
+    }
+
+    fn create(
+        &self,
+        context: &Arc<Context>,
+        constants: Constants,
+        cache: vk::PipelineCache,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<Pipeline> {
+        let entries: Vec<_> = (0..constants.len() as u32)
+            .map(|id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 })
+            .collect();
+        let specialisation =
+            vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::cast_slice(&constants));
+        let device = &context.device;
+        // SAFETY: the compiler writes valid SPIR-V for this device's features, the constants are within its limits,
+        // and the module is needed only until the pipeline has been made.
+        let made = unsafe {
+            let module = context
+                .check(device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&self.spirv), None))?;
+            let stage = vk::PipelineShaderStageCreateInfo::default()
+                .stage(vk::ShaderStageFlags::COMPUTE)
+                .module(module)
+                .name(c"main");
+            let info = vk::ComputePipelineCreateInfo::default()
+                .flags(flags)
+                .stage(stage.specialization_info(&specialisation))
+                .layout(context.layout);
+            let made = device.create_compute_pipelines(cache, &[info], None);
+            device.destroy_shader_module(module, None);
+            made
+        };
+        Ok(Pipeline {
+            handle: context.check(made.map_err(|failure| failure.1))?[0],
+            constants,
+            context: context.clone(),
+        })
+    }
+
+    /// What the driver says of its code for a pipeline, such as the registers that it takes, if it says anything.
+    pub(crate) fn statistics(&self, pipeline: &Pipeline) -> Result<Vec<(String, String)>> {
+        let context = &pipeline.context;
+        context.usable()?;
+        if !context.adapter.has_statistics {
+            return Ok(Vec::new());
+        }
+        // Asking for them may change how a pipeline is made, so it is done for a copy.
+        let copy = self.create(
+            context,
+            pipeline.constants.clone(),
+            vk::PipelineCache::null(),
+            vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
+        )?;
+        let extension =
+            ash::khr::pipeline_executable_properties::Device::new(&context.adapter.instance, &context.device);
+        let describe = |statistic: &vk::PipelineExecutableStatisticKHR| {
+            use vk::PipelineExecutableStatisticFormatKHR as Format;
+            // SAFETY: the format says which member of the union was written.
+            let value = unsafe {
+                match statistic.format {
+                    Format::BOOL32 => (statistic.value.b32 == vk::TRUE).to_string(),
+                    Format::INT64 => statistic.value.i64.to_string(),
+                    Format::UINT64 => statistic.value.u64.to_string(),
+                    _ => statistic.value.f64.to_string(),
+                }
+            };
+            (statistic.name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(), value)
+        };
+        // SAFETY: the extension is enabled, and the first executable is asked about only if there is one.
+        let found = unsafe {
+            let executables = context.check(
+                extension.get_pipeline_executable_properties(&vk::PipelineInfoKHR::default().pipeline(copy.handle)),
+            )?;
+            let first = vk::PipelineExecutableInfoKHR::default().pipeline(copy.handle);
+            if executables.is_empty() {
+                Vec::new()
+            } else {
+                context.check(extension.get_pipeline_executable_statistics(&first))?
+            }
+        };
+        Ok(found.iter().map(describe).collect())
     }
 }

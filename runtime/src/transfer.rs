@@ -9,6 +9,7 @@ use ndarray::parallel::prelude::*;
 use ndarray::{ArrayView1, ArrayViewMut1, Axis};
 
 use crate::memory::{Buffer, Place};
+use crate::profile::{Activity, Profile};
 use crate::{Device, Error, Interrupt, Result};
 
 const CHUNK_BYTES: usize = 16 << 20;
@@ -40,8 +41,13 @@ impl Device {
     pub fn copy(&self, (to, to_offset): (&Buffer, u64), (from, from_offset): (&Buffer, u64), bytes: u64) -> Result<()> {
         within(to, to_offset, bytes).and(within(from, from_offset, bytes))?;
         let region = vk::BufferCopy { src_offset: from_offset, dst_offset: to_offset, size: bytes };
+        let kind = match (to.place, from.place) {
+            (Place::Staging, _) => "download",
+            (_, Place::Staging) => "upload",
+            _ => "copy",
+        };
         // SAFETY: the region is not empty and lies within both buffers, which outlive the work through their pool.
-        self.transfer(bytes, |device, commands| unsafe {
+        self.transfer(kind, bytes, |device, commands| unsafe {
             device.cmd_copy_buffer(commands, from.handle(), to.handle(), &[region])
         })
     }
@@ -49,15 +55,26 @@ impl Device {
     /// Queues the filling of a whole buffer with one word.
     pub fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
         // SAFETY: the buffer outlives the work through its pool.
-        self.transfer(buffer.capacity(), |device, commands| unsafe {
+        self.transfer("fill", buffer.capacity(), |device, commands| unsafe {
             device.cmd_fill_buffer(commands, buffer.handle(), 0, vk::WHOLE_SIZE, word)
         })
     }
 
-    fn transfer(&self, bytes: u64, record: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<()> {
+    fn transfer(
+        &self,
+        kind: &'static str,
+        bytes: u64,
+        record: impl FnOnce(&ash::Device, vk::CommandBuffer),
+    ) -> Result<()> {
         let mut work = self.work()?;
         if bytes > 0 {
-            record(&self.context.device, work.queue.next_operation(0)?.commands);
+            let commands = work.queue.next_operation(0)?.commands;
+            Profile::around(
+                &mut work.profile,
+                commands,
+                || Activity::Transfer(kind, bytes),
+                || record(&self.context.device, commands),
+            );
             work.backlog += 1;
         }
         self.start_soon(&mut work)

@@ -3,6 +3,7 @@
 use super::value::Number;
 use super::{Res, Scope};
 use crate::dtype::{DType, Kind, Scalar};
+use crate::host::Role;
 use crate::ir::{Comparison, Math, Message, Op, Sign, Type, Value};
 use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
 use crate::target::Feature;
@@ -59,6 +60,8 @@ impl Scope<'_, '_> {
             .constant()
             .filter(|_| b.ty.kind() == Kind::Float)
             .map(|c| c.float()));
+        self.typer.constant_powers +=
+            usize::from(op == Pow && exponent.is_some() && self.def.info.role != Role::Library);
         let (x, y) = (self.promote(a, ty)?, self.promote(b, ty)?);
         let result = match (ty.kind(), op) {
             (_, MatMul)

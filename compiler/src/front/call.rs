@@ -1,7 +1,7 @@
 //! Calls of Python functions: each is typed once for each structure of its arguments.
 
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -225,7 +225,7 @@ impl Scope<'_, '_> {
             Some(instance) => instance.clone(),
             None => {
                 let (name, inline_size) = (
-                    format!("{name}.{}", self.typer.scopes),
+                    format!("{name}.{}", self.typer.ordinal(name)),
                     if options.debug { 0 } else { INLINE_SIZES[usize::from(options.inline_threshold.min(3))] },
                 );
                 let instance = self.instantiate(&def, key.1.clone(), &passed, options, (name, inline_size))?;
@@ -286,14 +286,7 @@ impl Scope<'_, '_> {
             .into_iter()
             .find(|math| def.info.role == Role::Library && math.name() == function.name);
         function.name = outline.0;
-        let routine = Routine {
-            function,
-            pure,
-            size,
-            outlined,
-            meaning: meaning.filter(|_| outlined).map(Op::Math),
-            bitcode: OnceLock::new(),
-        };
+        let routine = Routine { function, pure, size, outlined, meaning: meaning.filter(|_| outlined).map(Op::Math) };
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, writes, promotions }))
     }
 

@@ -37,7 +37,7 @@ pub use promotions::{Place, Promoted, Promotion, Site};
 use crate::dtype::Scalar;
 use crate::error::{Error, Refusal};
 use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, Grid, Handle, HostValue, Options, Role};
-use crate::ir::{Body, Builder, Function, Ids, Input, Label, Origins, Root, Space, Type, Value};
+use crate::ir::{Body, Builder, Function, Ids, Input, Label, Op, Origins, Root, Space, Type, Value};
 use crate::roots::Roots;
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
@@ -82,6 +82,17 @@ pub struct TypedKernel {
     /// Whether the kernel can tell how its work-items are grouped.
     pub observes_group: bool,
     pub promotions: Arc<[Promotion]>,
+    constant_powers: usize,
+}
+
+impl TypedKernel {
+    /// Whether two typings of one function mean the same, though one knew some values that the other takes as inputs.
+    ///
+    /// A known value can decide a branch, and so keep two types from joining; and a known exponent picks an algorithm.
+    pub fn means_the_same(&self, other: &TypedKernel) -> bool {
+        (promotions::count(&self.promotions), self.constant_powers)
+            == (promotions::count(&other.promotions), other.constant_powers)
+    }
 }
 
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
@@ -98,6 +109,8 @@ pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<Typed
         sites: FxHashMap::default(),
         active: Vec::new(),
         scopes: 0,
+        ordinals: FxHashMap::default(),
+        constant_powers: 0,
         operations: 0,
     };
     match typer.kernel(request) {
@@ -145,6 +158,9 @@ struct Typer<'a> {
     /// The calls being typed, outermost first.
     active: Vec<Handle>,
     scopes: u32,
+    /// How many instances there are of each name.
+    ordinals: FxHashMap<String, u32>,
+    constant_powers: usize,
     operations: usize,
 }
 
@@ -185,6 +201,14 @@ impl<'a> Typer<'a> {
         Ok(definition)
     }
 
+    /// Numbers the instances of the user's functions in a way that does not depend on what the process has cached.
+    fn ordinal(&mut self, name: &str) -> u32 {
+        let is_in_library = self.active.iter().any(|handle| self.definitions[handle].info.role == Role::Library);
+        let count = self.ordinals.entry(name.to_owned()).or_default();
+        *count += u32::from(!is_in_library);
+        *count
+    }
+
     fn scope<'t>(&'t mut self, def: Rc<Definition>, options: Options, ids: Ids) -> Scope<'t, 'a> {
         self.scopes += 1;
         let mut b = Builder::new(ids);
@@ -220,7 +244,9 @@ impl<'a> Typer<'a> {
             arguments.push(scope.argument(ty, name)?);
         }
         let arguments = scope.match_arguments(&def, arguments, Vec::new())?;
-        scope.run(arguments)?;
+        for result in scope.run(arguments)?.iter().flat_map(Val::leaves) {
+            scope.b.effect(Op::Keep, &[result]);
+        }
         let promotions = std::mem::take(&mut scope.promotions).into();
         let mut function = scope.finish(Vec::new(), Vec::new());
         if passes::size(&function.body) > limits::OPERATIONS {
@@ -240,6 +266,7 @@ impl<'a> Typer<'a> {
             target: request.target.clone(),
             slot_names: std::mem::take(&mut self.slot_names),
             promotions,
+            constant_powers: self.constant_powers,
         })
     }
 }
@@ -343,6 +370,10 @@ impl Scope<'_, '_> {
             HostValue::None => Val::None,
             HostValue::Ellipsis => Val::Ellipsis,
             HostValue::Number(ty, bits) => Number::constant(ty, bits).into(),
+            HostValue::Changing(slot, ty) => {
+                let slot = self.slot(slot.into(), name)?;
+                Number::from_parts(ty, |part, register| self.b.input(Input::Scalar(slot, part), register)).into()
+            }
             HostValue::Str(text) => Val::Str(text.into()),
             HostValue::Tuple(items, names) => Val::compound(Tag::Tuple(names.into()), all(items)?),
             HostValue::Range(start, stop, step) => {

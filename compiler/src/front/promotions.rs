@@ -11,6 +11,7 @@ use crate::source::Span;
 pub type Site = [u32; 4];
 
 pub struct Promotion {
+    pub span: Span,
     pub site: Site,
     /// The turn of each enclosing unrolled loop to which this applies.
     pub turns: Vec<(Site, u32)>,
@@ -25,6 +26,8 @@ pub enum Place {
     /// The value of an expression.
     Value(Promoted),
     Return(Promoted),
+    /// No join: a variable is given a value of this type, which is of interest only to the user.
+    Bound(Arc<str>, String),
     /// What holds within the function that is called here.
     Call(Arc<[Promotion]>),
 }
@@ -33,6 +36,16 @@ pub enum Promoted {
     Unchanged,
     Number(Scalar),
     Tuple(Vec<Promoted>),
+}
+
+/// The joins of different types, with those in callees.
+pub(super) fn count(promotions: &[Promotion]) -> usize {
+    let own = |promotion: &Promotion| match &promotion.place {
+        Place::Call(inner) => count(inner),
+        Place::Bound(..) => 0,
+        _ => 1,
+    };
+    promotions.iter().map(own).sum()
 }
 
 impl Promoted {
@@ -55,7 +68,7 @@ impl Scope<'_, '_> {
     pub(super) fn record(&mut self, span: Span, place: Place) {
         if let Some(site) = self.site(span) {
             let turns = self.turns.iter().filter_map(|&(span, turn)| Some((self.site(span)?, turn))).collect();
-            self.promotions.push(Promotion { site, turns, place });
+            self.promotions.push(Promotion { span, site, turns, place });
         }
     }
 }

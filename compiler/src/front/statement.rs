@@ -2,7 +2,8 @@
 
 use super::join::{Binding, Meeting};
 use super::value::{Tag, Val};
-use super::{Purpose, Res, Scope, Stop};
+use super::{Place, Purpose, Res, Scope, Stop};
+use crate::host::Role;
 use crate::ir::{Message, Value};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind, Symbol, Unsupported};
 
@@ -77,6 +78,9 @@ impl Scope<'_, '_> {
             }
             _ => self.has_expressions |= val.any(&|part| matches!(part, Val::Lazy(_))),
         }
+        if self.def.info.role != Role::Library {
+            self.record(self.b.span, Place::Bound(name, val.describe()));
+        }
         self.locals[symbol] = Some(Binding::of(val));
     }
 
@@ -86,6 +90,7 @@ impl Scope<'_, '_> {
             ExprKind::Name(symbol) => {
                 let val = self.still_fresh(val, mark)?;
                 let val = self.settle(val)?;
+                self.b.span = target.span;
                 self.bind(*symbol, val);
                 Ok(())
             }

@@ -13,7 +13,7 @@ mod op;
 mod rewrite;
 
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -344,8 +344,6 @@ pub struct Routine {
     pub outlined: bool,
     /// The operation that it implements, which is quicker to evaluate on the host.
     pub meaning: Option<Op>,
-    /// Its optimised LLVM module, made on first use.
-    pub bitcode: OnceLock<Vec<u8>>,
 }
 
 /// Shared data that is compared by identity.

@@ -66,6 +66,8 @@ pub enum Op {
     Spend,
     /// Passes on a value that no optimiser may see through.
     Opaque,
+    /// Stands for returning a value, when a device function is shown on its own.
+    Keep,
 }
 
 impl Op {
@@ -83,7 +85,7 @@ impl Op {
         match self {
             Op::Call(routine) => !routine.pure,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
-            Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend => true,
+            Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Keep => true,
             _ => false,
         }
     }

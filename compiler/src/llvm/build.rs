@@ -20,8 +20,9 @@ use crate::ir::{
     Var,
 };
 use crate::roots::Roots;
+use crate::source::Span;
 
-/// The name of the metadata that holds an instruction's file and line.
+/// The name of the metadata that holds an instruction's source and line.
 pub const LINE: &str = "lapilli.line";
 
 /// What each function named `lapilli.*` stands for.
@@ -33,7 +34,12 @@ impl From<BuilderError> for Error {
     }
 }
 
-pub fn kernel<'c>(context: &'c Context, unit: &Unit, typed: &TypedKernel) -> Result<(Module<'c>, Operations), Error> {
+pub fn kernel<'c>(
+    context: &'c Context,
+    unit: &Unit,
+    typed: &TypedKernel,
+    with_lines: bool,
+) -> Result<(Module<'c>, Operations), Error> {
     let specialised = unit.layout.specialised.iter().map(|&input| (input, Type::I32));
     let inputs: Vec<_> = unit.layout.fields().map(|field| (field.input, field.ty)).chain(specialised).collect();
     let mut emitter = Emitter::new(
@@ -47,7 +53,7 @@ pub fn kernel<'c>(context: &'c Context, unit: &Unit, typed: &TypedKernel) -> Res
         param.set_name(&calls::input_name(input.0, &typed.slot_names));
         emitter.inputs.insert(input, param);
     }
-    emitter.disjoint = unit.disjoint;
+    (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
     emitter.finish()
 }
 
@@ -76,6 +82,7 @@ struct Emitter<'c, 'a> {
     roots: &'a Roots,
     typed: &'a TypedKernel,
     disjoint: bool,
+    with_lines: bool,
     inputs: FxHashMap<(Input, Type), BasicValueEnum<'c>>,
     values: FxHashMap<u32, BasicValueEnum<'c>>,
     variables: FxHashMap<u32, PointerValue<'c>>,
@@ -143,6 +150,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             roots,
             typed,
             disjoint: false,
+            with_lines: false,
             inputs,
             values,
             variables,
@@ -224,12 +232,17 @@ impl<'c, 'a> Emitter<'c, 'a> {
 
     fn body(&mut self, body: &[Stmt]) -> Result<(), Error> {
         for stmt in body {
+            let before = self.last_instruction();
             match stmt {
-                Stmt::Inst(inst) => self.inst(inst)?,
+                Stmt::Inst(inst) => {
+                    self.inst(inst)?;
+                    self.note_line(before, inst.span)?;
+                }
                 Stmt::Exit(label) => drop(self.b.build_unconditional_branch(self.ends[label])?),
-                Stmt::If { condition, then, otherwise, .. } => {
+                Stmt::If { condition, then, otherwise, span } => {
                     let [first, second, end] = ["then", "else", "endif"].map(|name| self.block(name));
                     self.b.build_conditional_branch(self.value(*condition)?.into_int_value(), first, second)?;
+                    self.note_line(before, *span)?;
                     for (block, arm) in [(first, then), (second, otherwise)] {
                         self.jump(end, block)?;
                         self.body(arm)?;
@@ -242,13 +255,13 @@ impl<'c, 'a> Emitter<'c, 'a> {
                     self.body(body)?;
                     self.jump(end, end)?;
                 }
-                Stmt::Loop { label, counter, body, .. } => self.repeat(*label, *counter, body)?,
+                Stmt::Loop { label, counter, body, span } => self.repeat(*label, *counter, body, *span)?,
             }
         }
         Ok(())
     }
 
-    fn repeat(&mut self, label: Label, counter: Option<(Temp, Value)>, body: &[Stmt]) -> Result<(), Error> {
+    fn repeat(&mut self, label: Label, counter: Option<(Temp, Value)>, body: &[Stmt], span: Span) -> Result<(), Error> {
         let [head, end] = ["loop", "endloop"].map(|name| self.block(name));
         self.ends.insert(label, end);
         let Some((temp, count)) = counter else {
@@ -265,10 +278,12 @@ impl<'c, 'a> Emitter<'c, 'a> {
         let [turn, latch] = ["turn", "next"].map(|name| self.block(name));
         let goes_on = self.b.build_int_compare(IntPredicate::SLT, index, self.value(count)?.into_int_value(), "")?;
         self.b.build_conditional_branch(goes_on, turn, end)?;
+        self.note_line(None, span)?;
         self.jump(turn, turn)?;
         self.body(body)?;
         self.jump(latch, latch)?;
         self.b.build_store(variable, self.b.build_int_nsw_add(index, ty.const_int(1, false), "")?)?;
+        self.note_line(None, span)?;
         self.jump(head, end)
     }
 
@@ -296,7 +311,6 @@ impl<'c, 'a> Emitter<'c, 'a> {
                 None => self.call(inst, &args)?,
             },
         };
-        self.note_line(inst)?;
         match (result, &inst.results[..]) {
             (Some(result), &[only]) => self.define(only, result),
             (Some(vector), results) => {
@@ -314,15 +328,20 @@ impl<'c, 'a> Emitter<'c, 'a> {
         Ok(())
     }
 
-    fn note_line(&self, inst: &Inst) -> Result<(), Error> {
-        let location = self.typed.options.debug.then(|| self.typed.sources.locate(inst.span)).flatten();
-        let Some((location, last)) =
-            location.zip(self.b.get_insert_block().and_then(|block| block.get_last_instruction()))
-        else {
-            return Ok(());
-        };
-        let line = self.context.i32_type().const_int(location.line.into(), false);
-        self.annotate(last, LINE, &[self.context.metadata_string(&location.file).into(), line.into()])
+    fn last_instruction(&self) -> Option<InstructionValue<'c>> {
+        self.b.get_insert_block()?.get_last_instruction()
+    }
+
+    /// Marks the instructions of the current block that follow `before`.
+    fn note_line(&self, before: Option<InstructionValue<'c>>, span: Span) -> Result<(), Error> {
+        let Some(line) = self.with_lines.then(|| self.typed.sources.line(span)).flatten() else { return Ok(()) };
+        let fields =
+            [line.source, line.number].map(|field| self.context.i32_type().const_int(field.into(), false).into());
+        let added =
+            std::iter::successors(self.last_instruction(), |instruction| instruction.get_previous_instruction());
+        added
+            .take_while(|&instruction| Some(instruction) != before)
+            .try_for_each(|instruction| self.annotate(instruction, LINE, &fields))
     }
 
     fn annotate(

@@ -62,6 +62,7 @@ pub fn name(op: &Op, ty: Type, roots: &Roots) -> String {
                 words(&ordering.scope)
             )
         }
+        Op::Keep => format!("return.{ty}"),
         Op::Subgroup(_) => format!("{}.{ty}", words(op)),
         _ => words(op),
     };
@@ -90,7 +91,7 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
             add("convergent", 0);
             add("memory", WRITES_HIDDEN);
         }
-        Op::Atomic(..) | Op::Fence(_) => {}
+        Op::Atomic(..) | Op::Fence(_) | Op::Keep => {}
         Op::Load(_) => add("memory", READS_HIDDEN),
         Op::Store(_) => add("memory", WRITES_HIDDEN),
         Op::Call(_) => add("memory", NO_MEMORY),

@@ -3,6 +3,7 @@
 use inkwell::llvm_sys::{LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate};
 
 use crate::ir::Op;
+use crate::source::Line;
 
 /// The kernel comes first.
 pub struct Listing {
@@ -60,7 +61,7 @@ pub struct Instruction {
     pub kind: Kind,
     pub operands: Vec<Operand>,
     pub result: Option<usize>,
-    pub line: Option<(String, u32)>,
+    pub line: Option<Line>,
 }
 
 pub enum Kind {

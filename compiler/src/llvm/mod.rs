@@ -8,7 +8,9 @@ mod calls;
 pub mod listing;
 mod read;
 
+use std::collections::VecDeque;
 use std::ffi::CString;
+use std::sync::Arc;
 
 use inkwell::context::Context;
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
@@ -17,17 +19,23 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 
+use parking_lot::Mutex;
+
 use crate::error::Error;
+use crate::fingerprint::{self, Fingerprint};
 use crate::front::TypedKernel;
 use crate::ir::{Function, Op, Routine, Shared, Stmt, walk_insts};
 use crate::layout::Layout;
 use crate::roots::Roots;
+pub use build::LINE;
+pub use calls::input_name;
 use listing::Listing;
 
 /// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
 /// driver optimises again.
 const PASSES: &str = "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
     loop-mssa(loop-rotate,licm<allowspeculation>),loop(loop-unroll-full),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),strip-dead-prototypes";
+const KEPT_ROUTINES: usize = 512;
 const DEBUG_PASSES: &str = "function(mem2reg)";
 
 /// A lowered kernel, with all that its module is built from.
@@ -39,9 +47,9 @@ pub struct Unit {
     pub disjoint: bool,
 }
 
-pub fn listing(unit: &Unit, typed: &TypedKernel) -> Result<Listing, Error> {
+pub fn listing(unit: &Unit, typed: &TypedKernel, with_lines: bool) -> Result<Listing, Error> {
     let context = Context::create();
-    let (module, operations) = build::kernel(&context, unit, typed)?;
+    let (module, operations) = build::kernel(&context, unit, typed, with_lines)?;
     finish(&context, &module, unit, typed)?;
     read::listing(&module, &operations).map_err(|message| Error::Bug { message, ir: module.to_string() })
 }
@@ -49,7 +57,7 @@ pub fn listing(unit: &Unit, typed: &TypedKernel) -> Result<Listing, Error> {
 /// The module as text. It is built again for this, so that no compilation pays for printing.
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
     let context = Context::create();
-    let (module, _) = build::kernel(&context, unit, typed)?;
+    let (module, _) = build::kernel(&context, unit, typed, true)?;
     if optimised {
         finish(&context, &module, unit, typed)?;
     }
@@ -59,14 +67,8 @@ pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String,
 /// Optimises a kernel's module, and links in the functions that it calls.
 fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
     optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES })?;
-    let mut routines = Vec::new();
-    callees(&unit.function.body, &mut routines);
-    for routine in routines {
-        if routine.bitcode.get().is_none() {
-            routine.bitcode.set(bitcode(&routine, typed)?).ok();
-        }
-        let buffer =
-            MemoryBuffer::create_from_memory_range_copy(routine.bitcode.get().map_or(&[], Vec::as_slice), "routine");
+    for routine in callees(&unit.function.body) {
+        let buffer = MemoryBuffer::create_from_memory_range_copy(&cached_bitcode(&routine, typed)?, "routine");
         let parsed =
             Module::parse_bitcode_from_buffer(&buffer, context).map_err(|error| Error::bug(error.to_string()))?;
         module.link_in_module(parsed).map_err(|error| Error::bug(error.to_string()))?;
@@ -74,15 +76,34 @@ fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &Ty
     Ok(())
 }
 
-fn callees(body: &[Stmt], found: &mut Vec<Shared<Routine>>) {
-    walk_insts(body, &mut |inst| {
-        if let Op::Call(routine) = &inst.op
-            && !found.contains(routine)
-        {
-            found.push(routine.clone());
-            callees(&routine.function.body, found);
-        }
-    });
+/// Every function that a body calls, however indirectly.
+pub fn callees(body: &[Stmt]) -> Vec<Shared<Routine>> {
+    fn gather(body: &[Stmt], found: &mut Vec<Shared<Routine>>) {
+        walk_insts(body, &mut |inst| {
+            if let Op::Call(routine) = &inst.op
+                && !found.contains(routine)
+            {
+                found.push(routine.clone());
+                gather(&routine.function.body, found);
+            }
+        });
+    }
+    let mut found = Vec::new();
+    gather(body, &mut found);
+    found
+}
+
+/// A function that is not inlined is optimised once, however many kernels use it and however often they are edited.
+fn cached_bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Arc<[u8]>, Error> {
+    static MODULES: Mutex<VecDeque<(Fingerprint, Arc<[u8]>)>> = Mutex::new(VecDeque::new());
+    let key = fingerprint::of_routine(routine, typed);
+    if let Some(found) = MODULES.lock().iter().find(|entry| entry.0 == key) {
+        return Ok(found.1.clone());
+    }
+    let (made, mut modules): (Arc<[u8]>, _) = (bitcode(routine, typed)?.into(), MODULES.lock());
+    modules.truncate(KEPT_ROUTINES - 1);
+    modules.push_front((key, made.clone()));
+    Ok(made)
 }
 
 fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::build::{LINE, Operations};
 use super::calls;
 use super::listing::*;
+use crate::source::Line;
 
 /// Calls one of LLVM's accessors.
 macro_rules! get {
@@ -201,10 +202,9 @@ impl Reader<'_> {
         Ok(Some(Instruction { kind, operands, result: self.values.get(&value).copied(), line: self.line(value) }))
     }
 
-    fn line(&self, value: LLVMValueRef) -> Option<(String, u32)> {
+    fn line(&self, value: LLVMValueRef) -> Option<Line> {
         let node = Some(get!(LLVMGetMetadata(value, self.line_kind))).filter(|node| !node.is_null())?;
-        let mut length = 0;
-        let file = get!(LLVMGetMDString(LLVMGetOperand(node, 0), &mut length));
-        Some((text(file, length as usize), bits(get!(LLVMGetOperand(node, 1)), Ty::WORD)? as u32))
+        let [source, number] = [0, 1].map(|index| bits(get!(LLVMGetOperand(node, index)), Ty::WORD));
+        Some(Line { source: source? as u32, number: number? as u32 })
     }
 }

@@ -16,6 +16,15 @@ pub fn is_present(b: &mut Builder, grid: Grid, coverage: Coverage) -> Value {
     })
 }
 
+/// Old lavapipe pads each row of a group to whole vectors. The extra lanes load zeros but still steer loops, so they
+/// would wait at barriers that the real ones have left behind.
+pub fn without_padding_lanes(b: &mut Builder, body: Body) {
+    let (position, size) = (b.work_id(Id::Local(0), Type::I32), b.input(Input::LocalSize(0), Type::I32));
+    let position = b.op(Op::Opaque, &[position]);
+    let is_real = b.below(position, size);
+    b.when(is_real, |b| b.body.extend(body));
+}
+
 pub fn expand(b: &mut Builder, inst: Inst) {
     let value = match (&inst.op, inst.results.first().map(|temp| temp.ty)) {
         (&Op::Id(id), Some(ty)) => position(b, id, ty),

@@ -53,6 +53,9 @@ pub fn kernel(
         }
         reporter.sites
     });
+    if has_loops && typed.target.is_old_lavapipe() {
+        Builder::rebuild(function, grid::without_padding_lanes);
+    }
     Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand));
     routine(function, &typed.target);
     sites

@@ -78,8 +78,7 @@ fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Varying {
 /// The largest part of a tile that keeps the code small and the device busy.
 fn affordable(mut tile: [u32; 3], size: usize, tape: &mut Tape, target: &Target) -> Option<[u32; 3]> {
     for (axis, lanes) in (0..).zip(&mut tile) {
-        if *lanes > 1 && !tape.want_length(axis, LEAST_LENGTH.min(target.saturation.max(LANES.into()) as i64))
-        {
+        if *lanes > 1 && !tape.want_length(axis, LEAST_LENGTH.min(target.saturation.max(LANES.into()) as i64)) {
             *lanes = 1;
         }
     }

@@ -6,6 +6,7 @@ mod dead;
 pub mod fuse;
 pub mod induction;
 pub mod merge;
+pub mod notes;
 pub mod polls;
 pub mod precompute;
 pub mod require;

@@ -214,15 +214,13 @@ impl FunctionWriter<'_, '_> {
             self.define(phi, id)?;
         }
         for inst in &block.instructions {
-            if let Some((file, line)) = &inst.line {
-                let file = self.module.file(file);
-                self.module.b.line(file, *line, 0);
-            }
+            self.module.note_line(inst.line)?;
             let operands = inst.operands.iter().map(|operand| self.operand(operand)).collect::<Result<Vec<_>, _>>()?;
             let ty = inst.result.map_or(Ty::BOOL, |value| self.listed.values[value].ty);
             let id = self.module.instruction(inst, &operands, ty, self.functions)?;
             inst.result.into_iter().try_for_each(|value| self.define(value, id))?;
         }
+        self.module.note_line(None)?;
         Ok(())
     }
 

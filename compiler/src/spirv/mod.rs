@@ -13,8 +13,10 @@ use rspirv::binary::{Assemble, Disassemble};
 
 use crate::error::Error;
 use crate::front::TypedKernel;
+use crate::inspect::Annotated;
 use crate::llvm::Unit;
 use crate::llvm::listing::Listing;
+use crate::source::Line;
 
 impl From<rspirv::dr::Error> for Error {
     fn from(error: rspirv::dr::Error) -> Error {
@@ -22,15 +24,30 @@ impl From<rspirv::dr::Error> for Error {
     }
 }
 
-pub fn write(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u32>, Error> {
+fn build(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<rspirv::dr::Module, Error> {
     let mut module = module::Writer::new(unit, typed);
     let ids: Vec<_> = listing.functions.iter().map(|_| module.b.id()).collect();
     for (index, listed) in listing.functions.iter().enumerate() {
         function::write(&mut module, listed, &ids, index)?;
     }
-    Ok(module.finish(ids[0]).assemble())
+    Ok(module.finish(ids[0]))
 }
 
-pub fn disassemble(words: &[u32]) -> Result<String, Error> {
-    Ok(rspirv::dr::load_words(words).map_err(|error| Error::bug(error.to_string()))?.disassemble())
+pub fn write(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u32>, Error> {
+    Ok(build(listing, unit, typed)?.assemble())
+}
+
+/// Takes a listing with lines. They use no ids, so the text is that of the module which `write` gives without them.
+pub fn disassemble(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Annotated, Error> {
+    let (mut annotated, mut line) = (Vec::new(), None);
+    for row in build(listing, unit, typed)?.disassemble().lines() {
+        match row.split_whitespace().collect::<Vec<_>>()[..] {
+            ["OpNoLine"] => line = None,
+            ["OpLine", _, number, source] => {
+                line = source.parse().ok().zip(number.parse().ok()).map(|(source, number)| Line { source, number })
+            }
+            _ => annotated.push((row.to_owned(), line)),
+        }
+    }
+    Ok(annotated)
 }

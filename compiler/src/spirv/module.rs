@@ -11,6 +11,7 @@ use crate::layout::Field;
 use crate::llvm::Unit;
 use crate::llvm::listing::Ty;
 use crate::passes::{has_barrier, require::used_roots, written};
+use crate::source::Line;
 use crate::target::Feature;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,7 +20,7 @@ enum Declaration {
     Pointer(StorageClass, Word),
     Constant(Ty, Vec<u64>),
     BuiltIn(BuiltIn),
-    File(String),
+    File(u32),
 }
 
 pub struct Writer<'a> {
@@ -31,6 +32,7 @@ pub struct Writer<'a> {
     pub synchronises: bool,
     /// Whether a barrier can follow a write to global memory.
     pub barriers_order_global: bool,
+    has_line: bool,
     declared: FxHashMap<Declaration, Word>,
     capabilities: Vec<Capability>,
     interface: Vec<Word>,
@@ -78,6 +80,7 @@ impl<'a> Writer<'a> {
             typed,
             synchronises: any_op(&unit.function.body, orders),
             barriers_order_global: writes_before_barrier(&unit.function.body),
+            has_line: false,
             declared: FxHashMap::default(),
             capabilities: vec![Capability::Shader, Capability::Int64, Capability::PhysicalStorageBufferAddresses],
             interface: Vec::new(),
@@ -161,8 +164,23 @@ impl<'a> Writer<'a> {
         } as u32)
     }
 
-    pub fn file(&mut self, name: &str) -> Word {
-        self.once(Declaration::File(name.to_owned()), |this| this.b.string(name))
+    /// Says where the instructions that follow come from. The column holds the index of the source.
+    pub fn note_line(&mut self, line: Option<Line>) -> Result<(), Error> {
+        let Some(Line { source, number }) = line else {
+            let has_line = std::mem::take(&mut self.has_line);
+            return if has_line { self.effect(spirv::Op::NoLine, &[]) } else { Ok(()) };
+        };
+        let name = self
+            .typed
+            .sources
+            .iter()
+            .nth(source as usize)
+            .filter(|_| self.typed.options.debug)
+            .map(|source| &source.file);
+        let file = name.map_or(0, |name| self.once(Declaration::File(source), |this| this.b.string(name)));
+        self.has_line = true;
+        self.emit(spirv::Op::Line, None, vec![Arg::IdRef(file), Arg::LiteralBit32(number), Arg::LiteralBit32(source)])
+            .map(drop)
     }
 
     /// Appends an instruction to the current block, and gives its result, or zero if it has none.

@@ -1,26 +1,39 @@
 """The magics, and the wait for launches at the end of each cell."""
 
 import ast
+import functools
+import inspect
 import re
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.display import display
+from IPython.utils import timing
 
 from .. import _native
 from .._devices import describe_devices, select_device
-from .._kernel import Kernel
-from .._launch import prepare
-from .._native import Compiled, Grid, NdRange, Range
+from .._inspect import explore, session, stages
+from .._inspect.display import Display
+from .._ledger import clear_cache
 
-_OPTION = re.compile(r"""(?:^|\s)(--raw|-o\s+("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
-_EXAMPLE_SIZE = 256
+_OPTION = re.compile(r"""(?:^|\s)(--raw|--diff|-o\s+("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
 
 
 def install(shell: Any) -> None:
+    if "LapilliMagics" in shell.magics_manager.registry:
+        return
     shell.register_magics(LapilliMagics)
     shell.events.register("post_run_cell", lambda result: _finish_cell(shell, result))
+    for name, holder, clock in (("time", timing, "clock2"), ("timeit", timeit, "default_timer")):
+        shell.register_magic_function(
+            _timing_finished_work(shell.find_line_magic(name), holder, clock), "line_cell", name
+        )
 
 
 def _finish_cell(shell: Any, result: Any) -> None:
@@ -36,90 +49,201 @@ def _finish_cell(shell: Any, result: Any) -> None:
         shell.last_execution_succeeded = False
 
 
+@contextmanager
+def _waiting_clock(holder: Any, name: str) -> Iterator[None]:
+    clock = getattr(holder, name)
+
+    def after_launches() -> Any:
+        _native.synchronize()
+        return clock()
+
+    _native.synchronize()
+    setattr(holder, name, after_launches)
+    try:
+        yield
+    finally:
+        setattr(holder, name, clock)
+
+
+def _timing_finished_work(magic: Any, holder: Any, clock: str) -> Any:
+    """IPython's own magic, with a clock that waits for the device. Launches still queue between two readings."""
+
+    @functools.wraps(magic)
+    def timed(*args: Any, **keywords: Any) -> Any:
+        with _waiting_clock(holder, clock):
+            return magic(*args, **keywords)
+
+    return timed
+
+
+def _showing(method: Callable[..., Any]) -> Any:
+    """Gives a magic `--help`, and shows the `Display` that it returns."""
+
+    @no_var_expand
+    @functools.wraps(method)
+    def magic(self: Any, line: str, *cell: str) -> Any:
+        if line.strip() in ("--help", "-h"):
+            return print(inspect.getdoc(method))
+        try:
+            result = method(self, line.strip(), *cell)
+        except stages.NothingToShow as problem:
+            raise UsageError(str(problem)) from None
+        return display(result) if isinstance(result, Display) else result
+
+    return magic
+
+
+@dataclass
+class _Request:
+    subject: Any
+    compiled: _native.Compiled
+    is_raw: bool
+    is_diff: bool
+    path: Path | None
+
+    def shown(self, listing: Display) -> Display | None:
+        if self.path is None:
+            return listing
+        if self.path.suffix == ".spv":
+            self.path.write_bytes(self.compiled.spirv_binary())
+        else:
+            content = listing._repr_mimebundle_()["text/html"] if self.path.suffix == ".html" else f"{listing}\n"
+            self.path.write_text(content, encoding="utf-8")
+        print(f"Saved {self.path}")
+        return None
+
+
 @magics_class
 class LapilliMagics(Magics):
     shell: Any
 
     @line_magic
-    def devices(self, line: str) -> None:
-        """Lists the devices, with their features and limits. The selected one is marked."""
-        print(describe_devices())
+    @_showing
+    def devices(self, line: str) -> Display:
+        """%devices
+
+        Lists the devices, with their features and limits. The selected one is marked.
+        """
+        return Display(
+            [[(text, "" if text.startswith("   ") else "heading")] for text in describe_devices().splitlines()]
+        )
 
     @line_magic
+    @_showing
     def device(self, line: str) -> None:
-        """`%device NAME` selects the device for new arrays: an index, part of a name, or `sim`."""
-        print(select_device(line.strip() or None))
+        """%device NAME
 
-    @no_var_expand
-    @line_magic
-    def ir(self, line: str) -> None:
-        """`%ir K` shows the LLVM IR of a kernel's last launch, and `%ir K(args)` that for other arguments.
-
-        `--raw` shows it before optimisation, and `-o FILE` saves it.
+        Selects the device for new arrays: an index, part of a name, or `sim`.
         """
-        compiled, is_raw, path = self._parse("ir", line)
-        text = compiled.llvm_ir(not is_raw)
-        if path:
-            path.write_text(text, encoding="utf-8")
-        print(f"Saved {path}" if path else text)
+        print(select_device(line or None))
 
-    @no_var_expand
     @line_magic
-    def spirv(self, line: str) -> None:
-        """`%spirv K` shows the SPIR-V of a kernel's last launch, and `%spirv K(args)` that for other arguments.
+    @_showing
+    def types(self, line: str) -> Display | None:
+        """%types [-o FILE] K | K(args)
 
-        `-o FILE` saves it, as a binary module if the name ends in `.spv`.
+        Shows the source with each variable's type, and notes on what is slow.
+        K is the kernel's last launch, and K(args) is compiled but not launched.
         """
-        compiled, _, path = self._parse("spirv", line)
-        if path:
-            path.write_bytes(compiled.spirv_binary() if path.suffix == ".spv" else compiled.spirv_text().encode())
-        print(f"Saved {path}" if path else compiled.spirv_text())
+        request = self._parse("types", line)
+        return request.shown(stages.types(request.compiled))
+
+    @line_magic
+    @_showing
+    def ir(self, line: str) -> Display | None:
+        """%ir [--raw] [--diff] [-o FILE] K | K(args)
+
+        Shows the LLVM IR of a kernel or a device function, under the lines that it came from.
+        K is the kernel's last launch, and K(args) is compiled but not launched.
+        --raw shows it before optimisation, and --diff against the previous definition's.
+        """
+        request = self._parse("ir", line)
+        return request.shown(stages.llvm_ir(request.subject, request.compiled, request.is_raw, request.is_diff))
+
+    @line_magic
+    @_showing
+    def spirv(self, line: str) -> Display | None:
+        """%spirv [--diff] [-o FILE] K | K(args)
+
+        Shows the SPIR-V assembly, under the lines that it came from. A FILE that ends in .spv gets the binary.
+        K is the kernel's last launch, and K(args) is compiled but not launched.
+        """
+        request = self._parse("spirv", line)
+        return request.shown(stages.spirv(request.subject, request.compiled, request.is_diff))
+
+    @line_magic
+    @_showing
+    def explore(self, line: str) -> Display | None:
+        """%explore [-o FILE] K | K(args)
+
+        Shows the source, the LLVM IR and the SPIR-V side by side. Pointing at a line lights its counterparts.
+        A FILE that ends in .html gets the page.
+        """
+        request = self._parse("explore", line)
+        return request.shown(explore.explore(request.compiled))
+
+    @line_magic
+    @_showing
+    def cache(self, line: str) -> Display | None:
+        """%cache [clear]
+
+        Lists what has been compiled, with its hits, the time of each stage and why it was last rebuilt.
+        `clear` empties the cache, in memory and on disk.
+        """
+        if line not in ("", "clear"):
+            raise UsageError("write `%cache` or `%cache clear`")
+        if line:
+            clear_cache()
+        return session.cache_info()
+
+    @line_magic
+    @_showing
+    def buffers(self, line: str) -> Display:
+        """%buffers
+
+        Lists the session's arrays by name, with their size, kind and device, and the memory that is pooled.
+        """
+        return session.buffers(self.shell.user_ns)
 
     @cell_magic
+    @_showing
+    def profile(self, line: str, cell: str) -> Any:
+        """%%profile
+
+        Shows the device's time for each launch and copy in the cell, apart from the time spent compiling.
+        """
+        with session.profile() as times:
+            result = _run_here(self.shell, cell)
+        display(times)
+        return result
+
+    @cell_magic
+    @_showing
     def simulate(self, line: str, cell: str) -> Any:
-        """Runs the cell's launches in CPython, where `breakpoint()` and `%debug` work inside a kernel."""
+        """%%simulate
+
+        Runs the cell's launches in CPython, where `breakpoint()` and `%debug` work inside a kernel.
+        """
         was_simulating = _native.set_simulating(True)
         try:
             return _run_here(self.shell, cell)
         finally:
             _native.set_simulating(was_simulating)
 
-    def _parse(self, magic: str, line: str) -> tuple[Compiled, bool, Path | None]:
+    def _parse(self, magic: str, line: str) -> _Request:
         options = _OPTION.findall(line)
-        path = next((Path(name.strip("\"'")).expanduser() for _, name in options if name), None)
-        return self._compiled(magic, _OPTION.sub("", line).strip()), ("--raw", "") in options, path
-
-    def _compiled(self, magic: str, text: str) -> Compiled:
-        usage = f"write `%{magic} K` after launching the kernel K, or `%{magic} K(Range(n), ...)` with its arguments"
         try:
-            tree = ast.parse(text, mode="eval").body
+            tree = ast.parse(_OPTION.sub("", line).strip(), mode="eval").body
         except SyntaxError:
-            raise UsageError(usage) from None
+            raise UsageError(
+                f"write `%{magic} K` after launching the kernel K, or `%{magic} K(Range(n), ...)`"
+            ) from None
         subject = self.shell.ev(ast.unparse(tree.func if isinstance(tree, ast.Call) else tree))
-        kernel = subject.kernel if isinstance(subject, _native.Launcher) else subject
-        if not isinstance(kernel, Kernel):
-            raise UsageError(f"`{text}` is not a kernel: {usage}")
-        if not isinstance(tree, ast.Call):
-            if kernel._last_run is None:
-                raise UsageError(f"`{text}` has not been launched on a device: {usage}")
-            return kernel._last_run
-        args = self.shell.ev(ast.unparse(ast.Tuple(tree.args, ast.Load())))
-        if isinstance(subject, _native.Launcher):
-            return prepare(kernel, subject.grid, args)
-        if args and isinstance(args[0], Range | NdRange):
-            return prepare(kernel, Grid(args[0]), args[1:])
-        return prepare(kernel, kernel._last_run.grid if kernel._last_run else _likely_grid(kernel, args), args)
-
-
-def _likely_grid(kernel: Kernel, args: tuple[Any, ...]) -> Grid:
-    """A launch over the last array, for a kernel that has not shown how it is launched."""
-    code = kernel.py_func.__code__
-    shapes = [arg.shape for arg in args if getattr(arg, "ndim", 0)]
-    shape = shapes[-1][:3] if shapes else (_EXAMPLE_SIZE,)
-    if code.co_argcount == len(args):
-        return kernel.forall(shape[::-1]).grid
-    has_groups = any(name.startswith(("get_global", "get_local", "get_group")) for name in code.co_names)
-    return Grid(NdRange(shape, (1,) * len(shape)) if has_groups else Range(*shape))
+        args = self.shell.ev(ast.unparse(ast.Tuple(tree.args, ast.Load()))) if isinstance(tree, ast.Call) else ()
+        path = next((Path(name.strip("\"'")).expanduser() for _, name in options if name), None)
+        return _Request(
+            subject, stages.compiled_for(subject, args), ("--raw", "") in options, ("--diff", "") in options, path
+        )
 
 
 def _run_here(shell: Any, cell: str) -> Any:

@@ -1,6 +1,5 @@
 """The shell that every kind of session runs its cells in."""
 
-import os
 import sys
 from typing import Any, Self
 
@@ -68,7 +67,3 @@ class Shell(InteractiveShell):
             found = list(rectify_completions(code, self.Completer.completions(code, cursor)))
         start, end = (found[0].start, found[0].end) if found else (cursor, cursor)
         return start, end, [completion.text for completion in found]
-
-
-def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")

@@ -13,7 +13,8 @@ from IPython.core.inputtransformer2 import TransformerManager
 from IPython.paths import get_ipython_dir
 
 from .. import _native
-from .shell import BANNER, Shell, wants_colour
+from .._inspect.display import wants_colour
+from .shell import BANNER, Shell
 
 _INTERRUPTED = 130
 

@@ -1,0 +1,74 @@
+//! A variant's stages as text, with the line of source behind each line.
+
+use rustc_hash::FxHashMap;
+
+use crate::error::Error;
+use crate::front::{Place, Promotion};
+use crate::layout::Field;
+use crate::llvm::{self, LINE};
+use crate::source::{Line, Sources};
+use crate::{Variant, spirv};
+
+pub type Annotated = Vec<(String, Option<Line>)>;
+
+impl Variant {
+    /// The LLVM module that the SPIR-V comes from, or that module before optimisation.
+    pub fn llvm_ir(&self, optimised: bool) -> Result<Annotated, Error> {
+        let text = llvm::text(&self.unit, &self.typed, optimised)?;
+        // Each node reads `!7 = !{i32 0, i32 12}`.
+        let node = |row: &str| {
+            let (name, fields) = row.split_once(" = !{i32 ")?;
+            let (source, line) = fields.strip_suffix('}')?.split_once(", i32 ")?;
+            Some((name.to_owned(), Line { source: source.parse().ok()?, number: line.parse().ok()? }))
+        };
+        let lines: FxHashMap<_, _> = text.lines().filter_map(node).collect();
+        let annotate = |row: &str| match row.rsplit_once(&format!(", !{LINE} ")) {
+            Some((code, node)) => (code.to_owned(), lines.get(node).copied()),
+            None => (row.to_owned(), None),
+        };
+        Ok(text.trim_end().lines().filter(|row| node(row).is_none()).map(annotate).collect())
+    }
+
+    pub fn spirv_text(&self) -> Result<Annotated, Error> {
+        spirv::disassemble(&llvm::listing(&self.unit, &self.typed, true)?, &self.unit, &self.typed)
+    }
+
+    /// Each input's name and type, and where it goes.
+    pub fn inputs_text(&self) -> Vec<[String; 3]> {
+        let name = |input| llvm::input_name(input, &self.typed.slot_names);
+        let field = |field: &Field, place: &str| {
+            [name(field.input), field.ty.name().to_owned(), format!("{place} {}", field.offset)]
+        };
+        let layout = self.layout();
+        let pushed = layout.pushed.iter().map(|pushed| field(pushed, "push constant at byte"));
+        let spilled = layout.spilled.iter().map(|spilled| field(spilled, "buffer at byte"));
+        let specialised = (0..)
+            .zip(&layout.specialised)
+            .map(|(id, &input)| [name(input), "i32".to_owned(), format!("specialisation constant {id}")]);
+        pushed.chain(spilled).chain(specialised).collect()
+    }
+
+    pub fn notes(&self) -> Vec<(Line, String)> {
+        let [x, y, _] = self.tiling.tile;
+        let merged =
+            (x * y > 1).then(|| (self.typed.span, format!("each invocation runs {} work-items, {y} by {x}", x * y)));
+        let notes = merged.into_iter().chain(self.notes.iter().map(|(span, note)| (*span, note.text().to_owned())));
+        notes.filter_map(|(span, text)| Some((self.typed.sources.line(span)?, text))).collect()
+    }
+
+    /// The name and type of each variable, at each line that assigns it.
+    pub fn variables(&self) -> Vec<(Line, String, String)> {
+        fn gather(promotions: &[Promotion], sources: &Sources, found: &mut Vec<(Line, String, String)>) {
+            for promotion in promotions {
+                match (&promotion.place, sources.line(promotion.span)) {
+                    (Place::Bound(name, ty), Some(line)) => found.push((line, name.to_string(), ty.clone())),
+                    (Place::Call(inner), _) => gather(inner, sources, found),
+                    _ => {}
+                }
+            }
+        }
+        let mut found = Vec::new();
+        gather(&self.typed.promotions, &self.typed.sources, &mut found);
+        found
+    }
+}
