@@ -255,8 +255,16 @@ def test_a_full_disk_leaves_no_part_of_an_entry(tmp_path):
 def test_the_cache_stays_within_its_bound_and_keeps_other_files(run, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "notes.txt").write_text("mine")
-    assert run(LAPILLI_CACHE_BYTES="6000") == COLD
-    assert 0 < sum(entry.stat().st_size for entry in (tmp_path / "cache").glob("*.lapilli")) <= 6000
+
+    def stored():
+        return sum(entry.stat().st_size for entry in (tmp_path / "cache").glob("*.lapilli"))
+
+    assert run() == COLD
+    bound = stored() * 3 // 4
+    for entry in (tmp_path / "cache").glob("*.lapilli"):
+        entry.unlink()
+    assert run(LAPILLI_CACHE_BYTES=str(bound)) == COLD
+    assert 0 < stored() <= bound
     assert (tmp_path / "cache" / "notes.txt").read_text() == "mine"
 
 

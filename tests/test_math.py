@@ -147,7 +147,7 @@ def test_division_and_roots_are_rounded_correctly_without_the_drivers_help(tmp_p
                 expected = np.array([a / b, np.sqrt(b)])
             usable = ~(abs(np.array([a, b, *expected])) < np.finfo(kind).smallest_normal).any(0)
             both.forall(a.size)(a, b)
-            usable |= f"keeps_subnormals_{kind.__name__}" in lp._native.open_device(lp.get_device().index)
+            usable |= f"keeps_subnormals_{kind.__name__}" in lp._native.measure_device(lp.get_device().index)
             np.testing.assert_array_equal(np.array([a, b])[:, usable], expected[:, usable])
             assert "define " + ("float" if kind is np.float32 else "double") in both.llvm_ir()
     """

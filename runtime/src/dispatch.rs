@@ -2,7 +2,8 @@
 //!
 //! A dispatch that has been submitted cannot be withdrawn, and short work-items never look at the stop flag. So a
 //! heavy grid is cut into *chunks* of bounded cost, and once enough work is queued, each chunk reads its group count
-//! from memory, which an interrupt sets to zero.
+//! from memory, which an interrupt sets to zero. A device reads all the counts up to the next barrier at once, so
+//! barriers keep that much work bounded too.
 
 use ash::vk;
 use lapilli_compiler::Scratch;
@@ -17,7 +18,7 @@ use crate::reports::{Launched, Tag};
 use crate::{Device, Kind, Result};
 
 pub const PUSH_BYTES: usize = 256;
-/// The chunks that are recorded with no barrier between them, and so run side by side.
+/// The most chunks that are recorded in one go.
 const CHUNKS_AT_ONCE: u64 = 256;
 const COUNTS_BYTES: u32 = 16;
 
@@ -81,14 +82,19 @@ impl Device {
         if work.stopped_at.is_some() || work.backlog >= self.longest_backlog() {
             return Ok(false);
         }
-        let (budget, end) = (self.chunk_limits().0, chunks.min(dispatch.next_chunk + CHUNKS_AT_ONCE));
+        let budget = self.chunk_limits().0;
+        let side_by_side = (budget / chunk_cost.max(1)).clamp(1, CHUNKS_AT_ONCE);
+        let end = chunks.min(dispatch.next_chunk + if dispatch.is_essential { side_by_side } else { CHUNKS_AT_ONCE });
         let mut committed = work.queue.committed_cost();
         if committed.saturating_add(chunk_cost) > budget {
             work.queue.reclaim()?;
             committed = work.queue.committed_cost();
         }
-        let is_direct =
-            dispatch.is_essential || chunks == 1 && (committed == 0 || committed.saturating_add(chunk_cost) <= budget);
+        let is_affordable = committed == 0 || committed.saturating_add(chunk_cost) <= budget;
+        if dispatch.is_essential && !is_affordable {
+            return Ok(false);
+        }
+        let is_direct = dispatch.is_essential || chunks == 1 && is_affordable;
         let (fields, status) = (variant.layout(), work.status.address());
         let spill_bytes = layout::bytes(&fields.spilled).next_multiple_of(16);
         let batch = work.queue.next_operation(
@@ -118,6 +124,9 @@ impl Device {
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
         let record_chunk = |chunk: u64| {
+            if chunk > dispatch.next_chunk && chunk.is_multiple_of(side_by_side) {
+                batch.barrier(&self.context, false);
+            }
             let position = [chunk % counts[0], chunk / counts[0] % counts[1], chunk / (counts[0] * counts[1])];
             let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);
             let [x, y, z] = std::array::from_fn(|axis| shape[axis].min(launch.groups[axis] - first[axis]) as u32);

@@ -90,7 +90,7 @@ impl Queue {
         }
         let batch = match self.open.take() {
             Some(batch) => {
-                self.barrier(&batch, false);
+                batch.barrier(&self.context, false);
                 batch
             }
             None => self.begin()?,
@@ -131,27 +131,6 @@ impl Queue {
         })
     }
 
-    fn barrier(&self, batch: &Batch, for_host: bool) {
-        use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-        let (stages, writes) = (Stage::COMPUTE_SHADER | Stage::TRANSFER, Access::SHADER_WRITE | Access::TRANSFER_WRITE);
-        let (host_stage, host_access) = if for_host { (Stage::HOST, Access::HOST_READ) } else { Default::default() };
-        let barrier = vk::MemoryBarrier::default()
-            .src_access_mask(writes)
-            .dst_access_mask(writes | Access::SHADER_READ | Access::TRANSFER_READ | host_access);
-        // SAFETY: the buffer is being recorded, by this thread alone.
-        unsafe {
-            self.context.device.cmd_pipeline_barrier(
-                batch.commands,
-                stages,
-                stages | host_stage,
-                vk::DependencyFlags::empty(),
-                &[barrier],
-                &[],
-                &[],
-            )
-        };
-    }
-
     /// Submits the open batch if it is full, or is the first for a while.
     pub fn pace(&mut self) -> Result<()> {
         let operations = self.open.as_ref().map_or(0, |batch| batch.operations);
@@ -165,7 +144,7 @@ impl Queue {
     /// Submits the open batch, and gives the time at which all work is done.
     pub fn submit(&mut self) -> Result<u64> {
         if let Some(batch) = self.open.take() {
-            self.barrier(&batch, true);
+            batch.barrier(&self.context, true);
             let (commands, semaphores, times) = ([batch.commands], [self.context.timeline], [batch.time]);
             self.submitted.push_back(batch);
             let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&times);
@@ -217,6 +196,19 @@ impl Queue {
 }
 
 impl Batch {
+    /// Makes what is recorded next wait for all that came before.
+    pub fn barrier(&self, context: &Context, for_host: bool) {
+        use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
+        let (stages, writes) = (Stage::COMPUTE_SHADER | Stage::TRANSFER, Access::SHADER_WRITE | Access::TRANSFER_WRITE);
+        let (host_stage, host_access) = if for_host { (Stage::HOST, Access::HOST_READ) } else { Default::default() };
+        let barriers = [vk::MemoryBarrier::default()
+            .src_access_mask(writes)
+            .dst_access_mask(writes | Access::SHADER_READ | Access::TRANSFER_READ | host_access)];
+        let (after, flags) = (stages | host_stage, vk::DependencyFlags::empty());
+        // SAFETY: the buffer is being recorded, by this thread alone.
+        unsafe { context.device.cmd_pipeline_barrier(self.commands, stages, after, flags, &barriers, &[], &[]) };
+    }
+
     /// Puts words in the arena, for which room was asked. Gives their buffer, offset and address.
     pub fn place(&mut self, words: &[u32]) -> (vk::Buffer, u32, u64) {
         let offset = self.arena_used;
