@@ -54,7 +54,7 @@ def explore(compiled: Compiled) -> Display:
     )
     panes = _pane("Python", source, hues, 33) + _pane("LLVM IR", llvm, hues, 34) + _pane("SPIR-V", spirv, hues, 32)
     page = (
-        f'<div class="lapilli-explore" style="width:100%"><style>{lit}{{background-color:rgba(255,196,0,0.4)!important}}</style>'
+        f'<div class="lapilli-explore" style="width:100%"><style>{lit}{{background-color:rgba(255,196,0,0.22)!important;box-shadow:inset 4px 0 #e6a700}}</style>'
         f"{panes}<div>{html.escape(statistics)}</div></div>"
     )
     return Display([*_by_line(source, llvm, spirv), [(statistics, "comment")]], page)
