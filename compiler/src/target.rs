@@ -28,6 +28,8 @@ features! {
     Subgroups = "subgroups",
     Subgroups64 = "subgroups_64",
     MemoryModel = "memory_model",
+    /// The host's memory is as near to the device as any.
+    UnifiedMemory = "unified_memory",
     /// The driver can be told to keep NaN, infinity and signed zero.
     SpecialValues32 = "special_values_float32",
     SpecialValues64 = "special_values_float64",

@@ -1,50 +1,62 @@
-"""The device array."""
+"""The device array: its memory, its layout, and its way to and from the host. `_methods` adds the rest of NumPy's surface."""
 
+import functools
 import math
+import mmap
+import operator
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _native
+from . import _native, _views
 from ._devices import SIMULATOR, Device, get_device
-from ._kernel import essential
-from ._work_item import global_id
+from ._methods import Methods
+from ._views import address_of
 
 Shape = tuple[int, ...]
 
-_STAND_IN_ADDRESS = 1 << 62
+USM_TYPES = ("host", "shared", "device")
 
 
-class _Described:
-    """Lends NumPy a layout over memory that is never touched."""
-
-    def __init__(self, shape: Shape, strides: Shape, itemsize: int) -> None:
-        data = (_STAND_IN_ADDRESS, False)
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": shape,
-            "strides": strides,
-            "typestr": f"V{itemsize}",
-            "data": data,
-        }
+class SimulatedMemory(np.ndarray[Any, Any]):
+    usm_type = "device"
 
 
-def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+@dataclass(frozen=True)
+class Flags:
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+    def __getitem__(self, key: str) -> bool:
+        names = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
+        return bool(vars(self)[names.get(key, key.lower())])
+
+
+@functools.cache
+def _blank(bits: int) -> tuple[mmap.mmap, int]:
+    """Address space that reads as zeros and takes no memory, and where it starts."""
+    space = mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    return space, address_of(np.frombuffer(space, np.uint8, 1))
 
 
 def as_bytes(contiguous: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(contiguous).reshape(-1, order="A").view(np.uint8)
 
 
-def allocate(nbytes: int, device: Device) -> Any:
+def allocate(nbytes: int, device: Device, usm_type: str = "device") -> Any:
+    if usm_type not in USM_TYPES:
+        raise ValueError(f'usm_type is "device", "shared" or "host", not {usm_type!r}')
     if device.index is None:
-        return np.empty(nbytes, np.uint8)
+        memory = SimulatedMemory(nbytes, np.uint8)
+        memory.usm_type = usm_type
+        return memory
     if nbytes >= 2**63:
         raise MemoryError(f"cannot allocate {nbytes} bytes on {device.name}, which has {device.memory_bytes}")
-    return _native.allocate(device.index, nbytes)
+    return _native.Buffer(device.index, nbytes, usm_type)
 
 
 def contiguous_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
@@ -54,42 +66,61 @@ def contiguous_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
     )
 
 
-@essential
-def _assign_vector(destination: Any, source: Any) -> None:
-    i = global_id(0)
-    destination[i] = source[i]
+def order_like(model: Any, order: str | None) -> str:
+    """Either "C" or "F". "K" and "A" follow the model."""
+    if order not in (None, "C", "F", "K", "A"):
+        raise ValueError(f'the order is "C", "F", "K" or "A", not {order!r}')
+    if order == "C" or order == "F":
+        return order
+    return "F" if model.flags.f_contiguous and not model.flags.c_contiguous else "C"
 
 
-@essential
-def _assign_matrix(destination: Any, source: Any) -> None:
-    i, j = global_id(1), global_id(0)
-    destination[i, j] = source[i, j]
-
-
-@essential
-def _assign_any(destination: Any, source: Any) -> None:
-    i = global_id(0)
-    destination.flat[i] = source.flat[i]
-
-
-class ndarray(_native.Array):
-    """An array on a device. Make one with `asarray`, `zeros` or their kin, and read it with `asnumpy`."""
+class ndarray(_native.Array, Methods):
+    """An array on a device, with NumPy's operators and methods. Make one with `asarray`, `zeros` or their kin."""
 
     __module__ = "lapilli"
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     @classmethod
-    def _empty(cls, shape: Shape, dtype: np.dtype[Any], device: Device, order: str = "C") -> Self:
-        memory = allocate(math.prod(shape) * dtype.itemsize, device)
+    def _empty(
+        cls, shape: Shape, dtype: np.dtype[Any], device: Device, order: str = "C", usm_type: str = "device"
+    ) -> Self:
+        # Made first with no memory, so that a dtype or a shape that cannot be is refused before the allocation.
+        _native.Array(None, 0, (0,) * len(shape), (0,) * len(shape), dtype, True)
+        memory = allocate(math.prod(shape) * dtype.itemsize, device, usm_type)
         return cls(memory, 0, shape, contiguous_strides(shape, dtype.itemsize, order), dtype, True)
+
+    @classmethod
+    def _from_host(cls, host: NDArray[Any], device: Device, order: str | None = None, usm_type: str = "device") -> Self:
+        order = order_like(host, order)
+        dtype = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
+        array = cls._empty(host.shape, dtype, device, order, usm_type)
+        array._write(np.asarray(host, dtype, "F" if order == "F" else "C"))
+        return array
+
+    def _write(self, host: NDArray[Any]) -> None:
+        """Takes the contents of other memory that is contiguous in the same way as this array."""
+        if self._is_simulated:
+            self._simulated()[...] = host
+        else:
+            self._memory.upload(self._offset, as_bytes(host))
+
+    def _sibling(self, shape: Shape, dtype: DTypeLike, order: str = "C") -> Self:
+        """A new array in the same kind of memory."""
+        return self._empty(shape, np.dtype(dtype), self.device, order, self.usm_type)
+
+    @property
+    def _is_simulated(self) -> bool:
+        return type(self._memory) is not _native.Buffer
 
     @property
     def device(self) -> Device:
-        return get_device(self._memory.index) if isinstance(self._memory, _native.Buffer) else SIMULATOR
+        return SIMULATOR if self._is_simulated else get_device(self._memory.index)
 
     @property
     def usm_type(self) -> str:
-        return "device"
+        """Where it lives: "device", "shared" or "host"."""
+        return str(self._memory.usm_type)
 
     @property
     def itemsize(self) -> int:
@@ -100,26 +131,31 @@ class ndarray(_native.Array):
         return self.size * self.itemsize
 
     @property
-    def flags(self) -> Any:
-        layout = self._layout()
-        layout.flags.writeable = self._writable
-        return layout.flags
+    def flags(self) -> Flags:
+        flags = self._layout().flags
+        return Flags(flags.c_contiguous, flags.f_contiguous, self._writable)
+
+    def _over(self, memory: Any) -> NDArray[Any]:
+        """A NumPy array with this one's layout, over bytes that stand for the whole of its memory."""
+        array: NDArray[Any] = np.ndarray(self.shape, self.dtype, memory, self._offset if self.size else 0, self.strides)
+        if not self._writable:
+            array.flags.writeable = False
+        return array
+
+    def _space(self) -> tuple[mmap.mmap, int]:
+        return _blank(max(32, self._memory.nbytes.bit_length()))
 
     def _layout(self) -> NDArray[Any]:
-        """A NumPy array that has this one's layout and no memory, on which NumPy works out views."""
-        return np.asarray(_Described(self.shape, self.strides, self.itemsize)).view(self.dtype)
+        """A NumPy array that has this one's layout and none of its contents, on which NumPy works out views."""
+        return self._over(self._space()[0])
 
-    def _view(self, layout: NDArray[Any]) -> Self:
-        offset = self._offset + (address_of(layout) - _STAND_IN_ADDRESS if layout.size else 0)
-        return type(self)(self._memory, offset, layout.shape, layout.strides, layout.dtype, self._writable)
+    def _view(self, layout: NDArray[Any], writable: bool = True) -> Self:
+        offset = address_of(layout) - self._space()[1] if layout.size else 0
+        return type(self)(self._memory, offset, layout.shape, layout.strides, layout.dtype, writable and self._writable)
 
     def _simulated(self) -> NDArray[Any]:
         """The NumPy array behind an array of the simulator."""
-        array: NDArray[Any] = np.ndarray(
-            self.shape, self.dtype, self._memory, self._offset if self.size else 0, self.strides
-        )
-        array.flags.writeable = self._writable
-        return array
+        return self._over(self._memory.view(np.ndarray))
 
     def _order(self) -> str | None:
         flags = self._layout().flags
@@ -127,7 +163,7 @@ class ndarray(_native.Array):
 
     def asnumpy(self) -> NDArray[Any]:
         """Waits for all launches, and gives a copy on the host."""
-        if not isinstance(self._memory, _native.Buffer):
+        if self._is_simulated:
             _native.synchronize()
             return self._simulated().copy(order="K")
         order = self._order()
@@ -149,116 +185,51 @@ class ndarray(_native.Array):
         self[...] = source
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if self.usm_type != "device" and not copy:
+            view = self._simulated() if self._is_simulated else self._over(_views.export(self._memory))
+            return np.asarray(view, dtype, copy=copy)
         if copy is False:
-            raise ValueError("a device array cannot be given to NumPy without a copy")
+            raise ValueError('a device array cannot be given to NumPy without a copy: make it with usm_type="shared"')
         return np.asarray(self.asnumpy(), dtype)
 
-    def _select(self, key: Any) -> Self:
-        if isinstance(key, str):
-            return self._view(self._layout()[key])
-        keys = key if isinstance(key, tuple) else (key,)
-        for part in keys:
-            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
-            if not (is_integer or part is None or part is Ellipsis or isinstance(part, slice)):
-                raise IndexError(f"a device array takes integers, slices, `...` and None, not {type(part).__name__}")
-        return self._view(self._layout()[keys if Ellipsis in keys else (*keys, ...)])
+    def to_numpy(self) -> NDArray[Any]:
+        """The same as `np.asarray(a)`. It is the name that Matplotlib looks for."""
+        return self.__array__()
 
-    def __getitem__(self, key: Any) -> Any:
-        """A view, or for a single element, its value."""
-        view = self._select(key)
-        is_element = view.ndim == 0 and Ellipsis not in (key if isinstance(key, tuple) else (key,))
-        return view.asnumpy()[()] if is_element else view
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """The host, since that is where every kind of array is exported."""
+        return (1, 0)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        destination = self._select(key)
-        if not self._writable:
-            raise ValueError("assignment destination is read-only")
-        if not isinstance(self._memory, _native.Buffer):
-            destination._simulated()[...] = value
-            return
-        if not isinstance(value, ndarray) or value.device != self.device or value.dtype != self.dtype:
-            host = np.empty(
-                np.shape(value) if self.dtype.names is None else np.asarray(value, self.dtype).shape, self.dtype
-            )
-            host[...] = value
-            if host.shape == destination.shape and destination._order() == "C":
-                self._memory.upload(destination._offset, as_bytes(host))
-                return
-            value = ndarray._from_host(host, self.device)
-        elif value._memory is self._memory:
-            value = value.copy()
-        destination._assign(value)
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False and self.usm_type == "device":
+            raise BufferError('a device array cannot be exported without a copy: make it with usm_type="shared"')
+        return self.__array__(copy=copy).__dlpack__(**options)
 
-    @classmethod
-    def _from_host(cls, host: NDArray[Any], device: Device) -> Self:
-        order = "F" if host.flags.f_contiguous and not host.flags.c_contiguous else "C"
-        host = np.asarray(host, host.dtype.newbyteorder("="), "F" if order == "F" else "C")
-        array = cls._empty(host.shape, host.dtype, device, order)
-        if device.index is None:
-            array._memory[:] = as_bytes(host)
-        else:
-            array._memory.upload(0, as_bytes(host))
-        return array
+    def __reduce__(self) -> tuple[Any, ...]:
+        from . import _stored
 
-    def _assign(self, source: "ndarray") -> None:
-        """Copies from an array of the same dtype in other memory of the same device."""
-        layout = source._layout()
-        while layout.ndim > self.ndim and layout.shape[0] == 1:
-            layout = layout[0, ...]
-        source = source._view(np.broadcast_to(layout, self.shape))
-        if not isinstance(self._memory, _native.Buffer):
-            self._simulated()[...] = source._simulated()
-        elif self._order() and self._order() == source._order():
-            self._memory.copy_from(self._offset, source._memory, source._offset, self.nbytes)
-        elif self.size:
-            # Moving bits keeps every NaN, and needs no float64 on the device.
-            word = np.dtype(f"u{math.gcd(self.itemsize, 8)}")
-            bits = (
-                word if word.itemsize == self.itemsize else np.dtype([("words", word, self.itemsize // word.itemsize)])
-            )
-            pair = [array._view(array._layout().view(bits)) for array in (self, source)]
-            if self.ndim == 2:
-                _assign_matrix.forall(self.shape[::-1])(*pair)
-            else:
-                (_assign_vector if self.ndim == 1 else _assign_any).forall(self.size)(*pair)
-
-    def copy(self, order: str = "C") -> Self:
-        result = self._empty(self.shape, self.dtype, self.device, order)
-        result._assign(self)
-        return result
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
-
-    def reshape(self, *shape: Any) -> Self:
-        """A view if the layout allows it, and otherwise a copy."""
-        whole = self if self._order() == "C" else self.copy()
-        return whole._view(whole._layout().reshape(*shape))
-
-    def ravel(self) -> Self:
-        return self.reshape(-1)
-
-    def transpose(self, *axes: Any) -> Self:
-        return self._view(self._layout().transpose(*axes))
-
-    @property
-    def T(self) -> Self:
-        return self.transpose()
+        return _stored.load_array, (_stored.VERSION, self.asnumpy(), self.usm_type)
 
     def __len__(self) -> int:
-        return len(self._layout())
+        if self.ndim == 0:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.asnumpy()) if self.ndim < 2 else (self[row] for row in range(len(self)))
 
+    def _only(self) -> NDArray[Any]:
+        """The contents, if there is one element. Any other array is refused by NumPy with nothing fetched."""
+        return self.asnumpy() if self.size == 1 else self._layout()
+
     def item(self) -> Any:
-        return self.asnumpy().item()
+        return self._only().item()
 
     def tolist(self) -> Any:
         return self.asnumpy().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self.asnumpy())
+        return bool(self._only())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -269,23 +240,22 @@ class ndarray(_native.Array):
     def __complex__(self) -> complex:
         return complex(self.item())
 
-    def __eq__(self, other: object) -> Any:
-        return self.asnumpy() == other
+    def __index__(self) -> int:
+        return operator.index(self._only())
 
-    def __ne__(self, other: object) -> Any:
-        return self.asnumpy() != other
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ._creation import asarray
-
-        return asarray, (self.asnumpy(),)
+    def __format__(self, spec: str) -> str:
+        return format(self._only(), spec) if spec else str(self)
 
     def __str__(self) -> str:
-        return self._format(" ", "")
+        return self._format(" ", "") if self.ndim else str(self.asnumpy())
 
     def __repr__(self) -> str:
         shape = "" if 0 < self.size <= np.get_printoptions()["threshold"] else f", shape={self.shape}"
-        return f"ndarray({self._format(', ', 'ndarray(')}{shape}, dtype={self.dtype})"
+        kind = "" if self.usm_type == "device" else f", usm_type={self.usm_type!r}"
+        return f"ndarray({self._format(', ', 'ndarray(')}{shape}, dtype={self.dtype}{kind})"
 
     def _format(self, separator: str, prefix: str) -> str:
         options = np.get_printoptions()
@@ -298,5 +268,5 @@ class ndarray(_native.Array):
         axis = next((axis for axis, extent in enumerate(self.shape) if extent > 2 * count + 2), None)
         if axis is None:
             return self.asnumpy()
-        ends = [self._select((slice(None),) * axis + (part,)) for part in (slice(count + 1), slice(-count, None))]
-        return np.concatenate([end._edges(count) for end in ends], axis)
+        parts = (slice(count + 1), slice(self.shape[axis] - count, None))
+        return np.concatenate([self[(slice(None),) * axis + (part,)]._edges(count) for part in parts], axis)

@@ -12,6 +12,7 @@ from ._array import ndarray
 from ._builtins import builtin_name
 from ._errors import CompileError
 from ._kernel import DeviceFunction, Kernel
+from ._rebuild import cells_of
 from ._source import NoSourceError, Source, source_of
 from ._values import LONGEST_LIST, plain_number, snapshot
 
@@ -89,7 +90,7 @@ class Capture:
             value = holder[name] if is_entry else getattr(holder, name)
         except (AttributeError, KeyError, ValueError):
             value = _ABSENT
-        if not _library.owns(holder):
+        if not (_library.owns(holder) or self.kernel.is_essential):
             self.guards.append((holder, name, is_entry, [] if value is _ABSENT else [snapshot(value)], is_input))
         return value
 
@@ -97,7 +98,7 @@ class Capture:
         variable = (id(holder), called or name)
         if variable not in self._answers:
             value = self._watch(holder, name, is_entry, is_input=variable in self._changing)
-            if value is not _ABSENT and not _library.owns(holder):
+            if value is not _ABSENT and not (_library.owns(holder) or self.kernel.is_essential):
                 self.values[variable] = value
             if variable in self._changing:
                 self._answers[variable] = ("changing", self._hide(len(self.guards) - 1), value)
@@ -140,7 +141,7 @@ class Capture:
 
     def variable(self, handle: int, name: str) -> Described | None:
         function = self._function(handle)
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells = cells_of(function)
         if name in cells:
             return self._read(cells[name], "cell_contents", called=name)
         found = self._read(function.__globals__, name, is_entry=True)

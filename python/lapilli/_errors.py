@@ -1,5 +1,6 @@
 """The package's exceptions, and the wording of what kernels report."""
 
+import os
 import sys
 import tempfile
 from types import CodeType
@@ -45,7 +46,9 @@ def internal_error(message: str, ir: str) -> CompileError:
 
 def launched_at(launch: str, caller: Caller) -> str:
     code, line = caller
-    return f"  in {launch}" + (f", launched at {label(code.co_filename)}, line {line}" if code else "")
+    if code is None or code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        return f"  in {launch}"
+    return f"  in {launch}, launched at {label(code.co_filename)}, line {line}"
 
 
 def fault(kind: type[BaseException], text: str, location: str | None, work_item: str, caller: Caller) -> BaseException:

@@ -24,7 +24,22 @@ latest: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
 live: "WeakSet[Kernel]" = WeakSet()
 
 
-class Kernel(_native.KernelBase, Inspectable):
+class Portable:
+    """Pickles with its source and the values that it captures. A copy is the thing itself, as for any function."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._stored import reduced
+
+        return reduced(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Kernel(_native.KernelBase, Inspectable, Portable):
     """A function that the host launches over many work-items. `py_func` is the function as it was written."""
 
     __module__ = "lapilli"
@@ -43,7 +58,7 @@ class Kernel(_native.KernelBase, Inspectable):
     def __new__(
         cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"
     ) -> Self:
-        """The role is "kernel", "jit", or for the package's own, "essential" or "probe"."""
+        """The role is "kernel" or "jit"; "essential" or "probe" for the package's own; or "typer" if it is never run."""
         code = function.__code__
         parameters = None if code.co_flags & inspect.CO_VARARGS else code.co_argcount
         is_essential = role in ("essential", "probe")
@@ -51,9 +66,11 @@ class Kernel(_native.KernelBase, Inspectable):
         functools.update_wrapper(self, function)
         self.py_func, self.options, self.declared, self.is_helper_too = function, options, declared, role == "jit"
         self.changes, self.serial = {}, next(_serials)
-        earlier = latest.get(function.__qualname__)
+        is_users = role in ("kernel", "jit")
+        earlier = latest.get(function.__qualname__) if is_users else None
         self.previous = earlier and (earlier._last_run or earlier.previous)
-        latest[function.__qualname__] = self
+        if is_users:
+            latest[function.__qualname__] = self
         live.add(self)
         return self
 
@@ -68,7 +85,7 @@ class Kernel(_native.KernelBase, Inspectable):
         return f"<kernel {self.__name__}{inspect.signature(self.py_func)}>"
 
 
-class DeviceFunction(Inspectable):
+class DeviceFunction(Inspectable, Portable):
     """A function that kernels call. On the host it is the plain Python function."""
 
     __module__ = "lapilli"
@@ -108,7 +125,7 @@ def not_a_kernel(value: object) -> CompileError:
     )
 
 
-def _check_options(options: dict[str, Any]) -> None:
+def check_options(options: dict[str, Any]) -> None:
     for name, value in options.items():
         if name == "inline_threshold":
             if type(value) is not int or not 0 <= value <= 3:
@@ -120,7 +137,7 @@ def _check_options(options: dict[str, Any]) -> None:
 
 
 def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
-    _check_options(options)
+    check_options(options)
     is_bare = callable(first) and not isinstance(first, type)
     declared = [] if is_bare else _signatures.parse(first)
 
@@ -168,6 +185,9 @@ def jit(first: Any = None, /, **options: Any) -> Any:
     return _decorator("jit", first, options)
 
 
-def essential(function: Any) -> Kernel:
-    """Declares one of the package's own kernels. It has no long loop, and an interrupt does not cancel it."""
-    return Kernel(function, {"fma": False}, [], "essential")
+def essential(function: Any, **options: bool) -> Kernel:
+    """Declares one of the package's own kernels.
+
+    It has no long loop, an interrupt does not cancel it, and what it captures never changes.
+    """
+    return Kernel(function, {"fma": False} | options, [], "essential")

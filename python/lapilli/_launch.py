@@ -13,6 +13,7 @@ from ._array import ndarray
 from ._devices import SIMULATOR, Device, DeviceLike, get_device
 from ._errors import Caller, CompileError, stands_alone
 from ._kernel import DeviceFunction, Kernel, not_a_kernel
+from ._numpy.dispatch import adopted, host_array
 from ._signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
 from ._values import plain_number
 
@@ -46,7 +47,9 @@ def _plain(kernel: Kernel, value: Any) -> Any:
         return plain_number(value)
     if not isinstance(value, list | np.ndarray | np.void):
         return value
-    array = np.asarray(value)
+    array = host_array(value)
+    if (own := adopted(array)) is not None:
+        return own
     if array.dtype.hasobject or array.dtype.kind not in "biufcV" or array.dtype.char in "gG":
         raise CompileError(
             f"`{kernel.__name__}` cannot take an array of dtype {array.dtype}\nUse numbers, or records of them."
@@ -136,6 +139,12 @@ def prepare(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, 
     if device.index is None:
         raise ValueError("the simulator runs Python and compiles nothing: select a Vulkan device")
     return kernel._prepare(grid, _staged(args, device), device.index)
+
+
+def result_types(typer: Kernel, grid: _native.Grid, args: Args) -> list[np.dtype[Any]] | None:
+    """The dtypes of the numbers that a function returns for these arguments. None if it returns anything else."""
+    kinds = typer._result_types(grid, stand_ins(settle(typer, grid, args, None)))
+    return None if kinds is None else [np.dtype(kind) for kind in kinds]
 
 
 def compile_declared(function: Kernel | DeviceFunction, signature: Signature) -> None:

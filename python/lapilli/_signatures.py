@@ -112,6 +112,16 @@ def parse(declared: Any) -> list[Signature]:
     return [tuple(map(_declared_type, signature)) for signature in signatures]
 
 
+def described_signature(signature: Signature) -> list[tuple[str, dict[str, Any]]]:
+    """As plain data, for a pickle."""
+    return [(type(kind).__name__, vars(kind)) for kind in signature]
+
+
+def signature_from(described: list[tuple[str, dict[str, Any]]]) -> Signature:
+    kinds = {kind.__name__: kind for kind in (ItemType, NdItemType, ArrayType, ScalarType)}
+    return tuple(kinds[name](**fields) for name, fields in described)
+
+
 def _spell(value: Any) -> str:
     if hasattr(value, "flags") and not isinstance(value, np.generic):
         layout = next((layout for layout in "CF" if value.flags[layout]), "A")

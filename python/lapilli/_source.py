@@ -52,6 +52,10 @@ def remember(function: FunctionType) -> None:
         return
 
 
+def note_source(function: FunctionType, source: Source) -> None:
+    _known[function] = (function.__code__, source)
+
+
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
     if function not in _known or _known[function][0] is not code:
@@ -94,11 +98,11 @@ def _read_lambda(code: CodeType, lines: list[str]) -> Source:
     return Source(code.co_name, code.co_filename, node.lineno, "".join(own), (node.col_offset, end))
 
 
-def _nested_code(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested_code(constant)
+            yield from nested_code(constant)
 
 
 def _has_changed(code: CodeType) -> bool:
@@ -112,7 +116,7 @@ def _has_changed(code: CodeType) -> bool:
         return True
 
     return all(
-        essence(other) != essence(code) for other in _nested_code(module) if other.co_firstlineno == code.co_firstlineno
+        essence(other) != essence(code) for other in nested_code(module) if other.co_firstlineno == code.co_firstlineno
     )
 
 

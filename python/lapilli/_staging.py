@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from ._array import address_of, allocate, ndarray
+from ._array import allocate, ndarray
 from ._devices import SIMULATOR, Device, get_device
+from ._views import address_of
 
 _ALIGNMENT = 16
 

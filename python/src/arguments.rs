@@ -1,17 +1,19 @@
 //! Reads a launch's arguments: their values for the device, and a key that stands for their types.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lapilli_compiler::dtype::Scalar;
 use lapilli_compiler::host::{ArgumentType, ArrayType};
 use lapilli_compiler::launch::{Argument, Extents, Launch};
 use lapilli_compiler::limits;
-use lapilli_runtime::Device;
+use lapilli_runtime::{Device, Memory, Usm};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::array::{Array, Buffer};
+use crate::array::Array;
+use crate::buffer::Buffer;
 use crate::capture::Capture;
 use crate::errors::OrRaise;
 use crate::types::{KnownArray, element, known_array, number};
@@ -72,8 +74,8 @@ pub struct Arguments {
     pub key: Vec<Token>,
     /// The arguments that are part of the kernel, such as functions and dtypes.
     pub constants: Vec<Py<PyAny>>,
-    /// Where the arrays are.
-    pub buffers: Vec<Py<Buffer>>,
+    /// The slot of each array, and where it is.
+    pub buffers: Vec<(u16, Py<Buffer>)>,
     /// Whether there is an array that is not on a device.
     pub has_host_array: bool,
 }
@@ -88,8 +90,9 @@ impl Arguments {
     }
 
     pub fn add_array(&mut self, py: Python, array: &Array) {
+        let slot = self.launch.arguments.len() as u16;
         self.launch.arguments.push(Argument::Array(array.elements.clone()));
-        self.buffers.extend(array.buffer.as_ref().map(|buffer| buffer.clone_ref(py)));
+        self.buffers.extend(array.buffer.as_ref().map(|buffer| (slot, buffer.clone_ref(py))));
         self.has_host_array |= array.buffer.is_none();
     }
 
@@ -114,10 +117,18 @@ impl Arguments {
         Ok(())
     }
 
+    /// Each array that the host can have a view of: its slot, its memory, and the bytes that it reaches.
+    pub fn viewable(&self) -> impl Iterator<Item = (u16, &Memory, Range<u64>)> {
+        let viewable = self.buffers.iter().filter(|entry| entry.1.get().memory.usm != Usm::Device);
+        viewable.filter_map(|(slot, buffer)| {
+            Some((*slot, &*buffer.get().memory, buffer.get().part(self.launch.array(*slot)?)))
+        })
+    }
+
     /// Compute follows data, so every array must be on the device that runs the launch.
     pub fn check_devices(&self, py: Python, device: &Arc<Device>) -> PyResult<()> {
         let Some(other) =
-            self.buffers.iter().map(|buffer| &buffer.get().device).find(|other| !Arc::ptr_eq(other, device))
+            self.buffers.iter().map(|entry| entry.1.get().device()).find(|other| !Arc::ptr_eq(other, device))
         else {
             return Ok(());
         };

@@ -11,7 +11,6 @@ use lapilli_runtime::{Activity, Device, Error, Injection, Interrupt, cache, sess
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::array::Buffer;
 use crate::errors::{OrRaise, interruptibly, waiting};
 use crate::{hook, reports};
 
@@ -47,6 +46,12 @@ pub fn catch_up(py: Python, device: &Device) -> PyResult<()> {
     }
     waiting(py, |interrupt| device.drain(interrupt))?;
     reports::deliver(py, device.take_prints().or_raise(py)?)
+}
+
+/// Waits for the device, shows what was printed, and raises the first fault.
+pub fn finish(py: Python, device: &Device) -> PyResult<()> {
+    waiting(py, |interrupt| device.drain(interrupt))?;
+    reports::deliver(py, device.take_reports().or_raise(py)?)
 }
 
 pub fn keep_up(py: Python, device: &Device) -> PyResult<()> {
@@ -91,12 +96,6 @@ pub fn measure_device(py: Python, index: usize) -> PyResult<Vec<&'static str>> {
     Ok(measured_target(py, &*device(py, index)?, index)?.features.iter().map(Feature::name).collect())
 }
 
-#[pyfunction]
-pub fn allocate(py: Python, index: usize, bytes: u64) -> PyResult<Buffer> {
-    let device = device(py, index)?;
-    Ok(Buffer { buffer: with_memory(py, &device, |_| device.allocate(bytes))?, device, index })
-}
-
 /// The bytes that arrays hold, and those kept for reuse.
 #[pyfunction]
 pub fn memory_usage(py: Python, index: usize) -> PyResult<(u64, u64)> {
@@ -106,11 +105,7 @@ pub fn memory_usage(py: Python, index: usize) -> PyResult<(u64, u64)> {
 /// Waits for every launch, shows what they printed, and raises the first fault.
 #[pyfunction]
 pub fn synchronize(py: Python) -> PyResult<()> {
-    for device in session::open_devices() {
-        waiting(py, |interrupt| device.drain(interrupt))?;
-        reports::deliver(py, device.take_reports().or_raise(py)?)?;
-    }
-    Ok(())
+    session::open_devices().iter().try_for_each(|device| finish(py, device))
 }
 
 /// Ends the running kernels, and drops the queued ones.

@@ -18,6 +18,7 @@ use crate::errors::OrRaise;
 use crate::form::{Form, Order, Setting};
 use crate::grid::Grid;
 use crate::reports::Caller;
+use crate::types::class_of;
 use crate::{launch, promotions};
 
 /// The typed forms that one kernel keeps. The one that was made first goes first.
@@ -111,13 +112,16 @@ impl KernelBase {
             return Ok(form);
         }
         let purpose = if place.is_some() { Purpose::Launch } else { Purpose::Simulate };
-        let form = Arc::new(KernelBase::type_for(this, grid, args, arguments, place, purpose)?);
-        let mut forms = kernel.forms.lock();
+        Ok(kernel.keep(py, KernelBase::type_for(this, grid, args, arguments, place, purpose)?))
+    }
+
+    fn keep(&self, py: Python, form: Form) -> Arc<Form> {
+        let (form, mut forms) = (Arc::new(form), self.forms.lock());
         let evicted = (forms.len() == KEPT_FORMS).then(|| forms.remove(0));
         forms.push(form.clone());
         drop(forms);
         py.detach(|| drop(evicted));
-        Ok(form)
+        form
     }
 
     fn type_for(
@@ -222,6 +226,21 @@ impl KernelBase {
         let typed = KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.kernel.typed;
         let variant = py.detach(|| on_compiler_stack(|| Ok(lapilli_compiler::compile(&typed, None)?))).or_raise(py)?;
         Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
+    }
+
+    /// The types of the numbers that the function returns, if that is all it returns. It must never be launched.
+    fn _result_types<'py>(
+        this: &Bound<'py, Self>,
+        grid: Grid,
+        args: &Bound<'py, PyTuple>,
+    ) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+        let (py, kernel, mut arguments) = (this.py(), this.get(), Arguments::default());
+        args.iter().try_for_each(|arg| arguments.add(&arg))?;
+        let form = match kernel.find(&grid, args, &arguments, None)? {
+            Some(form) => form,
+            None => kernel.keep(py, KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper)?),
+        };
+        form.kernel.typed.results.as_ref().map(|types| types.iter().map(|&ty| class_of(py, ty)).collect()).transpose()
     }
 
     #[getter]

@@ -15,7 +15,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::Arguments;
 use crate::compiled::{Code, Compiled};
-use crate::device::{IS_SIMULATING, catch_up, device, with_memory};
+use crate::device::{IS_SIMULATING, catch_up, device, finish, with_memory};
 use crate::errors::OrRaise;
 use crate::form::Form;
 use crate::grid::Grid;
@@ -86,8 +86,8 @@ fn launch_directly(
     workspace: &mut Workspace,
 ) -> PyResult<bool> {
     let arguments = &workspace.arguments;
-    let Some(buffer) = arguments.buffers.first().filter(|_| !arguments.has_host_array) else { return Ok(false) };
-    let (device, index) = (buffer.get().device.clone(), buffer.get().index);
+    let Some((_, buffer)) = arguments.buffers.first().filter(|_| !arguments.has_host_array) else { return Ok(false) };
+    let (device, index) = (buffer.get().device().clone(), buffer.get().index);
     // A constant may be a NumPy array, unless the package has already passed one like it.
     let form = match kernel.get().find(grid, args, arguments, Some((&device, index)))? {
         Some(form) => form,
@@ -149,6 +149,8 @@ fn run(
     *kernel.last_run.lock() = Some(compiled.clone());
     form.launches.get().0.fetch_add(1, Relaxed);
     let tag = origin(py, kernel, grid, form, caller);
+    arguments.viewable().try_for_each(|(_, memory, bytes)| memory.before_work(bytes)).or_raise(py)?;
+    let launch = &arguments.launch;
     let mut dispatch = Dispatch { ready: &ready, launch, tag: &tag, is_essential: kernel.is_essential, next_chunk: 0 };
     let mut is_done = grid.geometry.is_empty();
     while !is_done {
@@ -159,6 +161,11 @@ fn run(
         if !is_done {
             catch_up(py, device)?;
         }
+    }
+    let mut written = arguments.viewable().filter(|entry| form.kernel.typed.written.contains(entry.0));
+    written.try_for_each(|(_, memory, bytes)| memory.after_writing(bytes)).or_raise(py)?;
+    if arguments.viewable().any(|entry| entry.1.is_viewed()) {
+        finish(py, device)?;
     }
     Ok(compiled)
 }

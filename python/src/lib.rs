@@ -4,9 +4,11 @@
 
 mod arguments;
 mod array;
+mod buffer;
 mod capture;
 mod compiled;
 mod device;
+mod elementwise;
 mod errors;
 mod form;
 mod grid;
@@ -26,13 +28,15 @@ mod native {
     #[pymodule_export]
     use super::{
         arguments::LocalAccessor,
-        array::{Array, Buffer},
+        array::Array,
+        buffer::{Buffer, View},
         compiled::Compiled,
         device::{
-            allocate, cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject,
-            interrupt, is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating,
-            start_profile, synchronize,
+            cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject, interrupt,
+            is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating, start_profile,
+            synchronize,
         },
+        elementwise::{for_each_element, result_for},
         form::Counter,
         grid::{Grid, NdRange, Range},
         jupyter::JupyterServer,

@@ -7,6 +7,7 @@ use lapilli_compiler::host::ArrayType;
 use lapilli_compiler::ir::Const;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyType};
@@ -28,8 +29,8 @@ pub fn known_array(ty: ArrayType) -> Arc<KnownArray> {
 
 pub fn element(dtype: &Bound<PyAny>) -> PyResult<Element> {
     let py = dtype.py();
-    if let Some(scalar) = numpy_scalars(py)?.get(&(dtype.getattr("type")?.as_ptr() as usize))
-        && dtype.getattr("isnative")?.is_truthy()?
+    if let Some(scalar) = numpy_scalars(py)?.get(&(dtype.getattr(intern!(py, "type"))?.as_ptr() as usize))
+        && dtype.getattr(intern!(py, "isnative"))?.is_truthy()?
     {
         return Ok(Element::Number(scalar.0));
     }

@@ -114,14 +114,15 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
     };
     let mut features =
         features(instance, physical, &v11, &v12).ok_or(format!("{name} lacks buffer addresses or 64-bit integers"))?;
-    for disabled in std::env::var("LAPILLI_DISABLE").unwrap_or_default().split(',').filter_map(Feature::named) {
-        features.set(disabled, false);
-    }
     let kind = match properties.device_type {
         vk::PhysicalDeviceType::CPU => Kind::Software,
         vk::PhysicalDeviceType::DISCRETE_GPU => Kind::Discrete,
         _ => Kind::Integrated,
     };
+    features.set(Feature::UnifiedMemory, kind != Kind::Discrete);
+    for disabled in std::env::var("LAPILLI_DISABLE").unwrap_or_default().split(',').filter_map(Feature::named) {
+        features.set(disabled, false);
+    }
     let saturation = std::env::var("LAPILLI_SATURATION").ok().and_then(|value| value.parse().ok());
     let limits = properties.limits;
     let heaps =

@@ -100,8 +100,8 @@ impl Device {
         Ok(())
     }
 
-    pub fn allocate(&self, bytes: u64) -> Result<Buffer> {
-        self.pool.allocate(bytes, Place::Device)
+    pub(crate) fn allocate(&self, bytes: u64, place: Place) -> Result<Buffer> {
+        self.pool.allocate(bytes, place)
     }
 
     /// The bytes that arrays hold, and those kept for reuse.

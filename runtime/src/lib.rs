@@ -20,6 +20,7 @@ mod queue;
 mod reports;
 pub mod session;
 mod transfer;
+mod usm;
 mod validation;
 
 pub use adapter::{Adapter, Kind};
@@ -29,7 +30,7 @@ pub use dispatch::Dispatch;
 pub use error::{Error, Result};
 pub use geometry::{Geometry, default_group};
 pub use kernel::{Effort, Kernel, Ready, on_compiler_stack};
-pub use memory::Buffer;
 pub use pipeline::Program;
 pub use profile::Activity;
 pub use reports::{Launched, Record, Reports, Tag};
+pub use usm::{Memory, Usm, View};

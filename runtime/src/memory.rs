@@ -25,10 +25,18 @@ const POOLED_SHARE: u64 = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Device,
-    /// Cached host memory, for copies.
+    /// Cached host memory that kernels address directly.
+    Host,
+    /// The same, for copies.
     Staging,
     /// Mapped memory, on the device if possible, where a running kernel sees what the host writes.
     Control,
+}
+
+impl Place {
+    fn holds_arrays(self) -> bool {
+        matches!(self, Place::Device | Place::Host)
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +67,11 @@ impl Buffer {
         self.block.handle
     }
 
+    /// Where a buffer that is not in [`Place::Device`] is mapped.
+    pub(crate) fn host_address(&self) -> usize {
+        self.block.allocation.mapped_ptr().map_or(0, |pointer| pointer.as_ptr() as usize)
+    }
+
     /// The bytes of a buffer that is not in [`Place::Device`].
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
         self.block.allocation.mapped_slice_mut().unwrap_or_default()
@@ -75,7 +88,7 @@ impl Drop for Buffer {
                 busy_until: self.pool.context.recorded.load(Relaxed),
             };
             let mut state = self.pool.state.lock();
-            state.used -= if self.place == Place::Device { freed.block.capacity } else { 0 };
+            state.used -= if self.place.holds_arrays() { freed.block.capacity } else { 0 };
             state.pooled += freed.block.capacity;
             state.freed.push(freed);
         }
@@ -158,7 +171,7 @@ impl Pool {
             total: adapter.memory_bytes,
         };
         let block = block.ok_or_else(shortage)?;
-        state.used += if place == Place::Device { block.capacity } else { 0 };
+        state.used += if place.holds_arrays() { block.capacity } else { 0 };
         Ok(Buffer { block, place, pool: self.clone() })
     }
 
@@ -194,7 +207,11 @@ impl Pool {
         let allocation = allocator.allocate(&AllocationCreateDesc {
             name: "",
             requirements: requirements.alignment(requirements.alignment.max(ALIGNMENT)),
-            location: [MemoryLocation::GpuOnly, MemoryLocation::GpuToCpu, MemoryLocation::CpuToGpu][place as usize],
+            location: match place {
+                Place::Device => MemoryLocation::GpuOnly,
+                Place::Host | Place::Staging => MemoryLocation::GpuToCpu,
+                Place::Control => MemoryLocation::CpuToGpu,
+            },
             linear: true,
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         });

@@ -141,7 +141,9 @@ impl Module {
                     Format::BOOL32 => (statistic.value.b32 == vk::TRUE).to_string(),
                     Format::INT64 => statistic.value.i64.to_string(),
                     // NVIDIA's driver leaves a stray bit in the upper half of this one.
-                    Format::UINT64 if statistic.name_as_c_str() == Ok(c"Local Memory Size") => (statistic.value.u64 as u32).to_string(),
+                    Format::UINT64 if statistic.name_as_c_str() == Ok(c"Local Memory Size") => {
+                        (statistic.value.u64 as u32).to_string()
+                    }
                     Format::UINT64 => statistic.value.u64.to_string(),
                     _ => statistic.value.f64.to_string(),
                 }

@@ -17,7 +17,7 @@ const CHUNKS_IN_FLIGHT: usize = 3;
 /// What one thread copies at a time.
 const PIECE_BYTES: usize = 1 << 20;
 
-fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
+pub fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
     let copy = |(mut to, from): (ArrayViewMut1<u8>, ArrayView1<u8>)| match to.as_slice_mut().zip(from.as_slice()) {
         Some((to, from)) => to.copy_from_slice(from),
         None => to.assign(&from),
@@ -31,19 +31,24 @@ fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
         .for_each(copy);
 }
 
-fn within(buffer: &Buffer, offset: u64, bytes: u64) -> Result<()> {
+pub fn within(buffer: &Buffer, offset: u64, bytes: u64) -> Result<()> {
     let fits = offset.checked_add(bytes).is_some_and(|end| end <= buffer.capacity());
     fits.then_some(()).ok_or_else(|| Error::BadLaunch("a copy reaches outside its buffer".into()))
 }
 
 impl Device {
     /// Queues a copy between buffers of this device, which must not overlap.
-    pub fn copy(&self, (to, to_offset): (&Buffer, u64), (from, from_offset): (&Buffer, u64), bytes: u64) -> Result<()> {
+    pub(crate) fn copy(
+        &self,
+        (to, to_offset): (&Buffer, u64),
+        (from, from_offset): (&Buffer, u64),
+        bytes: u64,
+    ) -> Result<()> {
         within(to, to_offset, bytes).and(within(from, from_offset, bytes))?;
         let region = vk::BufferCopy { src_offset: from_offset, dst_offset: to_offset, size: bytes };
         let kind = match (to.place, from.place) {
-            (Place::Staging, _) => "download",
-            (_, Place::Staging) => "upload",
+            (Place::Staging | Place::Host, Place::Device) => "download",
+            (Place::Device, Place::Staging | Place::Host) => "upload",
             _ => "copy",
         };
         // SAFETY: the region is not empty and lies within both buffers, which outlive the work through their pool.
@@ -53,7 +58,7 @@ impl Device {
     }
 
     /// Queues the filling of a whole buffer with one word.
-    pub fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
+    pub(crate) fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
         // SAFETY: the buffer outlives the work through its pool.
         self.transfer("fill", buffer.capacity(), |device, commands| unsafe {
             device.cmd_fill_buffer(commands, buffer.handle(), 0, vk::WHOLE_SIZE, word)
@@ -90,7 +95,13 @@ impl Device {
     }
 
     /// The bytes have been read on return, though the last of them may still be on their way.
-    pub fn upload(&self, buffer: &Buffer, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
+    pub(crate) fn upload(
+        &self,
+        buffer: &Buffer,
+        offset: u64,
+        bytes: ArrayView1<u8>,
+        interrupt: Interrupt,
+    ) -> Result<()> {
         let mut in_flight = VecDeque::new();
         for (chunk, start) in bytes.axis_chunks_iter(Axis(0), CHUNK_BYTES).zip((offset..).step_by(CHUNK_BYTES)) {
             let is_full = in_flight.len() == CHUNKS_IN_FLIGHT;
@@ -112,7 +123,7 @@ impl Device {
     }
 
     /// Waits for all earlier work.
-    pub fn download(
+    pub(crate) fn download(
         &self,
         buffer: &Buffer,
         offset: u64,

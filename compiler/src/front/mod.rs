@@ -82,6 +82,8 @@ pub struct TypedKernel {
     /// Whether the kernel can tell how its work-items are grouped.
     pub observes_group: bool,
     pub promotions: Arc<[Promotion]>,
+    /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
+    pub results: Option<Vec<Scalar>>,
     constant_powers: usize,
 }
 
@@ -244,7 +246,11 @@ impl<'a> Typer<'a> {
             arguments.push(scope.argument(ty, name)?);
         }
         let arguments = scope.match_arguments(&def, arguments, Vec::new())?;
-        for result in scope.run(arguments)?.iter().flat_map(Val::leaves) {
+        let returned = scope.run(arguments)?;
+        let results = returned.as_ref().and_then(|val| {
+            val.items().unwrap_or(std::slice::from_ref(val)).iter().map(|item| Some(item.as_number()?.ty)).collect()
+        });
+        for result in returned.iter().flat_map(Val::leaves) {
             scope.b.effect(Op::Keep, &[result]);
         }
         let promotions = std::mem::take(&mut scope.promotions).into();
@@ -266,6 +272,7 @@ impl<'a> Typer<'a> {
             target: request.target.clone(),
             slot_names: std::mem::take(&mut self.slot_names),
             promotions,
+            results,
             constant_powers: self.constant_powers,
         })
     }

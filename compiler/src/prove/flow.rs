@@ -169,8 +169,10 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
             (Op::Check(_), _) if self.checks_end_paths && inst.args[0] == Value::FALSE => self.state = None,
             (Op::Check(_), _) if self.checks_end_paths => self.bounds.learn(inst.args[0], true),
             (Op::Call(routine), _) => return routine.size as i64,
-            (Op::Div(_) | Op::Mod(_), _) if inst.args[1].known().is_none_or(|by| by.count_ones() != 1) => return DIVISION_COST,
-(Op::Atomic(..) | Op::Print(_), _) => return ACCESS_COST * ACCESS_COST,
+            (Op::Div(_) | Op::Mod(_), _) if inst.args[1].known().is_none_or(|by| by.count_ones() != 1) => {
+                return DIVISION_COST;
+            }
+            (Op::Atomic(..) | Op::Print(_), _) => return ACCESS_COST * ACCESS_COST,
             (op, _) if op.access().is_some_and(|access| access.space.root().is_none()) => return ACCESS_COST,
             _ => {}
         }

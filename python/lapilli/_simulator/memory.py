@@ -23,8 +23,7 @@ class Mirror:
             original = np.empty(buffer.nbytes, np.uint8)
             buffer.download(0, original)
             self._copies[buffer] = (original, original.copy())
-        memory = self._copies[buffer][1]
-        return ndarray(memory, array._offset, array.shape, array.strides, array.dtype, array._writable)._simulated()
+        return array._over(self._copies[buffer][1])
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from .._rebuild import bound_like, compiled, definition_of
 from .._source import source_of
 
 Site = tuple[int, int, int, int]
@@ -57,52 +58,15 @@ class Promotion:
 class Rewritten:
     def __init__(self, function: types.FunctionType, promotions: list[Promotion], operations: types.ModuleType) -> None:
         code = function.__code__
-        definition = _definition(function)
+        definition = definition_of(source_of(function))
         rewriter = _Rewriter({*code.co_varnames, *code.co_cellvars}, promotions)
         definition.body = rewriter.block(definition.body)
-        # Inside another function, these names become closure variables.
-        outer = ast.parse(f"def outer({', '.join([*code.co_freevars, _OPERATIONS, _CONSTANTS])}): pass")
-        assert isinstance(outer.body[0], ast.FunctionDef)
-        outer.body[0].body = [definition]
-        compiled = compile(ast.fix_missing_locations(outer), code.co_filename, "exec", dont_inherit=True)
-        self._code = _inner_code(_inner_code(compiled)).replace(co_name=code.co_name, co_qualname=code.co_qualname)
+        self._code = compiled(definition, source_of(function), [*code.co_freevars, _OPERATIONS, _CONSTANTS])
         self._cells = {_OPERATIONS: types.CellType(operations), _CONSTANTS: types.CellType(rewriter.constants)}
 
     def bound_like(self, function: types.FunctionType) -> types.FunctionType:
         """The rewritten code with the globals, closure and defaults of one function that has the original."""
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)) | self._cells
-        closure = tuple(cells[name] for name in self._code.co_freevars)
-        bound = types.FunctionType(self._code, function.__globals__, None, None, closure)
-        bound.__defaults__, bound.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        return bound
-
-
-def _inner_code(code: types.CodeType) -> types.CodeType:
-    return next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
-
-
-def _definition(function: types.FunctionType) -> ast.FunctionDef:
-    """The function's tree at its own lines and columns, with nothing in it that runs when it is defined."""
-    source = source_of(function)
-    if source.lambda_bytes:
-        start, end = source.lambda_bytes
-        text = "(\n" + " " * start + source.text.encode()[start:end].decode() + ")"
-    else:
-        text = ("if 1:\n" if source.text[0] in " \t" else "\n") + source.text
-    tree = ast.increment_lineno(ast.parse(text), source.first_line - 2)
-    found = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
-    arguments = found.args
-    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
-    for argument in ast.walk(arguments):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    body: list[ast.stmt] = (
-        found.body if isinstance(found.body, list) else [ast.copy_location(ast.Return(found.body), found.body)]
-    )
-    definition = ast.parse("def __kernel__(): pass").body[0]
-    assert isinstance(definition, ast.FunctionDef)
-    definition.args, definition.body = arguments, body
-    return ast.copy_location(definition, found)
+        return bound_like(self._code, function, self._cells)
 
 
 def _load(name: str) -> ast.Name:

@@ -1,0 +1,62 @@
+"""`@dpjit`: a host function whose `prange` loops are kernels, and whose array expressions are fused.
+
+The function still runs in CPython. `rewrite` changes its tree, and `loops` and `fusion` are what the changed code calls.
+"""
+
+import functools
+import types
+from typing import Any
+
+from .._builtins import builtin
+from .._errors import CompileError
+from .._kernel import Portable, check_options
+from .._source import NoSourceError, remember
+from .rewrite import rewritten
+
+# Numba's own, which say nothing here: every `prange` is parallel, and every kernel is cached.
+_IMPLIED = ("parallel", "nopython", "cache")
+
+
+@builtin("builtins.range")
+def prange(*bounds: int) -> range:
+    """In a `@dpjit` function, a loop whose turns are work-items. Anywhere else it is `range`."""
+    return range(*bounds)
+
+
+class Compiled(Portable):
+    """`py_func` is the function as it was written."""
+
+    def __init__(self, function: types.FunctionType, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self.options = function, options
+
+    @functools.cached_property
+    def _function(self) -> types.FunctionType:
+        try:
+            return rewritten(self.py_func, self.options)
+        except NoSourceError as problem:
+            raise CompileError(str(problem)) from None
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._function(*args, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+
+def dpjit(function: Any = None, /, **options: Any) -> Any:
+    """Runs a function's `prange` loops as kernels, and each of its array expressions as one kernel.
+
+    A variable that a loop changes only by `+=`, `-=`, `*=`, `min` or `max` is a reduction. It takes the options that
+    `kernel` does.
+    """
+    options = {name: value for name, value in options.items() if name not in _IMPLIED}
+    check_options(options)
+
+    def decorate(function: Any) -> Compiled:
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"`dpjit` takes a function written in Python, not {type(function).__name__}")
+        remember(function)
+        return Compiled(function, options)
+
+    return decorate if function is None else decorate(function)

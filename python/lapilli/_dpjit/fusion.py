@@ -1,0 +1,101 @@
+"""What a rewritten function calls in place of operators and calls, so that array operations wait to be fused."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._array import ndarray
+from .._methods import is_foreign
+from .._numpy import loops, ufuncs
+from .._numpy.expression import Expression, computed
+from .._vectorize import Vectorized
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
+    "mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift, "and_": np.bitwise_and,
+    "or_": np.bitwise_or, "xor": np.bitwise_xor, "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal, "neg": np.negative, "pos": np.positive, "invert": np.invert,
+}  # fmt: skip
+
+
+def _may_fuse(operands: tuple[Any, ...]) -> bool:
+    array = ufuncs.first_array(operands)
+    return array is not None and not array._is_simulated and not any(map(is_foreign, operands))
+
+
+def _lazy_call(function: Any, args: tuple[Any, ...]) -> Expression | None:
+    if not _may_fuse(args):
+        return None
+    ufunc = np.absolute if function is abs else function.ufunc if isinstance(function, ufuncs.Ufunc) else function
+    if isinstance(ufunc, np.ufunc) and ufunc in loops.UFUNCS and len(args) == ufunc.nin:
+        return ufuncs.lazily(ufunc, *ufuncs.prepared(args))
+    if isinstance(function, Vectorized):
+        return function.lazily(*args)
+    if len(args) == 3 and (function is np.where or function is ufuncs.where):
+        return ufuncs.choice(*args)
+    if len(args) == 3 and (function is np.clip or function is ufuncs.clip):
+        return ufuncs.clipped(*args)
+    return None
+
+
+class Fusion:
+    """One for each call of the function. An expression that it gives out is used once, within the same statement."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Expression] = []
+
+    def _take(self, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+        self._waiting = [other for other in self._waiting if all(other is not operand for operand in operands)]
+        return tuple(
+            each.operands[0] if type(each) is Expression and each.function is _done else each for each in operands
+        )
+
+    def _give(self, expression: Expression) -> Expression:
+        self._waiting.append(expression)
+        return expression
+
+    def value(self, operand: Any) -> Any:
+        return computed(self._take((operand,))[0])
+
+    def operate(self, name: str, *operands: Any) -> Any:
+        operands = self._take(operands)
+        if _may_fuse(operands):
+            return self._give(ufuncs.lazily(_UFUNCS[name], *ufuncs.prepared(operands)))
+        return getattr(operator, name)(*map(computed, operands))
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        args = self._take(args)
+        if not keywords and (expression := _lazy_call(function, args)) is not None:
+            return self._give(expression)
+        # The function may write to arrays that earlier parts of the statement have yet to read.
+        while self._waiting:
+            waiting = self._waiting.pop()
+            waiting.function, waiting.operands = _done, (waiting.compute(),)
+        return function(*map(computed, args), **keywords)
+
+    def update(self, name: str, target: Any, operand: Any) -> Any:
+        """An augmented assignment to a variable."""
+        (operand,) = self._take((operand,))
+        return getattr(operator, f"i{name.rstrip('_')}")(
+            target, operand if isinstance(target, ndarray) else computed(operand)
+        )
+
+    def target(self, container: Any) -> "_Target":
+        return _Target(self, container)
+
+
+def _done(result: Any) -> Any:
+    """The function of an expression that has been computed, whose only operand is its result."""
+    return result
+
+
+class _Target:
+    """Stands for the container on the left of an assignment. An array takes an expression with no copy in between."""
+
+    def __init__(self, fusion: Fusion, container: Any) -> None:
+        self._fusion, self._container = fusion, container
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        (value,) = self._fusion._take((value,))
+        self._container[key] = value if isinstance(self._container, ndarray) else computed(value)

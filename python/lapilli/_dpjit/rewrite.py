@@ -1,0 +1,103 @@
+"""Rewrites a `@dpjit` function. Every node keeps its line, for tracebacks."""
+
+import ast
+import types
+from typing import Any
+
+from .._rebuild import bound_like, compiled, definition_of
+from .._source import source_of
+from .fusion import Fusion
+from .loops import Loop, is_parallel
+
+_FUSION, _MAKER, _LOOPS = "__fusion__", "__Fusion__", "__loops__"
+_OPERATORS = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}  # fmt: skip
+# These look at the frame that calls them.
+_INTROSPECTIVE = ("super", "locals", "globals", "vars", "dir", "eval", "exec", "breakpoint")
+
+
+def rewritten(function: types.FunctionType, options: dict[str, Any]) -> types.FunctionType:
+    source, code = source_of(function), function.__code__
+    definition, rewriter = definition_of(source), _Rewriter(function, options)
+    rewriter.generic_visit(definition)
+    definition.body[:0] = _parsed(f"{_FUSION} = {_MAKER}()", definition)
+    cells = {_MAKER: types.CellType(Fusion), _LOOPS: types.CellType(rewriter.loops)}
+    return bound_like(compiled(definition, source, [*code.co_freevars, *cells]), function, cells)
+
+
+def _parsed(text: str, place: ast.stmt) -> list[ast.stmt]:
+    """Statements that all lie at the start of another."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        vars(node).update(
+            lineno=place.lineno, end_lineno=place.lineno, col_offset=place.col_offset, end_col_offset=place.col_offset
+        )
+    return tree.body
+
+
+def _fusion(method: str, place: ast.AST, *args: ast.expr, keywords: list[ast.keyword] | None = None) -> ast.Call:
+    callee = ast.Attribute(ast.Name(_FUSION, ast.Load()), method, ast.Load())
+    return ast.copy_location(ast.Call(ast.copy_location(callee, place), list(args), keywords or []), place)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, function: types.FunctionType, options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+        self.loops: list[Loop] = []
+
+    def _lazy(self, node: ast.expr) -> Any:
+        """The node as something that may give an expression rather than its value."""
+        match node:
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
+                return _fusion("operate", node, ast.Constant(_OPERATORS[type(op)]), self._lazy(left), self._lazy(right))
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _fusion("operate", node, ast.Constant(_OPERATORS[type(op)]), self._lazy(operand))
+            case ast.Call(callee, args, keywords) if getattr(callee, "id", None) not in _INTROSPECTIVE:
+                return _fusion(
+                    "call", node, self.visit(callee), *map(self._lazy, args), keywords=list(map(self.visit, keywords))
+                )
+        return self.generic_visit(node)
+
+    def _eager(self, node: ast.expr) -> ast.expr:
+        return _fusion("value", node, self._lazy(node))
+
+    visit_BinOp = visit_UnaryOp = visit_Compare = visit_Call = _eager
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        match node.targets:
+            case [ast.Subscript() as target]:
+                target.value = _fusion("target", target, self.visit(target.value))
+                target.slice, node.value = self.visit(target.slice), self._lazy(node.value)
+                return node
+        return self.generic_visit(node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if not isinstance(node.target, ast.Name) or type(node.op) not in _OPERATORS:
+            return self.generic_visit(node)
+        current = ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target)
+        value = _fusion("update", node, ast.Constant(_OPERATORS[type(node.op)]), current, self._lazy(node.value))
+        return ast.copy_location(ast.Assign([node.target], value), node)
+
+    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+        """A function within this one may be for a kernel to call, so it stays as its source has it."""
+        return node
+
+    visit_Lambda = visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
+
+    def visit_For(self, node: ast.For) -> Any:
+        if not is_parallel(node):
+            return self.generic_visit(node)
+        loop = Loop(node, self._function, self._options)
+        self.loops.append(loop)
+        ranges, inputs = (", ".join(parts) for parts in (map(ast.unparse, loop.ranges), loop.inputs))
+        totals, own = "".join(f"{name}, " for name in loop.reductions), sorted(loop.private)
+        # What a work-item assigns has no one value afterwards, so it must not keep its value from before.
+        text = f"[{totals}] = {_LOOPS}[{len(self.loops) - 1}].run([{ranges}], [{totals}], [{inputs}])\n"
+        return _parsed(f"{text}{' = '.join(own)} = None\ndel {', '.join(own)}", node)

@@ -1,0 +1,1 @@
+"""NumPy's functions on device arrays, written in the kernel language."""

@@ -1,0 +1,112 @@
+"""Which of NumPy's functions a device has, and how their arguments get there."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .. import _views
+from .._array import ndarray
+from .._builtins import builtin, builtin_name
+from .._devices import SIMULATOR, Device, get_device
+
+Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
+
+FUNCTIONS: dict[Function, Function] = {}
+
+_OF_LAYOUT = (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
+# Their whole purpose is to bring the values to the host.
+_OF_CONTENTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_repr, np.array_str)
+
+
+def missing(name: str) -> str:
+    return f"lapilli has no `{name}`. Copy the array to the host with `lp.asnumpy`, and use NumPy's."
+
+
+def _map_arrays(change: Function, value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_map_arrays(change, item) for item in value)
+    if type(value) is dict:
+        return {name: _map_arrays(change, item) for name, item in value.items()}
+    return change(value) if isinstance(value, ndarray) else value
+
+
+def _arrays(values: Any) -> Iterator[ndarray]:
+    for value in values:
+        if isinstance(value, ndarray):
+            yield value
+        elif type(value) in (tuple, list):
+            yield from (item for item in value if isinstance(item, ndarray))
+
+
+def device_of(*values: Any) -> Device:
+    """That of the first device array, or else the selected one."""
+    first = next(_arrays(values), None)
+    return get_device() if first is None else first.device
+
+
+def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a device has no masked arrays: pass `a.filled(value)`, or `a.data` and `a.mask` apart")
+    return np.asarray(value, dtype)
+
+
+def adopted(host: NDArray[Any]) -> ndarray | None:
+    """The device array of which a NumPy array is a view, if there is one."""
+    home = _views.home_of(host)
+    return None if home is None else ndarray(*home, host.shape, host.strides, host.dtype, host.flags.writeable)
+
+
+def on_device(value: Any, *others: Any) -> ndarray:
+    """An operand as an array beside the others."""
+    return value if isinstance(value, ndarray) else ndarray._from_host(host_array(value), device_of(*others))
+
+
+def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
+    arrays = list(_arrays([*args, *keywords.values()]))
+    if not all(array._is_simulated for array in arrays):
+        raise ValueError("these arrays are on different devices. Move them with `asarray(a, device=...)`.")
+    usm_type = min((array.usm_type for array in arrays), key=["device", "shared", "host"].index, default="device")
+    with np.errstate(all="ignore"):
+        result = function(*_map_arrays(ndarray._simulated, args), **_map_arrays(ndarray._simulated, keywords))
+
+    def wrapped(value: Any) -> Any:
+        return ndarray._from_host(np.asarray(value), SIMULATOR, None, usm_type) if hasattr(value, "dtype") else value
+
+    if keywords.get("out") is not None:
+        return keywords["out"]
+    return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
+
+
+def implements(original: Function, *aliases: Function, launches: bool = True) -> Callable[[_F], _F]:
+    """Declares the device's version of a NumPy function. In a kernel, it stands for NumPy's.
+
+    One that `launches` kernels of its own would be slow in the simulator, which gets NumPy's instead.
+    """
+
+    def register(function: _F) -> _F:
+        @functools.wraps(function)
+        def anywhere(*args: Any, **keywords: Any) -> Any:
+            if device_of(*args, *keywords.values()).index is None:
+                return by_numpy(original, args, keywords)
+            return function(*args, **keywords)
+
+        chosen = anywhere if launches else function
+        chosen.__doc__ = function.__doc__ or f"As `numpy.{original.__name__}`, on a device."
+        FUNCTIONS.update(dict.fromkeys((original, *aliases), chosen))
+        return cast(_F, builtin(builtin_name(original) or f"numpy.{original.__name__}")(chosen))
+
+    return register
+
+
+def array_function(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    if function in FUNCTIONS:
+        return FUNCTIONS[function](*args, **keywords)
+    if function not in _OF_LAYOUT + _OF_CONTENTS:
+        raise TypeError(missing(function.__name__))
+    to_host = ndarray._layout if function in _OF_LAYOUT else ndarray.asnumpy
+    return function(*_map_arrays(to_host, args), **_map_arrays(to_host, keywords))

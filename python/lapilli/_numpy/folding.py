@@ -1,0 +1,171 @@
+"""The kernels behind reductions and scans. Each works along the middle axis of a view with three.
+
+A work-item combines only a short run of elements, and further launches combine the results. So every loop is short,
+the order is fixed, and a sum is as accurate as a pairwise one.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import shared
+from .._array import Shape, allocate, ndarray
+from .._kernel import Kernel, essential
+from .._native import NdRange, Range, call_kernel
+from .._work_item import barrier, global_id, group_id, local_id
+from . import loops
+from .expression import Function
+
+_RUN = 64
+_SCANNED_RUN = 16
+_GROUP = 256
+_HALVINGS = (128, 64, 32, 16, 8, 4, 2, 1)
+
+
+@dataclass(frozen=True)
+class Fold:
+    combine: Function
+    identity: np.generic
+
+    @classmethod
+    def of(cls, ufunc: np.ufunc, dtype: np.dtype[Any]) -> "Fold":
+        """float16 is combined as float32."""
+        dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
+        combine = loops.meaning(ufunc, (dtype, dtype))
+        if combine is None:
+            raise TypeError(f"a device cannot reduce an array of dtype {dtype}")
+        if ufunc.identity is not None:
+            return cls(combine, dtype.type(ufunc.identity))
+        if dtype.kind in "biu":
+            low, high = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            return cls(combine, dtype.type(high if ufunc is np.minimum else low))
+        far = math.inf if ufunc is np.minimum else -math.inf
+        return cls(combine, dtype.type(complex(far, far) if dtype.kind == "c" else far))
+
+
+def _stepping(memory: Any, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
+    """The stride along an axis of one element means nothing, and as zero it is no obstacle to wide accesses."""
+    steps = [stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True)]
+    return ndarray(memory, offset, shape, steps, dtype, writable)
+
+
+def with_three_axes(array: ndarray, first: int, end: int) -> ndarray:
+    """The axes before, within and after a range, each as one."""
+    parts = (array.shape[:first], array.shape[first:end], array.shape[end:])
+    view = array.reshape(tuple(map(math.prod, parts)))
+    return _stepping(view._memory, view._offset, view.shape, view.strides, view.dtype, view._writable)
+
+
+@functools.cache
+def reader(source: np.dtype[Any], *stages: np.dtype[Any]) -> Function:
+    """Reads an element, and converts it to each dtype in turn."""
+    conversions = tuple(map(loops.conversion, (source, *stages), stages))
+
+    def read(x: Any, extra: Any, a: int, r: int, b: int) -> Any:
+        value = x[a, r, b]
+        for convert in conversions:
+            value = convert(value)
+        return value
+
+    return read
+
+
+@functools.cache
+def _by_items(combine: Function, read: Function, run: int) -> Kernel:
+    def reduction(out: Any, x: Any, extra: Any, total: Any) -> None:
+        a, part, b = global_id(2), global_id(1), global_id(0)
+        for turn in range(min(run, x.shape[1] - part * run)):
+            total = combine(total, read(x, extra, a, part * run + turn, b))
+        out[a, part, b] = total
+
+    return essential(reduction, boundscheck=False)
+
+
+@functools.cache
+def _by_groups(combine: Function, read: Function, width: int) -> Kernel:
+    """Each work-item reads `width` neighbours at a time, which makes one wide load."""
+    neighbours, turns = tuple(range(width)), _RUN // width
+
+    def reduction(out: Any, x: Any, extra: Any, total: Any) -> None:
+        a, part, t = group_id(1), group_id(0), local_id(0)
+        start, totals = part * (_GROUP * _RUN), shared.array(_GROUP, out.dtype)
+        if start + _GROUP * _RUN <= x.shape[1]:
+            for turn in range(turns):
+                for neighbour in neighbours:
+                    total = combine(total, read(x, extra, a, start + (turn * _GROUP + t) * width + neighbour, 0))
+        else:
+            for turn in range((x.shape[1] - start - t + _GROUP - 1) // _GROUP):
+                total = combine(total, read(x, extra, a, start + turn * _GROUP + t, 0))
+        for distance in _HALVINGS:
+            if distance <= t < 2 * distance:
+                totals[t] = total
+            barrier()
+            if t < distance:
+                total = combine(total, total.dtype.type(totals[t + distance]))
+        if t == 0:
+            out[a, part, 0] = total
+
+    return essential(reduction, boundscheck=False)
+
+
+def _like(x: ndarray, length: int, dtype: np.dtype[Any]) -> ndarray:
+    """A new array with another length along the middle axis."""
+    shape, row = (x.shape[0], length, x.shape[2]), x.shape[2] * dtype.itemsize
+    memory = allocate(shape[0] * length * row, x.device, x.usm_type)
+    return _stepping(memory, 0, shape, (length * row, row, dtype.itemsize), dtype, True)
+
+
+def _totals(x: ndarray, fold: Fold, read: Function, run: int, extra: ndarray | None = None) -> ndarray:
+    """The total of each run of elements."""
+    out = _like(x, max(1, -(-x.shape[1] // run)), fold.identity.dtype)
+    call_kernel(_by_items(fold.combine, read, run), Range(*out.shape), out, x, extra, fold.identity)
+    return out
+
+
+def reduce(x: ndarray, fold: Fold, read: Function, extra: ndarray | None = None) -> ndarray:
+    """Leaves one element along the middle axis. `read` takes `x`, `extra` and the three indices."""
+    (rows, length, columns), device, dtype = x.shape, x.device, fold.identity.dtype
+    if columns == 1 and length >= _GROUP and device.max_group_items >= _GROUP:
+        out = _like(x, -(-length // (_GROUP * _RUN)), dtype)
+        kernel = _by_groups(fold.combine, read, 4 if "GPU" in device.kind else 1)
+        call_kernel(kernel, NdRange((rows, out.shape[1] * _GROUP), (1, _GROUP)), out, x, extra, fold.identity)
+    else:
+        out = _totals(x, fold, read, _RUN, extra)
+    return out if out.shape[1] == 1 else reduce(out, fold, reader(dtype, dtype))
+
+
+@functools.cache
+def _scanning(combine: Function, read: Function) -> Kernel:
+    turns = tuple(range(_SCANNED_RUN))
+
+    def scan(out: Any, x: Any, carried: Any, total: Any) -> None:
+        a, part, b = global_id(2), global_id(1), global_id(0)
+        if carried is not None and part > 0:
+            total = total.dtype.type(carried[a, part - 1, b])
+        start = part * _SCANNED_RUN
+        if start + _SCANNED_RUN <= x.shape[1]:
+            # With all the loads before all the stores, both can be wide.
+            totals: Any = ()
+            for turn in turns:
+                total = combine(total, read(x, None, a, start + turn, b))
+                totals = (*totals, total)
+            for turn in turns:
+                out[a, start + turn, b] = totals[turn]
+        else:
+            for r in range(start, x.shape[1]):
+                total = combine(total, read(x, None, a, r, b))
+                out[a, r, b] = total
+
+    return essential(scan, boundscheck=False)
+
+
+def scan(x: ndarray, fold: Fold, read: Function, dtype: np.dtype[Any]) -> ndarray:
+    out, carried, own = _like(x, x.shape[1], dtype), None, fold.identity.dtype
+    if x.shape[1] > _SCANNED_RUN:
+        carried = scan(_totals(x, fold, read, _SCANNED_RUN), fold, reader(own, own), own)
+    grid = Range(x.shape[0], -(-x.shape[1] // _SCANNED_RUN), x.shape[2])
+    call_kernel(_scanning(fold.combine, read), grid, out, x, carried, fold.identity)
+    return out

@@ -1,0 +1,92 @@
+"""Products of matrices and vectors."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._array import ndarray
+from .._kernel import essential
+from .._native import Range, call_kernel
+from .._scalars import read_type
+from .._work_item import global_id
+from .dispatch import implements, on_device
+from .shapes import broadcast_to, moveaxis
+from .ufuncs import call, into
+
+_DEPTH = 4032
+"""The terms that one launch adds up. It is too few for the loop ever to look at the stop flag."""
+
+
+def _product(quarters: Any, top: Any, bottom: Any, left: Any, right: Any, zero: Any, so_far: Any) -> None:
+    """Each work-item has one element in each quarter of the result, so every load is used twice."""
+    n, i, j = global_id(2), global_id(1), global_id(0)
+    p = q = r = s = zero
+    if so_far is not None:
+        p, q, r, s = so_far[0][n, i, j], so_far[1][n, i, j], so_far[2][n, i, j], so_far[3][n, i, j]
+    for k in range(top.shape[2]):
+        p, q = p + top[n, i, k] * left[n, k, j], q + top[n, i, k] * right[n, k, j]
+        r, s = r + bottom[n, i, k] * left[n, k, j], s + bottom[n, i, k] * right[n, k, j]
+    quarters[0][n, i, j], quarters[1][n, i, j], quarters[2][n, i, j], quarters[3][n, i, j] = p, q, r, s
+
+
+def _halves(extent: int) -> tuple[slice, slice]:
+    """Where the extent is odd they overlap, and an element is worked out twice over."""
+    return slice(-(-extent // 2)), slice(extent // 2, None)
+
+
+_product_kernel = essential(_product, fma=True)
+
+
+def _batched(a: ndarray, b: ndarray) -> ndarray:
+    """Takes stacks of matrices of one dtype, and gives their products in the dtype in which they are summed."""
+    (count, rows, depth), columns = a.shape, b.shape[2]
+    wide = np.dtype(np.float32) if a.dtype == np.float16 else a.dtype
+    if columns == 1:
+        terms = call(np.multiply, a, b.swapaxes(1, 2), dtype=wide)
+        total: ndarray = terms.sum(2, wide, keepdims=True)
+        return total
+    zero = np.int64(0) if a.dtype == bool else read_type(a.dtype.type)(0)
+    so_far, across, down = None, _halves(columns), _halves(rows)
+    for start in range(0, max(depth, 1), _DEPTH):
+        c, terms = a._sibling((count, rows, columns), wide), slice(start, start + _DEPTH)
+        quarters = tuple(c[:, i, j] for i in down for j in across)
+        factors = [a[:, i, terms] for i in down] + [b[:, terms, j] for j in across]
+        call_kernel(_product_kernel, Range(*quarters[0].shape), quarters, *factors, zero, so_far)
+        so_far = quarters
+    return c
+
+
+@implements(np.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    a, b = on_device(x1, x2), on_device(x2, x1)
+    if not (a.ndim and b.ndim):
+        raise ValueError("matmul needs operands with at least one axis: use `*` to scale")
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    if left.shape[-1] != right.shape[-2]:
+        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not match in the axis that is summed")
+    dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[2]
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    left, right = (
+        broadcast_to(x.astype(dtype, copy=False), stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:])
+        for x in (left, right)
+    )
+    shape = stack + left.shape[1:2] * (a.ndim > 1) + right.shape[2:] * (b.ndim > 1)
+    return into(out, _batched(left, right).astype(dtype, copy=False).reshape(shape))
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    a, b = on_device(a, b), on_device(b, a)
+    if not (a.ndim and b.ndim):
+        return call(np.multiply, a, b, out=out)
+    if b.ndim <= 2:
+        return matmul(a, b, out)
+    columns = moveaxis(b, -2, 0)
+    matrix = columns.reshape(len(columns), math.prod(columns.shape[1:]))
+    return into(out, matmul(a, matrix).reshape(a.shape[:-1] + columns.shape[1:]))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return call(np.multiply, on_device(a, b).reshape(-1, 1), on_device(b, a).reshape(-1), out=out)

@@ -1,0 +1,116 @@
+"""Pickles of arrays and kernels.
+
+They are stored data: the names and parameters of the `load_*` and `_new_function` and `_fill_function` functions are the
+format, and change only with `VERSION`. A function travels as its source and the values that it captures. Bytecode
+would tie it to one Python, and the compiler needs the source anyway.
+"""
+
+import contextlib
+import dis
+import io
+import pickle
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+from numpy.typing import NDArray
+
+from ._array import ndarray
+from ._creation import asarray
+from ._dpjit import Compiled
+from ._kernel import DeviceFunction, Kernel
+from ._rebuild import cells_of, from_source
+from ._signatures import described_signature, signature_from
+from ._source import NoSourceError, Source, nested_code, source_of
+from ._vectorize import Vectorized
+
+VERSION = 1
+
+
+def _check(version: int) -> None:
+    if version > VERSION:
+        raise pickle.UnpicklingError(
+            f"this was pickled in format {version}, and this Lapilli reads up to {VERSION}: upgrade it"
+        )
+
+
+def load_array(version: int, values: NDArray[Any], usm_type: str) -> ndarray:
+    """It arrives on the selected device of the process that loads it."""
+    _check(version)
+    return asarray(values, usm_type=usm_type)
+
+
+def load_function(version: int, pickled: bytes) -> Any:
+    _check(version)
+    return pickle.loads(pickled)
+
+
+def reduced(value: object) -> tuple[Any, ...]:
+    file = io.BytesIO()
+    _Pickler(file, protocol=5).dump(value)
+    return load_function, (VERSION, file.getvalue())
+
+
+def _new_function(source: dict[str, Any], closure_names: list[str]) -> types.FunctionType:
+    """Its values are filled in afterwards, since they may refer back to it."""
+    return from_source(Source(**source), {"__name__": "__main__"}, {name: types.CellType() for name in closure_names})
+
+
+def _fill_function(function: types.FunctionType, state: dict[str, Any]) -> None:
+    function.__globals__.update(state["globals"])
+    function.__defaults__, function.__kwdefaults__ = state["defaults"], state["keyword_defaults"]
+    for name, cell in cells_of(function).items():
+        if name in state["closure"]:
+            cell.cell_contents = state["closure"][name]
+
+
+def load_declared(role: str, function: types.FunctionType, options: dict[str, Any], signatures: list[Any]) -> Any:
+    if role == "dpjit":
+        return Compiled(function, options)
+    if role == "vectorize":
+        return Vectorized(function, options, signatures)
+    declared = [signature_from(signature) for signature in signatures]
+    return (
+        DeviceFunction(function, options, declared) if role == "helper" else Kernel(function, options, declared, role)
+    )
+
+
+def _is_importable(function: types.FunctionType) -> bool:
+    found: Any = None if function.__module__ == "__main__" else sys.modules.get(function.__module__)
+    for name in function.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is function
+
+
+def _by_source(function: types.FunctionType) -> tuple[Any, ...]:
+    loads = (op for code in nested_code(function.__code__) for op in dis.get_instructions(code))
+    names = sorted({op.argval for op in loads if op.opname == "LOAD_GLOBAL"} & function.__globals__.keys())
+    closure = {}
+    for name, cell in cells_of(function).items():
+        with contextlib.suppress(ValueError):
+            closure[name] = cell.cell_contents
+    state = {
+        "globals": {name: function.__globals__[name] for name in names},
+        "closure": closure,
+        "defaults": function.__defaults__,
+        "keyword_defaults": function.__kwdefaults__,
+    }
+    return _new_function, (vars(source_of(function)), list(cells_of(function))), state, None, None, _fill_function
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle carries what else a cell may have defined, such as classes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Compiled):
+            return load_declared, ("dpjit", value.py_func, value.options, [])
+        if isinstance(value, Vectorized):
+            return load_declared, ("vectorize", value.scalar_function, value.options, value.spelled_signatures)
+        if isinstance(value, Kernel | DeviceFunction):
+            role = "helper" if isinstance(value, DeviceFunction) else "jit" if value.is_helper_too else "kernel"
+            return load_declared, (role, value.py_func, value.options, list(map(described_signature, value.declared)))
+        if isinstance(value, types.FunctionType) and not _is_importable(value):
+            with contextlib.suppress(NoSourceError):
+                return _by_source(value)
+        return super().reducer_override(value)

@@ -1,0 +1,169 @@
+"""Seeded random arrays, made on the device.
+
+Each element is Philox4x32-10 (Salmon and others, 2011) of its place and of the number of the call. So a seed gives the
+same integers and uniform numbers on every device, though not NumPy's.
+"""
+
+import math
+import operator
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._array import ndarray
+from ._creation import as_shape, empty
+from ._numpy.expression import generate
+
+__all__ = [
+    "Generator",
+    "default_rng",
+    "integers",
+    "normal",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "standard_normal",
+    "uniform",
+]
+
+_ROUNDS = tuple(range(10))
+
+
+def _halves(word: Any) -> Any:
+    return np.uint32(word), np.uint32(word >> 32)
+
+
+def _philox(place: Any, call: Any, key: Any) -> Any:
+    """Gives two words of 64 bits."""
+    (a, b), (c, d), (first, second) = _halves(np.uint64(place)), _halves(call), _halves(key)
+    for _ in _ROUNDS:
+        low, high = _halves(np.uint64(a) * 0xD2511F53)
+        other_low, other_high = _halves(np.uint64(c) * 0xCD9E8D57)
+        a, b, c, d = other_high ^ b ^ first, other_low, high ^ d ^ second, low
+        first, second = first + 0x9E3779B9, second + 0xBB67AE85
+    return np.uint64(a) | np.uint64(b) << 32, np.uint64(c) | np.uint64(d) << 32
+
+
+def _fraction(word: Any, kind: Any) -> Any:
+    """In [0, 1)."""
+    bits = 53 if kind(0).dtype.itemsize == 8 else 24
+    return kind(word >> (64 - bits)) * 2.0**-bits
+
+
+def _uniform(place: Any, call: Any, key: Any, kind: Any) -> Any:
+    return _fraction(_philox(place, call, key)[0], kind)
+
+
+def _normal(place: Any, call: Any, key: Any, kind: Any) -> Any:
+    """By the method of Box and Muller."""
+    radial, angular = _philox(place, call, key)
+    # Small fractions make the tails, so they keep all the bits that they have.
+    fraction = (kind(radial >> 1) + 1) * 2.0**-63
+    return np.sqrt(abs(2 * np.log(fraction))) * np.cos(math.tau * _fraction(angular, kind))
+
+
+def _high_product(x: Any, y: Any) -> Any:
+    x_low, x_high, y_low, y_high = x & 0xFFFF_FFFF, x >> 32, y & 0xFFFF_FFFF, y >> 32
+    middle = x_high * y_low + (x_low * y_low >> 32)
+    return x_high * y_high + (middle >> 32) + (x_low * y_high + (middle & 0xFFFF_FFFF) >> 32)
+
+
+def _integer(place: Any, call: Any, key: Any, kind: Any, low: Any, count: Any) -> Any:
+    """Scales all 128 bits, so that no count has a bias that could be seen. A count of 0 stands for 2**64."""
+    upper, lower = _philox(place, call, key)
+    carries = upper * count + _high_product(lower, count) < upper * count
+    return kind(low + np.where(count == 0, upper, _high_product(upper, count) + np.uint64(carries)))
+
+
+class Generator:
+    """Its methods take `device` and `usm_type`. With no size, they give an array with no axes."""
+
+    def __init__(self, seed: Any = None) -> None:
+        # Without a seed, NumPy's own random module need not be imported.
+        self._key = (
+            np.uint64(int.from_bytes(os.urandom(8)))
+            if seed is None
+            else np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        )
+        self._calls = 0
+
+    def _draw(self, function: Any, size: Any, dtype: DTypeLike, placement: dict[str, Any], *args: Any) -> ndarray:
+        out = empty(() if size is None else size, dtype, **placement)
+        self._calls += 1
+        return generate(function, out, np.uint64(self._calls), self._key, out.dtype.type, *args)
+
+    def _floats(
+        self, function: Any, size: Any, dtype: DTypeLike, placement: dict[str, Any], shift: Any = 0, scale: Any = 1
+    ) -> ndarray:
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(f"random floats are float32 or float64, not {np.dtype(dtype)}")
+        size = np.broadcast_shapes(np.shape(shift), np.shape(scale)) if size is None else size
+        values = self._draw(function, size, dtype, placement)
+        if np.ndim(scale) or scale != 1:
+            values *= scale
+        if np.ndim(shift) or shift != 0:
+            values += shift
+        return values
+
+    def random(self, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any) -> ndarray:
+        """Uniform in [0, 1)."""
+        return self._floats(_uniform, size, dtype, placement)
+
+    def uniform(
+        self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any
+    ) -> ndarray:
+        return self._floats(_uniform, size, dtype, placement, low, np.subtract(high, low))
+
+    def standard_normal(self, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any) -> ndarray:
+        return self._floats(_normal, size, dtype, placement)
+
+    def normal(
+        self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any
+    ) -> ndarray:
+        if np.any(np.less(scale, 0)):
+            raise ValueError("the scale must not be negative")
+        return self._floats(_normal, size, dtype, placement, loc, scale)
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Any = None,
+        dtype: DTypeLike = np.int64,
+        endpoint: bool = False,
+        **placement: Any,
+    ) -> ndarray:
+        """From `low` up to `high`, or from 0 up to `low`."""
+        first, end = (0, operator.index(low)) if high is None else (operator.index(low), operator.index(high))
+        end += endpoint
+        limits = np.iinfo(np.dtype(dtype))
+        if not limits.min <= first < end <= limits.max + 1:
+            raise ValueError(f"range({first}, {end}) is empty, or does not fit {np.dtype(dtype)}")
+        return self._draw(_integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64))
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A generator with its own stream."""
+    return seed if isinstance(seed, Generator) else Generator(seed)
+
+
+_shared = Generator()
+random, uniform, normal, standard_normal = _shared.random, _shared.uniform, _shared.normal, _shared.standard_normal
+randint = integers = _shared.integers
+
+
+def seed(seed: Any = None) -> None:
+    """Starts the stream of this module's own functions anew."""
+    vars(_shared).update(vars(Generator(seed)))
+
+
+def rand(*shape: int, **options: Any) -> ndarray:
+    return random(as_shape(shape), **options)
+
+
+def randn(*shape: int, **options: Any) -> ndarray:
+    return standard_normal(as_shape(shape), **options)

@@ -1,0 +1,124 @@
+//! The memory behind arrays, and the host's views of it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lapilli_compiler::launch::Strided;
+use lapilli_runtime::{Device, Error, Memory, Usm};
+use ndarray::{ArrayView1, ArrayViewMut1};
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::device::{device, finish, keep_up, with_memory};
+use crate::errors::OrRaise;
+use crate::reports;
+
+#[pyclass(frozen, module = "lapilli._native")]
+pub struct Buffer {
+    pub memory: Arc<Memory>,
+    /// The index of its device.
+    #[pyo3(get)]
+    pub index: usize,
+}
+
+/// While it lives, the memory at its address is current.
+#[pyclass(frozen, module = "lapilli._native")]
+pub struct View(lapilli_runtime::View);
+
+#[pymethods]
+impl View {
+    #[getter]
+    fn address(&self) -> usize {
+        self.0.address
+    }
+}
+
+fn contiguous(bytes: &PyBuffer<u8>) -> PyResult<()> {
+    if bytes.is_c_contiguous() { Ok(()) } else { Err(PyValueError::new_err("the bytes must be contiguous")) }
+}
+
+impl Buffer {
+    pub fn on(py: Python, device: &Arc<Device>, index: usize, usm: Usm, bytes: u64) -> PyResult<Buffer> {
+        // The first try keeps the GIL, since it is nearly always answered from the pool.
+        let memory = match Memory::new(device, usm, bytes) {
+            Err(shortage @ Error::OutOfMemory { .. }) => {
+                let mut first = Some(shortage);
+                with_memory(py, device, |_| first.take().map_or_else(|| Memory::new(device, usm, bytes), Err))?
+            }
+            other => other.or_raise(py)?,
+        };
+        Ok(Buffer { memory: Arc::new(memory), index })
+    }
+
+    pub fn device(&self) -> &Arc<Device> {
+        &self.memory.device
+    }
+
+    /// The bytes of this buffer that an array reaches.
+    pub fn part(&self, array: &Strided) -> Range<u64> {
+        let (span, base) = (array.span(), self.memory.address());
+        if span.is_empty() { 0..0 } else { span.start - base..span.end - base }
+    }
+
+    fn after_queueing(&self, py: Python, is_viewed: bool) -> PyResult<()> {
+        if is_viewed { finish(py, self.device()) } else { keep_up(py, self.device()) }
+    }
+}
+
+#[pymethods]
+impl Buffer {
+    #[new]
+    fn new(py: Python, index: usize, bytes: u64, usm_type: &str) -> PyResult<Buffer> {
+        let usm = Usm::named(usm_type).ok_or_else(|| PyValueError::new_err(format!("{usm_type} is no usm_type")))?;
+        Buffer::on(py, &device(py, index)?, index, usm, bytes)
+    }
+
+    #[getter]
+    fn nbytes(&self) -> u64 {
+        self.memory.capacity()
+    }
+
+    #[getter]
+    fn usm_type(&self) -> &'static str {
+        self.memory.usm.name()
+    }
+
+    fn view(&self, py: Python) -> PyResult<View> {
+        let view = with_memory(py, self.device(), |interrupt| self.memory.view(interrupt))?;
+        reports::deliver(py, self.device().take_reports().or_raise(py)?).map(|()| View(view))
+    }
+
+    fn upload(&self, py: Python, offset: u64, bytes: PyBuffer<u8>) -> PyResult<()> {
+        contiguous(&bytes)?;
+        // SAFETY: the exporter keeps this many contiguous bytes in place for as long as `bytes` lives.
+        let view = unsafe { ArrayView1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>().cast_const()) };
+        with_memory(py, self.device(), |interrupt| self.memory.upload(offset, view, interrupt))?;
+        keep_up(py, self.device())
+    }
+
+    /// By default, raises what earlier launches reported, so that nobody reads the results of a fault unawares.
+    #[pyo3(signature = (offset, bytes, delivers=true))]
+    fn download(&self, py: Python, offset: u64, bytes: PyBuffer<u8>, delivers: bool) -> PyResult<()> {
+        contiguous(&bytes)?;
+        if bytes.readonly() {
+            return Err(PyValueError::new_err("the bytes must be writable"));
+        }
+        // SAFETY: as for `upload`, and the package passes only arrays that it has just made, which nothing else holds.
+        let mut view = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>()) };
+        with_memory(py, self.device(), |interrupt| self.memory.download(offset, view.view_mut(), interrupt))?;
+        if delivers { reports::deliver(py, self.device().take_reports().or_raise(py)?) } else { Ok(()) }
+    }
+
+    /// Sets every 32-bit word.
+    fn fill(&self, py: Python, word: u32) -> PyResult<()> {
+        self.memory.fill(word).or_raise(py)?;
+        self.after_queueing(py, self.memory.is_viewed())
+    }
+
+    /// Copies from another buffer of the same device.
+    fn copy_from(&self, py: Python, offset: u64, source: &Buffer, source_offset: u64, bytes: u64) -> PyResult<()> {
+        self.memory.copy_from(offset, &source.memory, source_offset, bytes).or_raise(py)?;
+        self.after_queueing(py, self.memory.is_viewed() || source.memory.is_viewed())
+    }
+}

@@ -1,0 +1,152 @@
+//! The part of an element-wise operation that is the same for all: broadcasting, the result's memory, and the launch.
+//!
+//! It is here rather than in the package so that an operation on a tiny array costs little more than its launch.
+
+use lapilli_compiler::host::Grid as Kind;
+use lapilli_compiler::launch::{Extents, Strided};
+use lapilli_runtime::Geometry;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use smallvec::{SmallVec, smallvec};
+
+use crate::array::Array;
+use crate::buffer::Buffer;
+use crate::grid::Grid;
+use crate::kernel::KernelBase;
+use crate::launch::launch;
+
+fn arrays<'a, 'py>(operands: &'a Bound<'py, PyTuple>) -> impl Iterator<Item = Borrowed<'a, 'py, Array>> {
+    operands.iter_borrowed().filter_map(|operand| operand.cast::<Array>().ok())
+}
+
+fn spelled(shape: &[i64]) -> String {
+    format!(
+        "({}{})",
+        shape.iter().map(i64::to_string).collect::<Vec<_>>().join(","),
+        if shape.len() == 1 { "," } else { "" }
+    )
+}
+
+/// Whether the first axis is the fastest, and the last is not.
+fn is_column_major(array: &Strided) -> bool {
+    let mut steps = array.strides.iter().zip(&array.shape).filter(|axis| *axis.1 > 1).map(|axis| axis.0.abs());
+    steps.clone().count() > 1 && steps.clone().is_sorted() && steps.next() != Some(0)
+}
+
+/// A new array for the result of an operation on these numbers and arrays, of which at least one is on a device.
+#[pyfunction]
+pub fn result_for<'py>(operands: &Bound<'py, PyTuple>, dtype: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, mut shape) = (operands.py(), Extents::new());
+    for array in arrays(operands) {
+        let own = &array.get().elements.shape;
+        shape.insert_many(0, std::iter::repeat_n(1, own.len().saturating_sub(shape.len())));
+        for (extent, &other) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|pair| *pair.1 != 1) {
+            if ![1, other].contains(&std::mem::replace(extent, other)) {
+                let shapes: Vec<_> = arrays(operands).map(|array| spelled(&array.get().elements.shape)).collect();
+                let message = format!("operands could not be broadcast together with shapes {}", shapes.join(" "));
+                return Err(PyValueError::new_err(message));
+            }
+        }
+    }
+    let with_buffer =
+        |array: Borrowed<'_, 'py, Array>| Some((array.get_type(), array.get().buffer.as_ref()?.bind(py).clone()));
+    let (class, model) = arrays(operands)
+        .filter_map(with_buffer)
+        .max_by_key(|found| found.1.get().memory.usm)
+        .ok_or_else(|| PyValueError::new_err("no operand is on a device"))?;
+
+    let mut whole = arrays(operands).filter(|array| array.get().elements.shape == shape).peekable();
+    let is_transposed = whole.peek().is_some() && whole.all(|array| is_column_major(&array.get().elements));
+    let (mut strides, mut bytes): (Extents, i64) = (shape.clone(), dtype.getattr(intern!(py, "itemsize"))?.extract()?);
+    for step in 0..shape.len() {
+        let axis = if is_transposed { step } else { shape.len() - 1 - step };
+        strides[axis] = bytes;
+        bytes =
+            bytes.checked_mul(shape[axis].max(1)).ok_or_else(|| PyMemoryError::new_err("the result is too large"))?;
+    }
+    let (model, bytes) = (model.get(), if shape.contains(&0) { 0 } else { bytes as u64 });
+    let buffer = Buffer::on(py, model.device(), model.index, model.memory.usm, bytes)?;
+    class.call1((buffer, 0, PyTuple::new(py, shape)?, PyTuple::new(py, strides)?, dtype, true))
+}
+
+/// The strides with which an array is read at every position of a shape.
+fn broadcast(array: &Strided, shape: &[i64]) -> PyResult<Extents> {
+    let mut strides: Extents = smallvec![0; shape.len()];
+    for (back, (&extent, &stride)) in
+        array.shape.iter().zip(&array.strides).rev().enumerate().filter(|axis| *axis.1.0 != 1)
+    {
+        let axis = shape.len().checked_sub(back + 1).filter(|&axis| shape[axis] == extent).ok_or_else(|| {
+            let (from, to) = (spelled(&array.shape), spelled(shape));
+            PyValueError::new_err(format!("could not broadcast input array from shape {from} into shape {to}"))
+        })?;
+        strides[axis] = stride;
+    }
+    Ok(strides)
+}
+
+/// The same elements in the fewest axes, of which the last is the fastest in the first array.
+fn simplified(shape: &[i64], strides: &[Extents]) -> (Extents, SmallVec<[Extents; 4]>) {
+    let mut axes: SmallVec<[usize; 4]> = (0..shape.len()).filter(|&axis| shape[axis] != 1).collect();
+    axes.sort_by_key(|&axis| std::cmp::Reverse(strides[0][axis].abs()));
+    let (mut extents, mut kept) = (Extents::new(), SmallVec::<[usize; 4]>::new());
+    for axis in axes {
+        let continues =
+            |outer: usize| strides.iter().all(|own| own[axis].checked_mul(shape[axis]) == Some(own[outer]));
+        match kept.last_mut().zip(extents.last_mut()) {
+            Some((outer, extent)) if continues(*outer) => (*outer, *extent) = (axis, extent.saturating_mul(shape[axis])),
+            _ => {
+                kept.push(axis);
+                extents.push(shape[axis]);
+            }
+        }
+    }
+    if kept.is_empty() {
+        return (smallvec![1], smallvec![smallvec![0]; strides.len()]);
+    }
+    (extents, strides.iter().map(|own| kept.iter().map(|&axis| own[axis]).collect()).collect())
+}
+
+/// Launches a kernel over the elements of the first argument, with all the arrays in one shape. Where that has more than
+/// three axes, the slowest axis of the launch counts through all but the last two.
+///
+/// False, and nothing is done, if a work-item could read what another has written.
+#[pyfunction]
+pub fn for_each_element(kernel: &Bound<KernelBase>, args: &Bound<PyTuple>) -> PyResult<bool> {
+    let (py, out) = (args.py(), args.get_item(0)?.cast_into::<Array>()?);
+    let (out, mut strides) = (out.get(), SmallVec::<[Extents; 4]>::new());
+    for array in arrays(args) {
+        let (own, written) = (&array.get().elements, &out.elements);
+        strides.push(broadcast(own, &written.shape)?);
+        let is_in_step =
+            (own.address, own.itemsize, strides.last()) == (written.address, written.itemsize, strides.first());
+        let may_meet = || own.span().start < written.span().end && written.span().start < own.span().end;
+        if !is_in_step && array.get().memory.is(&out.memory) && may_meet() {
+            return Ok(false);
+        }
+    }
+    if out.elements.shape.contains(&0) {
+        return Ok(true);
+    }
+    let (shape, strides) = simplified(&out.elements.shape, &strides);
+    let mut strides = strides.into_iter();
+    let aligned = args.iter().map(|arg| {
+        let Some((array, strides)) = arg.cast::<Array>().ok().and_then(|array| Some((array.get(), strides.next()?)))
+        else {
+            return Ok(arg);
+        };
+        if (&array.elements.shape, &array.elements.strides) == (&shape, &strides) {
+            return Ok(arg);
+        }
+        let (shape, strides) = (PyTuple::new(py, &shape)?, PyTuple::new(py, strides)?);
+        arg.get_type().call1((&array.memory, array.offset, shape, strides, &array.dtype, array.known.ty.writable))
+    });
+    let aligned = PyTuple::new(py, aligned.collect::<PyResult<SmallVec<[_; 4]>>>()?)?;
+    let mut global = [1u64; 3];
+    for (axis, &extent) in shape.iter().rev().enumerate() {
+        global[axis.min(2)] = global[axis.min(2)].saturating_mul(extent as u64);
+    }
+    let geometry = Geometry { grid: Kind::Range(shape.len().min(3) as u8), global, local: None };
+    launch(kernel, &Grid { geometry, is_sycl: true }, &aligned, None, None).map(|()| true)
+}

@@ -1,0 +1,112 @@
+"""Kernels and arrays in other processes: pickles, and Dask's workers."""
+
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lapilli as lp
+from support import define, run_script
+
+STORED = sorted(Path(__file__).parent.glob("stored/format_*.pickle"))
+SOURCE = """
+    TABLE, SCALE, unrelated = np.array([10, 20, 30]), 2, (n for n in ())
+
+    def shifted(by):
+        return lambda x: x + by
+
+    @lp.device_func(fma=False)
+    def lookup(i, shift=shifted(1)):
+        return shift(TABLE[i]) * math.floor(SCALE + 0.5)
+
+    @lp.kernel((lp.ItemType(1), lp.ArrayType(1, np.int64, "C"), np.int32))
+    def fill(item, out, offset):
+        out[item.get_id(0)] = lookup(item.get_id(0)) + offset
+
+    @lp.vectorize(["float32(float32)"])
+    def halve(x):
+        return x / SCALE
+
+    @lp.dpjit
+    def total(a):
+        s = 0
+        for i in lp.prange(a.size):
+            s += a[i]
+        return s
+
+    values = lp.asarray(np.arange(6, dtype=np.int16).reshape(2, 3).T, usm_type="shared")
+    everything = {"fill": fill, "halve": halve, "total": total, "values": values}
+"""
+
+
+def check(loaded):
+    out, values = lp.zeros(3, int), loaded["values"]
+    lp.call_kernel(loaded["fill"], lp.Range(3), out, 100)
+    assert (out.tolist(), loaded["halve"](values[0]).tolist(), loaded["total"](out)) == ([122, 142, 162], [0, 1.5], 426)
+    assert (values.tolist(), values.dtype, values.usm_type) == ([[0, 3], [1, 4], [2, 5]], np.int16, "shared")
+    shown = "index 3" if lp.get_device().index is None else r"line 8, in lookup\n +return shift\(TABLE\[i\]\)"
+    with pytest.raises(IndexError, match=shown):
+        lp.call_kernel(loaded["fill"], lp.Range(4), lp.zeros(4, int), 0)
+        lp.synchronize()
+
+
+def test_a_pickle_has_the_source_and_the_values_of_its_time(device):
+    module = define(SOURCE)
+    pickled = pickle.dumps(module["everything"])
+    module["TABLE"][0] = module["SCALE"] = 0
+    check(pickle.loads(pickle.dumps(pickle.loads(pickled))))
+
+
+def test_every_format_has_a_fixture_that_opens():
+    from lapilli._stored import VERSION
+
+    assert [path.stem for path in STORED] == [f"format_{version}" for version in range(1, VERSION + 1)]
+    for path in STORED:
+        check(pickle.loads(path.read_bytes()))
+
+
+def test_a_later_format_is_refused():
+    load, (version, *rest) = lp.ones(1).__reduce__()
+    with pytest.raises(pickle.UnpicklingError, match="upgrade"):
+        load(version + 1, *rest)
+
+
+def test_copies_stay_on_the_device():
+    a, kernel = lp.arange(3), lp.kernel(lambda x: None)
+    for duplicate in (copy.copy, copy.deepcopy):
+        duplicate(a).fill(9)
+        assert a.tolist() == [0, 1, 2] and duplicate(kernel) is kernel
+
+
+def test_a_kernel_runs_on_dask_workers(tmp_path):
+    source = """
+        import enum
+        import dask.array as da
+        from distributed import Client, LocalCluster
+
+        class Mode(enum.Enum):
+            PLAIN, SQUARED = 1, 2
+
+        MODE = Mode.SQUARED
+
+        @lp.kernel
+        def step(item, x):
+            i = item.get_id(0)
+            x[i] = x[i] * x[i] if MODE is Mode.SQUARED else x[i]
+
+        def on_device(block):
+            x = lp.asarray(block)
+            lp.call_kernel(step, lp.Range(x.size), x)
+            return lp.asnumpy(x + 1)
+
+        if __name__ == "__main__":
+            with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster, Client(cluster) as client:
+                result = da.arange(64, chunks=8).map_blocks(on_device, meta=np.zeros(0, int)).compute()
+                print(result.tolist() == [n * n + 1 for n in range(64)])
+                print(sum(client.run(lambda: lp.compile_stats().seconds > 0).values()))
+                print(client.submit(lambda a: a * 2, lp.arange(3)).result())
+    """
+    result = run_script(tmp_path, source)
+    assert result.stdout == "True\n2\n[0 2 4]\n", result.stderr
