@@ -160,3 +160,11 @@ def test_the_coefficients_are_the_generators():
     generator = Path(__file__).parents[1] / "python" / "generate_coefficients.py"
     generated = subprocess.run([sys.executable, generator], capture_output=True, text=True, check=True).stdout
     assert generated == (Path(lp.__file__).parent / "_library" / "coefficients.py").read_text()
+
+
+@pytest.mark.parametrize("divisor", [1.0, 3.0, 0.7, -2.5])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_remainder_by_a_constant(divisor, dtype):
+    x = np.array([5.75, 7.1, 3, 1e5, -4, -0.3], dtype)
+    assert_array_equal(mapped(lambda v: v % divisor, x), x % divisor)
+    assert_array_equal(mapped(lambda v: v // divisor, x), x // divisor)

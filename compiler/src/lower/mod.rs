@@ -55,6 +55,7 @@ pub fn kernel(
     });
     if has_loops && typed.target.is_old_lavapipe() {
         Builder::rebuild(function, grid::without_padding_lanes);
+        Builder::rebuild(function, |b, body| b.expand(body, &mut arithmetic::hide_arguments));
     }
     Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand));
     routine(function, &typed.target);
