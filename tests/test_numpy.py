@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
+from lapilli._numpy import tiles
 from lapilli._numpy.loops import UFUNCS
 from random_arrays import DTYPES, Source, agree, assert_same
 
@@ -160,6 +161,12 @@ def test_products(seed):
     agree(
         lambda xp, x, y: x @ y, *(source.pair(shape, np.float32, True) for shape in ((rows, depth), (depth, columns)))
     )
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(128, 16, 256), (130, 21, 7)])
+def test_the_tiled_product_that_large_matrices_get_on_a_gpu(rows, depth, columns):
+    a, b = (Source(0).pair((2, *shape), np.float32, True) for shape in ((rows, depth), (depth, columns)))
+    assert_same(tiles.product(a[1], b[1]), a[0] @ b[0])
 
 
 def random_key(source, shape):

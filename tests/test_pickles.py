@@ -102,7 +102,7 @@ def test_a_kernel_runs_on_dask_workers(tmp_path):
             return lp.asnumpy(x + 1)
 
         if __name__ == "__main__":
-            with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster, Client(cluster) as client:
+            with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster, Client(cluster) as client:
                 result = da.arange(64, chunks=8).map_blocks(on_device, meta=np.zeros(0, int)).compute()
                 print(result.tolist() == [n * n + 1 for n in range(64)])
                 print(sum(client.run(lambda: lp.compile_stats().seconds > 0).values()))

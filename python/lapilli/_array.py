@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native, _views
-from ._devices import SIMULATOR, Device, get_device
+from ._devices import SIMULATOR, Device, all_devices
 from ._methods import Methods
 from ._views import address_of
 
@@ -60,10 +60,11 @@ def allocate(nbytes: int, device: Device, usm_type: str = "device") -> Any:
 
 
 def contiguous_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
-    extents = [max(extent, 1) for extent in shape]
-    return tuple(
-        itemsize * math.prod(extents[axis + 1 :] if order == "C" else extents[:axis]) for axis in range(len(shape))
-    )
+    strides = []
+    for extent in shape[::-1] if order == "C" else shape:
+        strides.append(itemsize)
+        itemsize *= extent or 1
+    return tuple(strides[::-1] if order == "C" else strides)
 
 
 def order_like(model: Any, order: str | None) -> str:
@@ -115,7 +116,7 @@ class ndarray(_native.Array, Methods):
 
     @property
     def device(self) -> Device:
-        return SIMULATOR if self._is_simulated else get_device(self._memory.index)
+        return SIMULATOR if self._is_simulated else all_devices()[self._memory.index]
 
     @property
     def usm_type(self) -> str:
@@ -158,14 +159,13 @@ class ndarray(_native.Array, Methods):
         return self._over(self._memory.view(np.ndarray))
 
     def _order(self) -> str | None:
-        flags = self._layout().flags
-        return "C" if flags.c_contiguous else "F" if flags.f_contiguous else None
+        return "C" if self._is_row_major else "F" if self._layout().flags.f_contiguous else None
 
     def asnumpy(self) -> NDArray[Any]:
         """Waits for all launches, and gives a copy on the host."""
         if self._is_simulated:
             _native.synchronize()
-            return self._simulated().copy(order="K")
+            return np.array(self._simulated(), order="K")
         order = self._order()
         if order is None:
             return self.copy().asnumpy()

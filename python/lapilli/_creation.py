@@ -150,7 +150,7 @@ def linspace(
             _spaced, empty(num, dtype or exact, **placement), exact.type(start), step, last, exact.type(stop)
         )
     else:
-        host, step = np.linspace(start, stop, num, endpoint, True, dtype)
+        host, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype)
         values = asarray(host, **placement)
     return (values, step) if retstep else values
 

@@ -40,13 +40,13 @@ _selected: Device | None = None
 
 
 @functools.cache
-def _vulkan_devices() -> tuple[Device, ...]:
+def all_devices() -> tuple[Device, ...]:
     return tuple(Device(index, **description) for index, description in enumerate(_native.describe_devices()))
 
 
 def list_devices() -> list[Device]:
     """The Vulkan devices, best first."""
-    return list(_vulkan_devices())
+    return list(all_devices())
 
 
 def get_device(which: DeviceLike = None) -> Device:
@@ -58,7 +58,7 @@ def get_device(which: DeviceLike = None) -> Device:
     wanted = str(which).lower()
     if wanted in ("sim", "simulator"):
         return SIMULATOR
-    devices = _vulkan_devices()
+    devices = all_devices()
     for device in devices:
         names = (device.name.lower(), "cpu" if device.kind == "software" else "gpu")
         if wanted == str(device.index) if wanted.isdecimal() else any(wanted in name for name in names):
@@ -77,7 +77,7 @@ def select_device(which: DeviceLike) -> Device:
 def describe_devices() -> str:
     """Each device with its features and limits, and a mark on the selected one."""
     selected, lines = get_device(), []
-    for device in _vulkan_devices():
+    for device in all_devices():
         lines += [
             f"{'*' if device == selected else ' '} {device.index}: {device.name} ({device.kind}; {device.driver})",
             f"     {device.memory_bytes / 2**30:.1f} GiB of memory, {device.local_memory_bytes // 1024} KiB of local "

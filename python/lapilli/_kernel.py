@@ -68,7 +68,7 @@ class Kernel(_native.KernelBase, Inspectable, Portable):
         self.changes, self.serial = {}, next(_serials)
         is_users = role in ("kernel", "jit")
         earlier = latest.get(function.__qualname__) if is_users else None
-        self.previous = earlier and (earlier._last_run or earlier.previous)
+        self.previous = (earlier._last_run or earlier.previous) if earlier else None
         if is_users:
             latest[function.__qualname__] = self
         live.add(self)

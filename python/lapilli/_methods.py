@@ -41,7 +41,7 @@ def _unary(ufunc: np.ufunc) -> Method:
     return lambda self: _numpy.ufuncs.apply(ufunc, self)
 
 
-def _method(function: Method) -> Method:
+def _method(function: Any) -> Method:
     def method(self: Any, *args: Any, **keywords: Any) -> Any:
         return _numpy.dispatch.FUNCTIONS[function](self, *args, **keywords)
 

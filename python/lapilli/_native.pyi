@@ -67,6 +67,7 @@ class Array:
     _memory: Any
     _offset: int
     _writable: bool
+    _is_row_major: bool
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     strides: tuple[int, ...]

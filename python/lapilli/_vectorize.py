@@ -15,7 +15,7 @@ from ._numpy.expression import Expression
 from ._numpy.ufuncs import first_array, into, mapped, prepared
 from ._rebuild import from_source
 from ._scalars import read_type
-from ._signatures import ScalarType
+from ._signatures import ScalarType, Signature
 from ._source import Source, remember
 
 DTypes = tuple[np.dtype[Any], ...]
@@ -58,10 +58,10 @@ class Vectorized(DeviceFunction):
     def __init__(self, function: types.FunctionType, options: dict[str, Any], signatures: list[str]) -> None:
         self.scalar_function, self.spelled_signatures = function, signatures
         self._loops = list(map(_parsed, signatures))
-        declared = [tuple(ScalarType(dtype.type) for dtype in inputs) for inputs, _ in self._loops]
+        declared: list[Signature] = [tuple(ScalarType(dtype.type) for dtype in inputs) for inputs, _ in self._loops]
         super().__init__(
             _with_results(function, self._loops) if signatures else function, {"fma": True} | options, declared
-        )  # type: ignore[arg-type]
+        )
         self._untyped = DeviceFunction(function, self.options, [])
         self._typer = Kernel(function, self.options, [], "typer")
 

@@ -140,7 +140,7 @@ class Generator:
         """From `low` up to `high`, or from 0 up to `low`."""
         first, end = (0, operator.index(low)) if high is None else (operator.index(low), operator.index(high))
         end += endpoint
-        limits = np.iinfo(np.dtype(dtype))
+        limits = np.iinfo(np.dtype(dtype).str)
         if not limits.min <= first < end <= limits.max + 1:
             raise ValueError(f"range({first}, {end}) is empty, or does not fit {np.dtype(dtype)}")
         return self._draw(_integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64))

@@ -94,6 +94,15 @@ impl Array {
         self.elements.shape.iter().fold(1, |size, &extent| size.saturating_mul(extent))
     }
 
+    #[getter(_is_row_major)]
+    fn is_row_major(&self) -> bool {
+        let Strided { shape, strides, itemsize, .. } = &self.elements;
+        let mut axes = shape.iter().zip(strides).rev().filter(|axis| *axis.0 != 1);
+        let follows =
+            |step: i64, (&extent, &stride): (&i64, &i64)| (stride == step).then(|| step.saturating_mul(extent));
+        shape.contains(&0) || axes.try_fold(i64::from(*itemsize), follows).is_some()
+    }
+
     #[getter(_writable)]
     fn writable(&self) -> bool {
         self.known.ty.writable

@@ -20,7 +20,7 @@ pub static IS_SIMULATING: AtomicBool = AtomicBool::new(false);
 pub static IS_GENERAL: AtomicBool = AtomicBool::new(false);
 
 pub fn device(py: Python, index: usize) -> PyResult<Arc<Device>> {
-    py.detach(|| session::device(index)).or_raise(py)
+    session::opened(index).map_or_else(|| py.detach(|| session::device(index)), Ok).or_raise(py)
 }
 
 /// Runs work that allocates. If memory runs out, frees all that can be freed and tries once more.

@@ -92,10 +92,11 @@ fn simplified(shape: &[i64], strides: &[Extents]) -> (Extents, SmallVec<[Extents
     axes.sort_by_key(|&axis| std::cmp::Reverse(strides[0][axis].abs()));
     let (mut extents, mut kept) = (Extents::new(), SmallVec::<[usize; 4]>::new());
     for axis in axes {
-        let continues =
-            |outer: usize| strides.iter().all(|own| own[axis].checked_mul(shape[axis]) == Some(own[outer]));
+        let continues = |outer: usize| strides.iter().all(|own| own[axis].checked_mul(shape[axis]) == Some(own[outer]));
         match kept.last_mut().zip(extents.last_mut()) {
-            Some((outer, extent)) if continues(*outer) => (*outer, *extent) = (axis, extent.saturating_mul(shape[axis])),
+            Some((outer, extent)) if continues(*outer) => {
+                (*outer, *extent) = (axis, extent.saturating_mul(shape[axis]))
+            }
             _ => {
                 kept.push(axis);
                 extents.push(shape[axis]);

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use crate::kernel::Ready;
 use crate::profile::{Activity, Profile};
+use crate::queue::Reader;
 use crate::reports::{Launched, Tag};
 use crate::{Device, Kind, Result};
 
@@ -124,8 +125,8 @@ impl Device {
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
         let record_chunk = |chunk: u64| {
-            if chunk > dispatch.next_chunk && chunk.is_multiple_of(side_by_side) {
-                batch.barrier(&self.context, false);
+            if !is_direct && (chunk - dispatch.next_chunk).is_multiple_of(side_by_side) {
+                batch.barrier(&self.context, Reader::Counts);
             }
             let position = [chunk % counts[0], chunk / counts[0] % counts[1], chunk / (counts[0] * counts[1])];
             let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);

@@ -20,6 +20,14 @@ pub const PATIENCE: Duration = Duration::from_micros(500);
 const LARGEST_BATCH: u32 = 128;
 const ARENA_BYTES: u32 = 64 << 10;
 
+/// What must wait at a barrier, besides kernels and copies.
+pub enum Reader {
+    Device,
+    Host,
+    /// The reading of a dispatch's group counts, which a device would otherwise do far ahead.
+    Counts,
+}
+
 pub struct Batch {
     pub commands: vk::CommandBuffer,
     pub pipeline: vk::Pipeline,
@@ -90,7 +98,7 @@ impl Queue {
         }
         let batch = match self.open.take() {
             Some(batch) => {
-                batch.barrier(&self.context, false);
+                batch.barrier(&self.context, Reader::Device);
                 batch
             }
             None => self.begin()?,
@@ -144,7 +152,7 @@ impl Queue {
     /// Submits the open batch, and gives the time at which all work is done.
     pub fn submit(&mut self) -> Result<u64> {
         if let Some(batch) = self.open.take() {
-            batch.barrier(&self.context, true);
+            batch.barrier(&self.context, Reader::Host);
             let (commands, semaphores, times) = ([batch.commands], [self.context.timeline], [batch.time]);
             self.submitted.push_back(batch);
             let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&times);
@@ -197,14 +205,18 @@ impl Queue {
 
 impl Batch {
     /// Makes what is recorded next wait for all that came before.
-    pub fn barrier(&self, context: &Context, for_host: bool) {
+    pub fn barrier(&self, context: &Context, reader: Reader) {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let (stages, writes) = (Stage::COMPUTE_SHADER | Stage::TRANSFER, Access::SHADER_WRITE | Access::TRANSFER_WRITE);
-        let (host_stage, host_access) = if for_host { (Stage::HOST, Access::HOST_READ) } else { Default::default() };
+        let (stage, access) = match reader {
+            Reader::Device => Default::default(),
+            Reader::Host => (Stage::HOST, Access::HOST_READ),
+            Reader::Counts => (Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ),
+        };
         let barriers = [vk::MemoryBarrier::default()
             .src_access_mask(writes)
-            .dst_access_mask(writes | Access::SHADER_READ | Access::TRANSFER_READ | host_access)];
-        let (after, flags) = (stages | host_stage, vk::DependencyFlags::empty());
+            .dst_access_mask(writes | Access::SHADER_READ | Access::TRANSFER_READ | access)];
+        let (after, flags) = (stages | stage, vk::DependencyFlags::empty());
         // SAFETY: the buffer is being recorded, by this thread alone.
         unsafe { context.device.cmd_pipeline_barrier(self.commands, stages, after, flags, &barriers, &[], &[]) };
     }

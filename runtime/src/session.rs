@@ -41,6 +41,12 @@ pub fn open_devices() -> Vec<Arc<Device>> {
     not_forked().map_or(Vec::new(), |()| OPEN.lock().clone())
 }
 
+/// A device that is open and usable, with no wait.
+pub fn opened(index: usize) -> Option<Arc<Device>> {
+    let adapter = not_forked().ok().and(ADAPTERS.get()?.as_ref().ok()?.get(index))?;
+    OPEN.lock().iter().find(|device| std::ptr::eq(device.adapter(), adapter) && device.usable().is_ok()).cloned()
+}
+
 pub fn device(index: usize) -> Result<Arc<Device>> {
     let adapter = adapters()?.get(index).ok_or_else(|| Error::NoDevice(format!("there is no device {index}")))?;
     let _opening = OPENING.lock();

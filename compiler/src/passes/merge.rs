@@ -18,6 +18,8 @@ const LANES: u32 = 4;
 const MERGED_SIZE: usize = 1600;
 /// The shortest axis along which lanes are merged, so that a subgroup still runs along it.
 const LEAST_LENGTH: i64 = 32;
+/// Lanes lie along an axis only if one access in this many is contiguous on it.
+const LEAST_SHARE: usize = 8;
 const LOADED: u8 = 1 << 3;
 
 #[derive(Clone, Copy)]
@@ -153,12 +155,10 @@ impl Survey {
                 slope(&self.definitions, inst.args[0], axis)
                     == inst.op.access().map(|access| access.storage.size().into())
             };
-            self.accesses
-                .iter()
-                .map(|entry| &entry.0)
-                .filter(runs_along)
-                .filter_map(|inst| inst.op.access())
-                .collect::<Vec<_>>()
+            let along = self.accesses.iter().map(|entry| &entry.0).filter(runs_along);
+            let along: Vec<_> = along.filter_map(|inst| inst.op.access()).collect();
+            // A stray access among many is not worth coming between the others.
+            if along.len() * LEAST_SHARE < self.accesses.len() { Vec::new() } else { along }
         });
         let [across, down] = contiguous.each_ref().map(|accesses| {
             let narrowest = accesses.iter().map(|access| access.storage.size()).min();
@@ -171,7 +171,7 @@ impl Survey {
             // sector of those that run across.
             (_, 1) if !contiguous[1].is_empty() => Tiling { tile: [LANES, 1, 1], row: 2 },
             // Rows that cannot be read wide are read several at a time, which keeps as many loads in flight.
-            (1, 1) if self.axes & 0b10 != 0 => Tiling { tile: [1, LANES, 1], row: 64 },
+            (1, 1) if self.axes & 0b10 != 0 && !contiguous[0].is_empty() => Tiling { tile: [1, LANES, 1], row: 64 },
             (_, 1) => Tiling { tile: [across, 1, 1], row: 32 },
             _ => Tiling { tile: [across, down, 1], row: 8 },
         }

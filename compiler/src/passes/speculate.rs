@@ -1,11 +1,11 @@
 //! Takes the checks out of the way of a small loop that only reads.
 //!
 //! A branch for each check keeps a device from having several loads in flight. So a copy of the loop runs first, with
-//! no branches. Its indices that move with the counter are tested ahead of it, at both ends. Other indices are
-//! clamped, and any other check sends later loads to a harmless address; either clears a flag. If the flag is clear afterwards, which a negative index also
-//! causes, the variables are put back and the loop runs as it was written.
+//! no branches. Its indices that move with the counter are tested ahead of it, at both ends. Any other check that fails
+//! clears a flag, and sends later loads to a harmless address. If the flag is clear afterwards, which a negative index
+//! also causes, the variables are put back and the loop runs as it was written.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::induction::{Affine, each_counted_loop, is_small_reader};
 use super::simplify;
@@ -42,20 +42,18 @@ fn is_check(stmt: &Stmt) -> bool {
 
 /// Emits the copy, and gives whether it passed every check.
 fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt]) -> Value {
-    let (counter, mut names, mut indices) = (b.temp(Type::I64), Renaming::default(), FxHashSet::default());
+    let (counter, mut names) = (b.temp(Type::I64), Renaming::default());
     names.values.insert(original.id, counter.into());
     let copy = b.nested(|b| {
         walk_insts(body, &mut |inst| match inst.op {
             Op::WrapIndex if is_index(body, inst) => {
-                let index = names.define(b, inst.results[0]);
-                b.define(index, names.value(inst.args[0]));
-                indices.insert(index.into());
+                names.values.insert(inst.results[0].id, names.value(inst.args[0]));
             }
             _ => names.copy_inst(b, inst),
         });
     });
     let (affine, inside) = (Affine::new(counter, &copy), definitions(&copy));
-    let mut tests = Tests { affine, inside, indices, count, ahead: Value::TRUE, clamped: FxHashMap::default() };
+    let mut tests = Tests { affine, inside, count, ahead: Value::TRUE };
     let mut remaining = FxHashMap::default();
     for check in copy.iter().filter(|stmt| is_check(stmt)) {
         remaining.insert(check.operands()[0], tests.sort(b, check.operands()[0]));
@@ -63,14 +61,9 @@ fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt]) -> 
     let (passed, label) = (b.var(Type::Bool), b.label());
     b.set(passed, tests.ahead);
     let body = b.nested(|b| {
-        let (mut is_safe, mut was_within) = (Value::TRUE, b.get(passed));
+        let (mut is_safe, was_within) = (Value::TRUE, b.get(passed));
         b.expand(copy, &mut |b, mut inst| match inst.op {
             Op::Check(_) => is_safe = remaining[&inst.args[0]].iter().fold(is_safe, |all, &test| b.and(all, test)),
-            Op::Bitcast if let Some(&last) = tests.clamped.get(&inst.results[0].into()) => {
-                let within = b.compare(Comparison::Le, Sign::Unsigned, inst.args[0], last);
-                was_within = b.and(was_within, within);
-                b.push(Inst { op: Op::Min(Sign::Unsigned), args: [inst.args[0], last][..].into(), ..inst });
-            }
             Op::Load(_) if is_safe != Value::TRUE => {
                 let harmless = b.input(Input::Status, Type::Ptr);
                 inst.args[0] = b.select(is_safe, inst.args[0], harmless);
@@ -105,10 +98,6 @@ const BELOW: Op = Op::Compare(Comparison::Lt, Sign::Unsigned);
 struct Tests {
     affine: Affine,
     inside: FxHashMap<u32, Inst>,
-    /// The indices that are no longer wrapped.
-    indices: FxHashSet<Value>,
-    /// Those of them that are to be clamped, each to this.
-    clamped: FxHashMap<Value, Value>,
     count: Value,
     /// All that has been tested ahead of the loop.
     ahead: Value,
@@ -121,21 +110,12 @@ impl Tests {
         let settled = match inst {
             Some(inst) if inst.op == Op::And => return inst.args.iter().flat_map(|&part| self.sort(b, part)).collect(),
             Some(inst) if inst.op == BELOW && inst.args[0].ty() == Type::I64 => {
-                self.at_both_ends(b, inst.args[0], inst.args[1]).or_else(|| self.clamp(b, inst.args[0], inst.args[1]))
+                self.at_both_ends(b, inst.args[0], inst.args[1])
             }
             _ => self.affine.split(b, condition).map(|invariant| invariant.0),
         };
         settled.into_iter().for_each(|holds| self.ahead = b.and(self.ahead, holds));
         settled.map_or(vec![condition], |_| Vec::new())
-    }
-
-    /// Gives the condition that there is an element to clamp to.
-    fn clamp(&mut self, b: &mut Builder, index: Value, extent: Value) -> Option<Value> {
-        let (extent, _) =
-            self.affine.split(b, extent).filter(|found| found.1 == Value::i64(0) && self.indices.remove(&index))?;
-        let last = b.sub(extent, Value::i64(1));
-        self.clamped.insert(index, b.max(last, Value::i64(0)));
-        Some(b.lt(Value::i64(0), extent))
     }
 
     fn at_both_ends(&mut self, b: &mut Builder, index: Value, extent: Value) -> Option<Value> {

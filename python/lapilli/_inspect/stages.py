@@ -94,7 +94,8 @@ def types(compiled: Compiled) -> Display:
     for where, name, kind in compiled.variables:
         variables[where][name][kind] = None
     notes = list(dict.fromkeys(compiled.notes))
-    lines, rows = source_rows(compiled), []
+    lines = source_rows(compiled)
+    rows: list[Row] = []
     column = min(_NOTE_COLUMN, max(len(plain(row)) for row in lines.values()))
     for where, row in lines.items():
         name, file, first, _ = compiled.sources[where[0]]
@@ -127,9 +128,9 @@ def _difference(subject: Any, now: Listing, listing_of: Any) -> Display:
         raise NothingToShow(f"no earlier definition of `{kernel.__name__}` has been launched")
     old, new = ([text for text, _ in listing] for listing in (listing_of(kernel.previous), now))
     # One more instruction renumbers all that follow, which is no change worth showing.
-    shapes = ([re.sub(r"(?<=[%!])\d+", "", text) for text in texts] for texts in (old, new))
+    before, after = ([re.sub(r"(?<=[%!])\d+", "", text) for text in texts] for texts in (old, new))
     rows: list[Row] = []
-    for group in difflib.SequenceMatcher(None, *shapes, autojunk=False).get_grouped_opcodes():
+    for group in difflib.SequenceMatcher(None, before, after, autojunk=False).get_grouped_opcodes():
         rows.append([(f"@@ line {group[0][3] + 1} @@", "comment")])
         for tag, old_start, old_end, start, end in group:
             rows += [[(f"-{text}", "removed")] for text in old[old_start:old_end] if tag != "equal"]

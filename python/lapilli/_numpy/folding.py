@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from .. import shared
-from .._array import Shape, allocate, ndarray
+from .._array import Shape, ndarray
 from .._kernel import Kernel, essential
-from .._native import NdRange, Range, call_kernel
+from .._native import Buffer, NdRange, Range, call_kernel
 from .._work_item import barrier, global_id, group_id, local_id
 from . import loops
 from .expression import Function
@@ -31,6 +31,7 @@ class Fold:
     identity: np.generic
 
     @classmethod
+    @functools.cache
     def of(cls, ufunc: np.ufunc, dtype: np.dtype[Any]) -> "Fold":
         """float16 is combined as float32."""
         dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
@@ -46,17 +47,19 @@ class Fold:
         return cls(combine, dtype.type(complex(far, far) if dtype.kind == "c" else far))
 
 
-def _stepping(memory: Any, offset: int, shape: Shape, strides: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
+def _row_major(memory: Any, offset: int, shape: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
     """The stride along an axis of one element means nothing, and as zero it is no obstacle to wide accesses."""
-    steps = [stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True)]
-    return ndarray(memory, offset, shape, steps, dtype, writable)
+    (rows, length, columns), size = shape, dtype.itemsize
+    strides = (length * columns * size * (rows > 1), columns * size * (length > 1), size * (columns > 1))
+    return ndarray(memory, offset, shape, strides, dtype, writable)
 
 
 def with_three_axes(array: ndarray, first: int, end: int) -> ndarray:
-    """The axes before, within and after a range, each as one."""
-    parts = (array.shape[:first], array.shape[first:end], array.shape[end:])
-    view = array.reshape(tuple(map(math.prod, parts)))
-    return _stepping(view._memory, view._offset, view.shape, view.strides, view.dtype, view._writable)
+    """The axes before, within and after a range, each as one. It is a copy if the layout allows no such view."""
+    whole = array.shape
+    shape = (math.prod(whole[:first]), math.prod(whole[first:end]), math.prod(whole[end:]))
+    view: ndarray = array if array._is_row_major else array.reshape(shape)
+    return _row_major(view._memory, view._offset, shape, view.dtype, view._writable) if view._is_row_major else view
 
 
 @functools.cache
@@ -113,9 +116,9 @@ def _by_groups(combine: Function, read: Function, width: int) -> Kernel:
 
 def _like(x: ndarray, length: int, dtype: np.dtype[Any]) -> ndarray:
     """A new array with another length along the middle axis."""
-    shape, row = (x.shape[0], length, x.shape[2]), x.shape[2] * dtype.itemsize
-    memory = allocate(shape[0] * length * row, x.device, x.usm_type)
-    return _stepping(memory, 0, shape, (length * row, row, dtype.itemsize), dtype, True)
+    (rows, _, columns), memory = x.shape, x._memory
+    buffer = Buffer(memory.index, rows * length * columns * dtype.itemsize, memory.usm_type)
+    return _row_major(buffer, 0, (rows, length, columns), dtype, True)
 
 
 def _totals(x: ndarray, fold: Fold, read: Function, run: int, extra: ndarray | None = None) -> ndarray:

@@ -90,10 +90,11 @@ class _Selection:
 def _select(array: ndarray, parts: list[Any]) -> _Selection:
     is_advanced = [_is_array(part) or isinstance(part, int) for part in parts]
     # NumPy checks the number of indices, and the slices.
+    whole: list[Any] = [slice(None)]
     basic = [
         each
         for part, advanced in zip(parts, is_advanced, strict=True)
-        for each in (([slice(None)] * _axes_taken(part) or [None]) if advanced else [part])
+        for each in ((whole * _axes_taken(part) or [None]) if advanced else [part])
     ]
     view, spare = _view(array, basic), array.ndim - sum(map(_axes_taken, parts))
     axes: list[int] = []

@@ -180,5 +180,5 @@ def meaning(ufunc: np.ufunc, inputs: tuple[DType, ...]) -> Function | None:
         return None if ufunc.__name__ in _REAL_ONLY else _OF_COMPLEX.get(ufunc, ufunc)
     if "f" in kinds:
         # float16 is worked on as float32, whose next number is another.
-        return None if (ufunc, inputs[0]) == (np.nextafter, np.float16) else _OF_FLOATS.get(ufunc, ufunc)
+        return None if ufunc.__name__ == "nextafter" and inputs[0] == np.float16 else _OF_FLOATS.get(ufunc, ufunc)
     return _across_signs(ufunc) if ufunc in COMPARISONS and kinds == {"i", "u"} else _OF_INTEGERS.get(ufunc, ufunc)

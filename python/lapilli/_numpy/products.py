@@ -10,6 +10,7 @@ from .._kernel import essential
 from .._native import Range, call_kernel
 from .._scalars import read_type
 from .._work_item import global_id
+from . import tiles
 from .dispatch import implements, on_device
 from .shapes import broadcast_to, moveaxis
 from .ufuncs import call, into
@@ -18,24 +19,15 @@ _DEPTH = 4032
 """The terms that one launch adds up. It is too few for the loop ever to look at the stop flag."""
 
 
-def _product(quarters: Any, top: Any, bottom: Any, left: Any, right: Any, zero: Any, so_far: Any) -> None:
-    """Each work-item has one element in each quarter of the result, so every load is used twice."""
+def _product(c: Any, a: Any, b: Any, zero: Any, continues: Any) -> None:
     n, i, j = global_id(2), global_id(1), global_id(0)
-    p = q = r = s = zero
-    if so_far is not None:
-        p, q, r, s = so_far[0][n, i, j], so_far[1][n, i, j], so_far[2][n, i, j], so_far[3][n, i, j]
-    for k in range(top.shape[2]):
-        p, q = p + top[n, i, k] * left[n, k, j], q + top[n, i, k] * right[n, k, j]
-        r, s = r + bottom[n, i, k] * left[n, k, j], s + bottom[n, i, k] * right[n, k, j]
-    quarters[0][n, i, j], quarters[1][n, i, j], quarters[2][n, i, j], quarters[3][n, i, j] = p, q, r, s
+    total = zero if continues is None else c[n, i, j]
+    for k in range(a.shape[2]):
+        total += a[n, i, k] * b[n, k, j]
+    c[n, i, j] = total
 
 
-def _halves(extent: int) -> tuple[slice, slice]:
-    """Where the extent is odd they overlap, and an element is worked out twice over."""
-    return slice(-(-extent // 2)), slice(extent // 2, None)
-
-
-_product_kernel = essential(_product, fma=True)
+_plain_product = essential(_product, fma=True)
 
 
 def _batched(a: ndarray, b: ndarray) -> ndarray:
@@ -43,17 +35,14 @@ def _batched(a: ndarray, b: ndarray) -> ndarray:
     (count, rows, depth), columns = a.shape, b.shape[2]
     wide = np.dtype(np.float32) if a.dtype == np.float16 else a.dtype
     if columns == 1:
-        terms = call(np.multiply, a, b.swapaxes(1, 2), dtype=wide)
-        total: ndarray = terms.sum(2, wide, keepdims=True)
+        total: ndarray = call(np.multiply, a, b.swapaxes(1, 2), dtype=wide).sum(2, wide, keepdims=True)
         return total
-    zero = np.int64(0) if a.dtype == bool else read_type(a.dtype.type)(0)
-    so_far, across, down = None, _halves(columns), _halves(rows)
+    if tiles.suit(a, b):
+        return tiles.product(a, b)
+    c, zero = a._sibling((count, rows, columns), wide), np.int64(0) if a.dtype == bool else read_type(a.dtype.type)(0)
     for start in range(0, max(depth, 1), _DEPTH):
-        c, terms = a._sibling((count, rows, columns), wide), slice(start, start + _DEPTH)
-        quarters = tuple(c[:, i, j] for i in down for j in across)
-        factors = [a[:, i, terms] for i in down] + [b[:, terms, j] for j in across]
-        call_kernel(_product_kernel, Range(*quarters[0].shape), quarters, *factors, zero, so_far)
-        so_far = quarters
+        terms = slice(start, start + _DEPTH)
+        call_kernel(_plain_product, Range(*c.shape), c, a[:, :, terms], b[:, terms], zero, True if start else None)
     return c
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from .._array import Shape, ndarray
+from .._array import Shape, contiguous_strides, ndarray
 from . import folding
 from .dispatch import implements, on_device
 from .folding import Fold, reader, with_three_axes
@@ -30,6 +30,8 @@ def _remaining(array: ndarray, axes: tuple[int, ...], keepdims: bool) -> Shape:
 
 def _gathered(array: ndarray, axes: tuple[int, ...]) -> ndarray:
     """A view or a copy with three axes, of which the middle one runs through `axes` in any order."""
+    if axes and axes[-1] - axes[0] == len(axes) - 1 and array._is_row_major:
+        return with_three_axes(array, axes[0], axes[-1] + 1)
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     folded = sorted(axes, key=lambda axis: -abs(array.strides[axis]))
     step = abs(array.strides[folded[-1]]) if folded else 0
@@ -43,16 +45,17 @@ def _folded(ufunc: np.ufunc, array: ndarray, axis: Any, dtype: np.dtype[Any], ke
     axes, fold = _axes(array, axis), Fold.of(ufunc, dtype)
     if ufunc.identity is None and any(array.shape[axis] == 0 for axis in axes):
         raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
-    read = reader(array.dtype, *dict.fromkeys((dtype, fold.identity.dtype)))
-    result: ndarray = folding.reduce(_gathered(array, axes), fold, read).reshape(_remaining(array, axes, keepdims))
-    return result
+    result = folding.reduce(_gathered(array, axes), fold, reader(array.dtype, dtype, fold.identity.dtype))
+    shape = _remaining(array, axes, keepdims)
+    return ndarray(result._memory, 0, shape, contiguous_strides(shape, result.itemsize), result.dtype, True)
 
 
 def _reduce(
     ufunc: np.ufunc, array: ndarray, axis: Any, dtype: np.dtype[Any], out: Any, keepdims: bool, initial: Any = None
 ) -> Any:
     if initial is None:
-        return into(out, _folded(ufunc, array, axis, dtype, keepdims).astype(dtype, copy=False), "unsafe")
+        result = _folded(ufunc, array, axis, dtype, keepdims)
+        return into(out, result if result.dtype == dtype else result.astype(dtype), "unsafe")
     if array.size:
         return into(
             out,
@@ -202,7 +205,7 @@ def _accumulate(ufunc: np.ufunc, a: Any, axis: int | None, dtype: DTypeLike | No
     array = array.reshape(-1) if axis is None or array.ndim == 0 else array
     axis, wanted = normalize_axis_index(axis or 0, array.ndim), _total_type(array, dtype, out)
     fold = Fold.of(ufunc, wanted)
-    read = reader(array.dtype, *dict.fromkeys((wanted, fold.identity.dtype)))
+    read = reader(array.dtype, wanted, fold.identity.dtype)
     return into(
         out, folding.scan(with_three_axes(array, axis, axis + 1), fold, read, wanted).reshape(array.shape), "unsafe"
     )

@@ -12,7 +12,7 @@ from .dispatch import Function, implements, on_device
 from .ufuncs import call, into
 
 
-def _viewing(function: Function, writable: bool = True) -> Function:
+def _viewing(function: Any, writable: bool = True) -> Function:
     """The device's version of a NumPy function that only makes a view."""
 
     def view(a: Any, *args: Any, **keywords: Any) -> ndarray:

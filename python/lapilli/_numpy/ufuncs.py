@@ -95,7 +95,7 @@ _ufunc_loops: dict[tuple[Any, ...], _Loop] = {}
 
 def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: Any, casting: Any) -> _Loop:
     given = tuple(kind if any(kind is weak for weak in _WEAK) else np.dtype(kind) for kind in types)
-    options = {} if dtype is None else {"signature": (None,) * len(given) + (np.dtype(dtype),)}
+    options: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (np.dtype(dtype),)}
     if ufunc not in loops.UFUNCS:
         raise TypeError(missing(ufunc.__name__))
     *inputs, result = ufunc.resolve_dtypes((*given, None), casting=casting, **options)
