@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
 # Installs whatever is missing, builds Lapilli into .venv and registers its Jupyter kernel.
-# With arguments, it then runs `lapilli ARGUMENTS`. With `--dev` first, it also installs what the tests and checks need.
+# With arguments, it then runs `lapilli ARGUMENTS`. Before those, `--with-rust` also builds what `%%rust` needs, and
+# `--dev` installs what the tests and checks need.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 venv=$root/.venv
 extras=lab
-if [[ ${1-} == --dev ]]; then
-    extras=lab,test,lint
+rust_profile=
+while [[ ${1-} == --dev || ${1-} == --with-rust ]]; do
+    if [[ $1 == --dev ]]; then
+        extras=lab,test,lint rust_profile=${rust_profile:-dev}
+    else
+        rust_profile=release
+    fi
     shift
-fi
+done
 
 say() { echo "install.sh: $*" >&2; }
 fail() { say "$*"; exit 1; }
@@ -65,23 +71,33 @@ install_system_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive sh -c "$command" >&2 || fail "this failed: $command"
 }
 
-# Changes whenever a file that goes into the wheel does.
+# Changes whenever one of these files or folders does.
 fingerprint() {
     (
         cd "$root"
         pwd
-        find Cargo.* pyproject.toml compiler runtime kernel repl python notebooks/tour.ipynb \
-            -type f -not -name '*.pyc' -not -name '*.so' -print0 | sort -z | xargs -0 sha256sum
+        find "$@" -type f -not -name '*.pyc' -not -name '*.so' -print0 | sort -z | xargs -0 sha256sum
     ) | sha256sum
 }
 
-build() {
+need_cargo() {
     has cargo || PATH=$PATH:$HOME/.cargo/bin
     has cargo || fail "Rust 1.95 or later is needed: install it with rustup, and run this again"
+}
+
+build_rust_cells() {
+    need_cargo
+    say "building the executable behind %%rust; the first build takes several minutes"
+    cargo install --path "$root/rust-cells" --root "$venv" --profile "$rust_profile" --locked --force --no-track --quiet \
+        --target-dir "${CARGO_TARGET_DIR:-$root/target}/rust-cells" 2> >(grep -v 'to your PATH' >&2)
+}
+
+build() {
+    need_cargo
     say "building Lapilli into $venv; the first build takes a few minutes"
     "$venv/bin/python" -c 'import pip' 2>/dev/null || "$python" -m venv --clear "$venv"
-    local pip=("$venv/bin/python" -m pip --disable-pip-version-check --quiet) wheels
-    wheels=$(mktemp -d)
+    local pip=("$venv/bin/python" -m pip --disable-pip-version-check --quiet) wheels=$venv/wheel
+    rm -rf "$wheels"
     "${pip[@]}" install 'maturin>=1.9,<2'
     (
         cd "$root"
@@ -90,16 +106,22 @@ build() {
     )
     "${pip[@]}" install --force-reinstall --no-deps "$wheels"/*.whl
     "${pip[@]}" install "$(echo "$wheels"/*.whl)[$extras]"
-    rm -r "$wheels"
 }
 
 python=$(find_python) || fail "Python 3.11 or later is needed"
 install_system_packages
 stamp=$venv/lapilli-installed
-current=$(fingerprint)
+current=$(fingerprint Cargo.toml Cargo.lock pyproject.toml compiler runtime kernel repl python notebooks/tour.ipynb)
 if [[ ! -f $stamp || $(<"$stamp") != "$current $extras"* ]]; then
     PATH=$venv/bin:$PATH build >&2
     echo "$current $extras" >"$stamp"
+fi
+stamp=$venv/rust-cells-installed
+current=$(fingerprint rust-cells/src rust-cells/Cargo.toml rust-cells/Cargo.lock)
+# An optimised build serves the tests too.
+if [[ $rust_profile ]] && ! grep -qsxF -e "$current $rust_profile" -e "$current release" "$stamp"; then
+    build_rust_cells >&2
+    echo "$current $rust_profile" >"$stamp"
 fi
 "$venv/bin/lapilli" install >/dev/null
 "$venv/bin/lapilli" install --sys-prefix >/dev/null

@@ -9,6 +9,7 @@ os.environ.setdefault("LAPILLI_VALIDATE", "spirv,layer")
 # Small launches are merged too, so that the tests reach that code on any device.
 os.environ.setdefault("LAPILLI_SATURATION", "4")
 os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")
+os.environ["IPYTHONDIR"] = os.path.join(os.environ["LAPILLI_CACHE_DIR"], "ipython")
 atexit.register(shutil.rmtree, os.environ["LAPILLI_CACHE_DIR"], ignore_errors=True)
 
 import pytest
@@ -22,6 +23,15 @@ def device(request):
     default = lp.get_device()
     yield lp.select_device("sim" if request.param == "sim" else default)
     lp.select_device(default)
+
+
+@pytest.fixture(scope="module")
+def notebook():
+    from clients import Notebook
+
+    opened = Notebook()
+    yield opened
+    opened.close()
 
 
 @pytest.fixture

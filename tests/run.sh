@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 ./install.sh --dev
-exec .venv/bin/python -m pytest --numprocesses auto --quiet "$@"
+exec .venv/bin/python -m pytest --numprocesses auto --dist loadgroup --quiet "$@"

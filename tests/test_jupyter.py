@@ -9,14 +9,13 @@ import time
 from pathlib import Path
 
 import jupyter_kernel_test
-import nbclient
-import nbformat
 import pytest
 import zmq
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 from jupyter_client.session import Session
 
-TIMEOUT = 30
+from clients import TIMEOUT, Notebook, has_ended
+
 SAXPY = """
 @kernel
 def saxpy(item, a, x, y):
@@ -62,58 +61,6 @@ class TestProtocol(jupyter_kernel_test.KernelTests):
     supported_history_operations = ("tail", "range", "search")
     code_inspect_sample = "call_kernel"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
-
-
-class Notebook:
-    def __init__(self, **options):
-        self.manager, self.client = start_new_kernel(kernel_name="lapilli", **options)
-
-    def start(self, code, **options):
-        return self.client.execute(code, **options)
-
-    def outputs(self, request):
-        while True:
-            message = self.client.get_iopub_msg(timeout=TIMEOUT)
-            if message["parent_header"].get("msg_id") == request:
-                if message["content"].get("execution_state") == "idle":
-                    return
-                yield message
-
-    def finish(self, request):
-        """The reply, the text that was printed, and the other outputs by kind."""
-        messages = list(self.outputs(request))
-        text = "".join(message["content"]["text"] for message in messages if message["msg_type"] == "stream")
-        return (
-            self.client.get_shell_msg(timeout=TIMEOUT)["content"],
-            text,
-            {m["msg_type"]: m["content"] for m in messages},
-        )
-
-    def run(self, code):
-        return self.finish(self.start(code))
-
-    def value(self, code):
-        return self.run(code)[2]["execute_result"]["data"]["text/plain"]
-
-    def close(self):
-        self.client.stop_channels()
-        self.manager.shutdown_kernel(now=True)
-
-
-@pytest.fixture(scope="module")
-def notebook():
-    opened = Notebook()
-    yield opened
-    opened.close()
-
-
-def has_ended(pid):
-    deadline, stat = time.monotonic() + 20, Path(f"/proc/{pid}/stat")
-    while time.monotonic() < deadline:
-        if not stat.exists() or stat.read_text().rpartition(") ")[2].startswith("Z"):
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def test_the_first_example(notebook):
@@ -172,11 +119,6 @@ def test_the_stop_button(notebook, code, by_message):
     assert notebook.value("kept.tolist()") == "[5, 6]"
 
 
-def test_output_is_whole_and_in_order(notebook):
-    _, text, _ = notebook.run("import sys\nfor n in range(20000): print(n, file=sys.stderr if n % 5000 == 0 else None)")
-    assert text.split() == [str(n) for n in range(20000)]
-
-
 def test_the_debugger_stops_inside_a_simulated_kernel(notebook):
     code = "%%simulate\n@kernel\ndef square(x):\n    side = x[0] + 1\n    breakpoint()\n    x[0] = side * side\n\nsquare.forall(1)(np.array([6]))"
     request = notebook.start(code, allow_stdin=True)
@@ -216,8 +158,8 @@ def test_a_message_with_a_bad_signature_is_dropped(notebook):
 
 @pytest.mark.parametrize("kind", ["nonsense_request", "execute_request"])
 def test_a_request_that_makes_no_sense_gets_a_reply(notebook, kind):
-    notebook.client.shell_channel.send(notebook.client.session.msg(kind, {}))
-    assert notebook.client.get_shell_msg(timeout=TIMEOUT)["content"]["status"] == "error"
+    notebook.client.shell_channel.send(message := notebook.client.session.msg(kind, {}))
+    assert notebook.reply(message["header"]["msg_id"])["status"] == "error"
 
 
 def test_the_heartbeat_echoes_while_a_cell_runs(notebook):
@@ -259,11 +201,140 @@ input()
     assert has_ended(pid)
 
 
+@pytest.mark.parametrize("transport", ["tcp", "ipc"])
+def test_a_restart_gives_a_fresh_session(transport, tmp_path):
+    address = str(tmp_path / "k") if transport == "ipc" else "127.0.0.1"
+    opened = Notebook(KernelManager(kernel_name="lapilli", transport=transport, ip=address))
+    assert opened.value("old = 1; old") == "1"
+    opened.manager.restart_kernel(now=True)
+    opened.client.wait_for_ready(TIMEOUT)
+    reply, _, outputs = opened.run("'old' in dir()")
+    opened.close()
+    assert (reply["execution_count"], outputs["execute_result"]["data"]["text/plain"]) == (1, "False")
+
+
+def test_exit_ends_the_kernel():
+    opened = Notebook()
+    assert opened.run("exit()")[0]["payload"] == [{"source": "ask_exit", "keepkernel": False}]
+    assert has_ended(opened.manager.provisioner.pid)
+    opened.close()
+
+
+def test_silent_cells_and_user_expressions(notebook):
+    count = notebook.run("1")[0]["execution_count"]
+    reply, _, outputs = notebook.run(
+        "hidden = 21; hidden", silent=True, user_expressions={"a": "hidden * 2", "b": "1 / 0"}
+    )
+    assert list(outputs) == ["status"] and notebook.run("1")[0]["execution_count"] == count + 1
+    assert (
+        reply["user_expressions"]["a"]["data"] == {"text/plain": "42"}
+        and reply["user_expressions"]["b"]["ename"] == "ZeroDivisionError"
+    )
+
+
+def test_input_and_getpass(notebook):
+    request = notebook.start("import getpass; print(input('name? '), getpass.getpass())", allow_stdin=True)
+    for asked, answer in (
+        ({"prompt": "name? ", "password": False}, "Zoë"),
+        ({"prompt": "Password: ", "password": True}, "x"),
+    ):
+        assert notebook.client.get_stdin_msg(timeout=TIMEOUT)["content"] == asked
+        notebook.client.input(answer)
+    assert notebook.finish(request)[1] == "Zoë x\n"
+    assert notebook.run("input()", allow_stdin=False)[0]["ename"] == "StdinNotImplementedError"
+
+
+def test_top_level_await_and_tasks_that_outlive_their_cell(notebook):
+    request = notebook.start(
+        "import asyncio\nasync def later():\n    await go.wait()\n    print('late')\ngo = asyncio.Event()\ntask = asyncio.create_task(later())"
+    )
+    notebook.finish(request)
+    assert (
+        notebook.value("asyncio.run(asyncio.sleep(0, 1))") == "1"
+        and notebook.value("await asyncio.sleep(0.01, 2)") == "2"
+    )
+    notebook.run("asyncio.get_event_loop().call_later(0.2, go.set);")
+    late = notebook.client.get_iopub_msg(timeout=TIMEOUT)
+    assert (late["content"]["text"].strip(), late["parent_header"]["msg_id"]) == ("late", request)
+
+
+def test_an_await_can_be_interrupted(notebook):
+    request = notebook.start("import asyncio\nprint('started')\nawait asyncio.sleep(600)")
+    next(message for message in notebook.outputs(request) if message["msg_type"] == "stream")
+    notebook.manager.interrupt_kernel()
+    assert notebook.finish(request)[0]["ename"] == "KeyboardInterrupt"
+
+
+def test_everyday_magics(notebook, tmp_path):
+    (tmp_path / "a.py").write_text("loaded = 1")
+    (payload,) = notebook.run(f"%load {tmp_path}/a.py")[0]["payload"]
+    assert payload["source"] == "set_next_input" and payload["text"].endswith("loaded = 1")
+    assert "Name: numpy" in notebook.run("%pip show numpy")[1] and notebook.run("!echo hi")[1].strip() == "hi"
+    assert notebook.run(f"%less {tmp_path}/a.py")[0]["payload"][0]["data"] == {"text/plain": "loaded = 1"}
+    assert "Name: numpy" not in notebook.run("%history -l 1")[1] and "--existing" in notebook.run("%connect_info")[1]
+
+
+def test_the_users_profile_and_history_are_kept(tmp_path):
+    (tmp_path / "profile_default" / "startup").mkdir(parents=True)
+    (tmp_path / "profile_default" / "startup" / "my file.py").write_text("from_startup = 1")
+    (tmp_path / "profile_default" / "ipython_config.py").write_text(
+        "c.InteractiveShellApp.exec_lines = ['from_config = 2']"
+    )
+    for code, expected in (
+        ("from_startup + from_config  # remembered", "3"),
+        ("len(list(get_ipython().history_manager.search('*remember?d')))", "1"),
+    ):
+        opened = Notebook(env=os.environ | {"IPYTHONDIR": str(tmp_path)})
+        assert opened.value(code) == expected
+        opened.client.stop_channels()
+        opened.manager.shutdown_kernel()
+
+
+def test_several_clients_and_one_that_never_reads(notebook):
+    other = Notebook(notebook.manager)
+    with zmq.Context() as context, context.socket(zmq.SUB) as listener, context.socket(zmq.DEALER) as asker:
+        for socket, port in ((listener, notebook.manager.iopub_port), (asker, notebook.manager.shell_port)):
+            socket.rcvhwm, socket.rcvbuf, socket.linger = 1, 4096, 0
+            socket.connect(f"tcp://{notebook.manager.ip}:{port}")
+        listener.subscribe(b"")
+        for _ in range(20):
+            notebook.client.session.send(
+                asker, "execute_request", {"code": "print('x' * 10**6)", "user_expressions": {"a": "'y' * 10**6"}}
+            )
+        request = other.start("print('seen by both')")
+        assert other.finish(request)[1] == "seen by both\n"
+        assert any(message["content"].get("text") for message in notebook.outputs(request))
+        assert notebook.value("6 * 7") == "42"
+    other.client.stop_channels()
+
+
 @pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")), ids=lambda path: path.name
+    ("code", "expected"),
+    [
+        ("@kernel\ndef k(it, x):\n    i = it.get_l", {"get_linear_id", "get_local_id"}),
+        ("def k(item, x):\n    if x:\n        item.get_group().le", {"leader"}),
+        ("@lp.kernel(fma=False)\ndef k(a: lp.NdItem):\n    g = a.get_group()\n    g.get_group_i", {"get_group_id"}),
+        ("@kernel\ndef k(x):\n    r = lp.AtomicRef(x, 0)\n    r.fetch_a", {"fetch_add", "fetch_and"}),
+        ("%ir sax", {"saxpy"}),
+        ("%spirv --diff ", {"saxpy"}),
+    ],
 )
-def test_notebooks_run(path):
-    executed = nbclient.execute(nbformat.read(path, 4), timeout=300)
-    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
-    assert outputs and not any(output.get("name") == "stderr" for output in outputs)
-    assert path.name != "tour.ipynb" or any("image/png" in output.get("data", {}) for output in outputs)
+def test_completion_knows_kernels(notebook, code, expected):
+    notebook.run(SAXPY)
+    assert expected <= set(notebook.client.complete(code, reply=True, timeout=TIMEOUT)["content"]["matches"])
+
+
+def test_shift_tab_knows_kernels(notebook):
+    def tip(code):
+        return notebook.client.inspect(code, reply=True, timeout=TIMEOUT)["content"]["data"]["text/plain"]
+
+    notebook.run(SAXPY)
+    assert "saxpy(Item(1), float, float32[:], float32[:])" in tip("saxpy")
+    assert "position along a dimension" in tip("@kernel\ndef k(item):\n    '😀', item.get_id(")
+
+
+def test_the_kernelspec_has_a_logo_and_needs_nothing_on_the_path():
+    spec = KernelManager(kernel_name="lapilli").kernel_spec
+    assert Path(spec.argv[0]).is_absolute() and (Path(spec.resource_dir) / "logo-64x64.png").read_bytes().startswith(
+        b"\x89PNG"
+    )

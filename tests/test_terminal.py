@@ -1,13 +1,9 @@
-"""The REPL through a terminal and a pipe, `lapilli run`, and the magics."""
+"""The REPL through a pipe, `lapilli run`, and the magics."""
 
 import json
-import os
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-import pexpect
 import pytest
 
 from support import lapilli, run_script
@@ -20,62 +16,6 @@ def saxpy(item, a, x, y):
     y[i] = a * x[i] + y[i]
 x, y = lp.arange(8, dtype=lp.float32), lp.ones(8, dtype=lp.float32)
 """
-
-
-class Repl:
-    def __init__(self, home):
-        environment = os.environ | {"IPYTHONDIR": str(home), "TERM": "xterm", "NO_COLOR": "1"}
-        self.child = pexpect.spawn(sys.executable, ["-m", "lapilli"], env=environment, encoding="utf-8", timeout=60)
-        self.child.expect_exact("In [1]: ")
-
-    def type(self, keys, expected):
-        self.child.send(keys)
-        self.child.expect_exact(expected)
-        return self.child.before
-
-
-@pytest.fixture
-def repl(tmp_path):
-    opened = Repl(tmp_path)
-    yield opened
-    opened.child.close(force=True)
-
-
-@pytest.mark.parametrize("indent", ["", "    "], ids=["indented for us", "indented by hand"])
-def test_a_kernel_is_typed_launched_and_inspected(repl, indent):
-    for line in ("@kernel", "def double(item, x):", f"{indent}i = item.get_id(0)", f"{indent}x[i] *= 2"):
-        repl.type(line + "\r", "...: ")
-    repl.type("\r", "In [2]: ")
-    repl.type("x = lp.arange(3); call_kernel(double, Range(3), x); x\r", "Out[2]: ndarray([0, 2, 4], dtype=int64)")
-    repl.child.expect_exact("In [3]: ")
-    repl.type("%ir double\r", "@double(")
-
-
-def test_completion_and_history_that_persists(repl, tmp_path):
-    repl.type("lp.ones_l\t", "ike")
-    repl.type("([7 * 6]).size + 41\r", "Out[1]: 42")
-    repl.child.expect_exact("In [2]: ")
-    repl.child.sendeof()
-    repl.child.expect(pexpect.EOF)
-    assert repl.child.wait() == 0
-    again = Repl(tmp_path)
-    again.type("\x1b[A\r", "Out[1]: 42")
-    again.child.close(force=True)
-
-
-def test_ctrl_c_clears_a_line_and_stops_a_kernel(repl):
-    repl.type("unfinished(\r", "...: ")
-    repl.type("\x03", "KeyboardInterrupt")
-    repl.child.expect_exact("In [1]: ")
-    repl.type("x = lp.asarray([1]); print('st' + 'arted'); kernel(lambda x: x.fill(1)).forall(2**44)(x)\r", "started")
-    time.sleep(1)
-    repl.type("\x03", "KeyboardInterrupt")
-    repl.child.expect_exact("In [2]: ")
-    repl.type("x.tolist()\r", "Out[2]: [1]")
-    repl.child.expect_exact("In [3]: ")
-    repl.type("exit()\r", "\n")
-    repl.child.expect(pexpect.EOF)
-    assert repl.child.wait() == 0
 
 
 def test_piped_input_is_run_as_cells():
@@ -150,3 +90,8 @@ def test_any_ipython_can_load_the_magics(tmp_path):
     """
     result = run_script(tmp_path, source, IPYTHONDIR=str(tmp_path))
     assert "subgroups of" in result.stdout and "IndexError" in result.stdout and result.stdout.endswith("False\n")
+
+
+def test_piped_input_may_have_prompts_and_cell_magics():
+    source = ">>> for n in range(2):\n...     print(n)\n...\n>>> 6 * 7\n%%simulate\nprint(lp._native.is_simulating())\n\nprint(lp._native.is_simulating())\n"
+    assert lapilli(stdin=source).stdout == "0\n1\n42\nTrue\nFalse\n"

@@ -1,54 +1,84 @@
 //! What running code can send to the clients, and ask of the one that sent the current request.
 
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::descriptors::Descriptors;
 use crate::sockets::{Channel, Outgoing};
-use crate::wire::Request;
+use crate::wire::{Payload, Request};
 
 const INPUT_POLL: Duration = Duration::from_millis(20);
+
+/// The request that some output belongs to.
+pub type Origin = Arc<Request>;
 
 #[derive(Clone)]
 pub struct Client {
     pub(crate) outgoing: UnboundedSender<Outgoing>,
-    /// The request that output belongs to. After its end, late output still goes to it.
-    pub(crate) current: Arc<Mutex<Arc<Request>>>,
+    /// The request that is running, or else the last cell.
+    pub(crate) current: Arc<Mutex<Origin>>,
     pub(crate) inputs: Arc<Mutex<Receiver<Request>>>,
+    pub(crate) descriptors: Arc<OnceLock<Descriptors>>,
 }
 
 impl Client {
-    pub(crate) fn send(&self, channel: Channel, request: &Arc<Request>, kind: &str, content: String) {
-        // The sockets' thread ends only with the kernel, and then there is nobody to tell.
-        self.outgoing
-            .send(Outgoing::Message { channel, request: request.clone(), kind: kind.to_owned(), content })
-            .ok();
+    pub fn current(&self) -> Origin {
+        self.current.lock().clone()
     }
 
-    /// `content` is JSON.
-    pub fn publish(&self, kind: &str, content: String) {
-        self.send(Channel::Broadcast, &self.current.lock(), kind, content);
+    /// From now on, what is written to descriptors 1 and 2 is output of the current request.
+    pub fn capture_descriptors(&self) -> std::io::Result<()> {
+        let (client, redirected) = (self.clone(), Descriptors::redirect()?);
+        self.descriptors.get_or_init(|| redirected);
+        let forward = move || {
+            while client.descriptors.get().is_some_and(Descriptors::wait) {
+                client.flush();
+            }
+        };
+        std::thread::Builder::new().name("lapilli-descriptors".into()).spawn(forward).map(drop)
+    }
+
+    /// Queues something behind all that has been written to the descriptors.
+    fn queue(&self, outgoing: Option<Outgoing>) {
+        // The sockets' thread ends only with the kernel, and then there is nobody to tell.
+        let send = |outgoing| drop(self.outgoing.send(outgoing));
+        let forward = |name, text| send(Outgoing::Text { request: self.current(), name, text });
+        let _in_order = self.descriptors.get().map(|descriptors| descriptors.drain(forward));
+        outgoing.into_iter().for_each(send);
+    }
+
+    pub(crate) fn flush(&self) {
+        self.queue(None);
+    }
+
+    pub(crate) fn send(&self, channel: Channel, request: &Origin, kind: &str, payload: impl Into<Payload>) {
+        self.queue(Some(Outgoing::Message {
+            channel,
+            request: request.clone(),
+            kind: kind.to_owned(),
+            payload: payload.into(),
+        }));
+    }
+
+    pub fn publish(&self, origin: &Origin, kind: &str, payload: Payload) {
+        self.send(Channel::Broadcast, origin, kind, payload);
     }
 
     /// `name` is `stdout` or `stderr`.
-    pub fn write(&self, name: &'static str, text: String) {
-        self.outgoing.send(Outgoing::Text { request: self.current.lock().clone(), name, text }).ok();
+    pub fn write(&self, origin: Origin, name: &'static str, text: String) {
+        self.queue(Some(Outgoing::Text { request: origin, name, text }));
     }
 
     /// Asks for a line, and waits for it unless `gives_up` says otherwise.
     pub fn input(&self, prompt: &str, password: bool, gives_up: &mut dyn FnMut() -> bool) -> Option<String> {
         let inputs = self.inputs.lock();
         inputs.try_iter().for_each(drop);
-        self.send(
-            Channel::Stdin,
-            &self.current.lock(),
-            "input_request",
-            json!({"prompt": prompt, "password": password}).to_string(),
-        );
+        self.send(Channel::Stdin, &self.current(), "input_request", json!({"prompt": prompt, "password": password}));
         loop {
             match inputs.recv_timeout(INPUT_POLL) {
                 Ok(reply) => return Some(reply.content["value"].as_str().unwrap_or("").to_owned()),
@@ -59,20 +89,15 @@ impl Client {
     }
 
     /// Does the work of a request between `busy` and `idle`, and sends its reply.
-    pub(crate) fn answer(
-        &self,
-        channel: Channel,
-        request: &Arc<Request>,
-        work: impl FnOnce() -> Result<Value, String>,
-    ) {
-        let status = |state: &str| {
-            self.send(Channel::Broadcast, request, "status", json!({"execution_state": state}).to_string())
-        };
+    pub(crate) fn answer(&self, channel: Channel, request: &Origin, work: impl FnOnce() -> Result<Value, String>) {
+        let status = |state: &str| self.send(Channel::Broadcast, request, "status", json!({"execution_state": state}));
         status("busy");
         let content = work().unwrap_or_else(
             |message| json!({"status": "error", "ename": "KernelError", "evalue": message, "traceback": [message]}),
         );
-        request.reply_kind().into_iter().for_each(|kind| self.send(channel, request, &kind, content.to_string()));
+        if let Some(kind) = request.reply_kind() {
+            self.send(channel, request, &kind, content);
+        }
         status("idle");
     }
 }

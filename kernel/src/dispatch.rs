@@ -1,5 +1,7 @@
 //! Answers requests. Every request gets a reply, between `busy` and `idle`.
 
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread::JoinHandle;
@@ -9,7 +11,7 @@ use jupyter_protocol::ConnectionInfo;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::sockets::{self, Channel, Incoming, Outgoing};
+use crate::sockets::{self, Channel, Inbox, Incoming, Outgoing};
 use crate::wire::Request;
 use crate::{Cell, Client, Error, Interpreter, Process};
 
@@ -19,6 +21,8 @@ const ABORT_WINDOW: Duration = Duration::from_millis(20);
 pub struct Server {
     client: Client,
     requests: Receiver<Incoming>,
+    /// Can be read once a request has come.
+    bell: UnixStream,
     info: Value,
     sockets: JoinHandle<()>,
 }
@@ -30,10 +34,14 @@ impl Server {
         (info["status"], info["protocol_version"]) = (json!("ok"), json!("5.3"));
         let ((outgoing, to_send), (on_request, requests), (on_input, inputs)) =
             (tokio::sync::mpsc::unbounded_channel(), mpsc::channel(), mpsc::channel());
-        let client = Client { outgoing, current: Arc::default(), inputs: Arc::new(Mutex::new(inputs)) };
+        let inputs = Arc::new(Mutex::new(inputs));
+        let client = Client { outgoing, current: Arc::default(), inputs, descriptors: Arc::default() };
+        let (ringer, bell) = UnixStream::pair()?;
+        ringer.set_nonblocking(true).and(bell.set_nonblocking(true))?;
+        let on_request = Inbox { requests: on_request, bell: Arc::new(ringer) };
         let routes =
             sockets::Routes { client: client.clone(), to_send, on_request, on_input, info: info.clone(), process };
-        Ok(Server { sockets: sockets::start(&connection, routes)?, client, requests, info })
+        Ok(Server { sockets: sockets::start(&connection, routes)?, client, requests, bell, info })
     }
 
     pub fn client(&self) -> Client {
@@ -45,7 +53,7 @@ impl Server {
         let mut queued = Vec::new().into_iter();
         loop {
             let is_aborted = queued.len() > 0;
-            let Some(Incoming::Request(request)) = queued.next().or_else(|| self.requests.recv().ok()) else { break };
+            let Some(Incoming::Request(request)) = queued.next().or_else(|| self.next(interpreter)) else { break };
             let request = Arc::new(request);
             self.client.answer(Channel::Shell, &request, || {
                 let reply = self.handle(interpreter, &request, is_aborted)?;
@@ -62,6 +70,18 @@ impl Server {
         }
         self.client.outgoing.send(Outgoing::Close).ok();
         self.sockets.join().ok();
+    }
+
+    fn next(&self, interpreter: &mut dyn Interpreter) -> Option<Incoming> {
+        loop {
+            std::io::copy(&mut &self.bell, &mut std::io::sink()).ok();
+            if let Ok(incoming) = self.requests.try_recv() {
+                return Some(incoming);
+            }
+            if !interpreter.idle_until(self.bell.as_fd()) {
+                return self.requests.recv().ok();
+            }
+        }
     }
 
     fn handle(
@@ -83,15 +103,14 @@ impl Server {
             }
             "is_complete_request" => interpreter.is_complete(code()?),
             "history_request" => interpreter.history(content),
-            "comm_info_request" => Ok(json!({"status": "ok", "comms": {}})),
-            "comm_open" => {
-                self.client.send(
-                    Channel::Broadcast,
-                    request,
-                    "comm_close",
-                    json!({"comm_id": content["comm_id"], "data": {}}).to_string(),
-                );
-                Ok(Value::Null)
+            "comm_info_request" => interpreter.comm_info(content["target_name"].as_str()),
+            "comm_open" | "comm_msg" | "comm_close" => {
+                // No client shows late output under a widget's message, so that still goes to the last cell.
+                let last_cell = std::mem::replace(&mut *self.client.current.lock(), request.clone());
+                let outcome = interpreter.comm(request);
+                self.client.flush();
+                *self.client.current.lock() = last_cell;
+                outcome
             }
             "shutdown_request" => Ok(shutdown_reply(request)),
             other => Err(format!("this kernel does not know `{other}`")),
@@ -103,10 +122,8 @@ impl Server {
         let silent = flag("silent", false);
         *self.client.current.lock() = request.clone();
         if !silent {
-            self.client.publish(
-                "execute_input",
-                json!({"code": code, "execution_count": interpreter.execution_count()}).to_string(),
-            );
+            let input = json!({"code": code, "execution_count": interpreter.execution_count()});
+            self.client.publish(request, "execute_input", input.into());
         }
         let (store_history, allow_stdin) = (flag("store_history", true) && !silent, flag("allow_stdin", false));
         interpreter.execute(&Cell {

@@ -4,13 +4,17 @@
 //! heartbeats, output and control requests go on while a cell runs.
 
 mod client;
+mod descriptors;
 mod dispatch;
 mod sockets;
 mod wire;
 
-pub use client::Client;
+use std::os::fd::BorrowedFd;
+
+pub use client::{Client, Origin};
 pub use dispatch::Server;
 use serde_json::Value;
+pub use wire::{Payload, Request};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +38,11 @@ pub trait Interpreter {
     fn inspect(&mut self, code: &str, cursor: u64, detail: u64) -> Result<Value, String>;
     fn is_complete(&mut self, code: &str) -> Result<Value, String>;
     fn history(&mut self, request: &Value) -> Result<Value, String>;
+    fn comm_info(&mut self, target: Option<&str>) -> Result<Value, String>;
+    /// Takes a `comm_open`, `comm_msg` or `comm_close`.
+    fn comm(&mut self, message: &Request) -> Result<Value, String>;
+    /// Runs background tasks until the descriptor can be read. False at once if there is nothing to run.
+    fn idle_until(&mut self, bell: BorrowedFd) -> bool;
     /// Whether a cell has asked for the kernel to end.
     fn wants_exit(&mut self) -> bool;
 }

@@ -14,6 +14,21 @@ pub struct Request {
     pub identities: Vec<Bytes>,
     pub header: Value,
     pub content: Value,
+    pub metadata: Value,
+    pub buffers: Vec<Bytes>,
+}
+
+/// What a message carries. The content and the metadata are JSON.
+pub struct Payload {
+    pub content: String,
+    pub metadata: String,
+    pub buffers: Vec<Vec<u8>>,
+}
+
+impl From<Value> for Payload {
+    fn from(content: Value) -> Payload {
+        Payload { content: content.to_string(), metadata: "{}".to_owned(), buffers: Vec::new() }
+    }
 }
 
 impl Request {
@@ -53,15 +68,17 @@ impl Signer {
         Some(Request {
             identities: raw.zmq_identities,
             header,
+            metadata: serde_json::from_slice(&raw.jparts[2]).unwrap_or_default(),
             content: serde_json::from_slice(&raw.jparts[3]).unwrap_or_default(),
+            buffers: raw.jparts[4..].to_vec(),
         })
     }
 
-    /// `route` is the identities of a peer, or a topic. `content` is JSON.
-    pub fn write(&self, route: &[Bytes], kind: &str, parent: &Value, content: String) -> ZmqMessage {
+    /// `route` is the identities of a peer, or a topic.
+    pub fn write(&self, route: &[Bytes], kind: &str, parent: &Value, payload: Payload) -> ZmqMessage {
         let header = json!(envelope(kind).with_session(&self.session).header);
         let parent = if parent.is_object() { parent.to_string() } else { "{}".to_owned() };
-        let parts = [header.to_string(), parent, "{}".to_owned(), content];
+        let parts = [header.to_string(), parent, payload.metadata, payload.content];
         let signature = self.key.as_ref().map_or(String::new(), |key| {
             let mut context = hmac::Context::with_key(key);
             parts.iter().for_each(|part| context.update(part.as_bytes()));
@@ -70,6 +87,7 @@ impl Signer {
         let mut message = ZmqMessage::from("<IDS|MSG>");
         route.iter().rev().for_each(|frame| message.push_front(frame.clone()));
         [signature].into_iter().chain(parts).for_each(|part| message.push_back(part.into()));
+        payload.buffers.into_iter().for_each(|buffer| message.push_back(buffer.into()));
         message
     }
 }

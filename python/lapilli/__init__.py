@@ -1,312 +1,33 @@
 """GPU kernels in Python, compiled through LLVM to SPIR-V and run on Vulkan."""
 
+import importlib as _importlib
 import sys as _sys
-from typing import Any
+import typing as _typing
 
-import numpy as _np
-from numpy import (
-    bool_,
-    complex64,
-    complex128,
-    dtype,
-    e,
-    finfo,
-    float16,
-    float32,
-    float64,
-    iinfo,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    intp,
-    nan,
-    ndim,
-    newaxis,
-    pi,
-    result_type,
-    shape,
-    size,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+if _typing.TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
 
-from . import atomic, kernel_api, local, random, shared, subgroup
-from ._array import ndarray
-from ._atomic_ref import AddressSpace, AtomicRef, MemoryOrder, MemoryScope, atomic_fence
-from ._creation import (
-    arange,
-    array,
-    asarray,
-    ascontiguousarray,
-    asnumpy,
-    device_array,
-    device_array_like,
-    empty,
-    empty_like,
-    eye,
-    from_dlpack,
-    full,
-    full_like,
-    identity,
-    linspace,
-    ones,
-    ones_like,
-    to_device,
-    zeros,
-    zeros_like,
-)
-from ._devices import Device, get_device, list_devices, select_device
-from ._dpjit import dpjit, prange
-from ._errors import BarrierError, CompileError, DeviceError
-from ._inspect.session import buffers, cache_info, profile
-from ._kernel import DeviceFunction, Kernel, device_func, jit, kernel
-from ._launch import Event, call_kernel_async
-from ._ledger import clear_cache, compile_stats
-from ._native import LocalAccessor, NdRange, Range, __version__, call_kernel, synchronize
-from ._numpy import names as _ufunc_names
-from ._numpy.copying import astype, copy, copyto
-from ._numpy.dispatch import missing as _missing
-from ._numpy.indexing import flatnonzero, nonzero, take
-from ._numpy.names import *  # noqa: F403
-from ._numpy.products import dot, matmul, outer
-from ._numpy.reductions import all_ as all
-from ._numpy.reductions import any_ as any
-from ._numpy.reductions import (
-    argmax,
-    argmin,
-    count_nonzero,
-    cumprod,
-    cumsum,
-    max,
-    mean,
-    min,
-    prod,
-    ptp,
-    std,
-    sum,
-    trace,
-    var,
-)
-from ._numpy.shapes import (
-    atleast_1d,
-    atleast_2d,
-    broadcast_to,
-    concatenate,
-    diagonal,
-    diff,
-    expand_dims,
-    flip,
-    hstack,
-    imag,
-    meshgrid,
-    moveaxis,
-    ravel,
-    real,
-    reshape,
-    roll,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
-    vstack,
-)
-from ._numpy.ufuncs import allclose, angle, array_equal, clip, isclose, round, where
-from ._signatures import ArrayType, ItemType, NdItemType
-from ._vectorize import vectorize
-from ._work_item import (
-    Group,
-    Item,
-    NdItem,
-    PrivateArray,
-    barrier,
-    global_id,
-    group_barrier,
-    group_id,
-    local_id,
-    local_size,
-    num_groups,
-    syncthreads,
-)
+    def __getattr__(name: str) -> object:
+        """The names load on first use, so that a Jupyter kernel starts without waiting for NumPy."""
+        problem = f"module 'lapilli' has no attribute {name!r}"
+        if not name.startswith("_") or name in ("__all__", "__version__"):
+            # A submodule is asked for in this way too, by the very imports that load the names.
+            if name in ("atomic", "kernel_api", "local", "random", "shared", "subgroup"):
+                return _importlib.import_module(f"{__name__}.{name}")
+            api = _importlib.import_module(f"{__name__}._api")
+            globals().update({public: getattr(api, public) for public in ("__all__", *api.__all__)})
+            if name in globals():
+                return globals()[name]
+            if name in vars(_sys.modules["numpy"]):
+                problem = _sys.modules[f"{__name__}._numpy.dispatch"].missing(name)
+        raise AttributeError(problem, name=name, obj=_sys.modules[__name__])
 
-amax, amin, bool = max, min, bool_
-
-__all__ = [
-    "AddressSpace",
-    "ArrayType",
-    "AtomicRef",
-    "BarrierError",
-    "CompileError",
-    "Device",
-    "DeviceError",
-    "DeviceFunction",
-    "Event",
-    "Group",
-    "Item",
-    "ItemType",
-    "Kernel",
-    "LocalAccessor",
-    "MemoryOrder",
-    "MemoryScope",
-    "NdItem",
-    "NdItemType",
-    "NdRange",
-    "PrivateArray",
-    "Range",
-    "__version__",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "angle",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "array",
-    "array_equal",
-    "asarray",
-    "ascontiguousarray",
-    "asnumpy",
-    "astype",
-    "atleast_1d",
-    "atleast_2d",
-    "atomic",
-    "atomic_fence",
-    "barrier",
-    "bool",
-    "bool_",
-    "broadcast_to",
-    "buffers",
-    "cache_info",
-    "call_kernel",
-    "call_kernel_async",
-    "clear_cache",
-    "clip",
-    "compile_stats",
-    "complex64",
-    "complex128",
-    "concatenate",
-    "copy",
-    "copyto",
-    "count_nonzero",
-    "cumprod",
-    "cumsum",
-    "device_array",
-    "device_array_like",
-    "device_func",
-    "diagonal",
-    "diff",
-    "dot",
-    "dpjit",
-    "dtype",
-    "e",
-    "empty",
-    "empty_like",
-    "expand_dims",
-    "eye",
-    "finfo",
-    "flatnonzero",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "from_dlpack",
-    "full",
-    "full_like",
-    "get_device",
-    "global_id",
-    "group_barrier",
-    "group_id",
-    "hstack",
-    "identity",
-    "iinfo",
-    "imag",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "intp",
-    "isclose",
-    "jit",
-    "kernel",
-    "kernel_api",
-    "linspace",
-    "list_devices",
-    "local",
-    "local_id",
-    "local_size",
-    "matmul",
-    "max",
-    "mean",
-    "meshgrid",
-    "min",
-    "moveaxis",
-    "nan",
-    "ndarray",
-    "ndim",
-    "newaxis",
-    "nonzero",
-    "num_groups",
-    "ones",
-    "ones_like",
-    "outer",
-    "pi",
-    "prange",
-    "prod",
-    "profile",
-    "ptp",
-    "random",
-    "ravel",
-    "real",
-    "reshape",
-    "result_type",
-    "roll",
-    "round",
-    "select_device",
-    "shape",
-    "shared",
-    "size",
-    "squeeze",
-    "stack",
-    "std",
-    "subgroup",
-    "sum",
-    "swapaxes",
-    "synchronize",
-    "syncthreads",
-    "take",
-    "to_device",
-    "trace",
-    "transpose",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "var",
-    "vectorize",
-    "vstack",
-    "where",
-    "zeros",
-    "zeros_like",
-]
-__all__ += _ufunc_names.__all__
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "load_ipython_extension"]
 
 
-def __getattr__(name: str) -> Any:
-    is_numpys = not name.startswith("_") and name in vars(_np)
-    raise AttributeError(
-        _missing(name) if is_numpys else f"module 'lapilli' has no attribute {name!r}",
-        name=name,
-        obj=_sys.modules[__name__],
-    )
-
-
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: _typing.Any) -> None:
     """Gives any IPython the magics, through `%load_ext lapilli`."""
     from ._session.magics import install
 

@@ -169,7 +169,7 @@ class ndarray(_native.Array, Methods):
         order = self._order()
         if order is None:
             return self.copy().asnumpy()
-        result = np.empty(self.shape, self.dtype, "F" if order == "F" else "C")
+        result: NDArray[Any] = np.empty(self.shape, self.dtype, "F" if order == "F" else "C")
         self._memory.download(self._offset, as_bytes(result))
         return result
 

@@ -1,5 +1,6 @@
 """Describes Python's values to the compiler, and records each one that it reads, as a guard."""
 
+import builtins
 import enum
 import types
 from dataclasses import dataclass
@@ -145,8 +146,8 @@ class Capture:
         if name in cells:
             return self._read(cells[name], "cell_contents", called=name)
         found = self._read(function.__globals__, name, is_entry=True)
-        if found is None and name in function.__builtins__:
-            return self._describe(function.__builtins__[name])
+        if found is None and name in vars(builtins):
+            return self._describe(vars(builtins)[name])
         return found
 
     def attribute(self, handle: int, name: str) -> Described | None:
@@ -157,7 +158,7 @@ class Capture:
 
     def variable_names(self, handle: int) -> list[str]:
         function = self._function(handle)
-        return [*function.__code__.co_freevars, *map(str, function.__globals__), *function.__builtins__]
+        return [*function.__code__.co_freevars, *map(str, function.__globals__), *vars(builtins)]
 
     def attribute_names(self, handle: int) -> list[str]:
         return dir(self._objects[handle])

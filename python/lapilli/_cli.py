@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 from . import _native
-from ._devices import describe_devices
 from ._errors import DeviceError
 
 
@@ -36,6 +35,8 @@ def _install(in_environment: bool) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", "lapilli", "kernel", "-f", "{connection_file}"]
     spec = {"argv": command, "display_name": "Lapilli", "language": "python"}
+    for logo in Path(__file__).with_name("logo").iterdir():
+        shutil.copyfile(logo, folder / logo.name)
     (folder / "kernel.json").write_text(json.dumps(spec, indent=2), encoding="utf-8")
     return folder
 
@@ -71,15 +72,17 @@ def _run(options: argparse.Namespace, extra: list[str]) -> int:
         case "lab":
             return _lab(extra)
         case "devices":
+            from ._devices import describe_devices
+
             print(describe_devices())
             return 0
         case "install":
             print(f"Registered the kernel `lapilli` in {_install(options.sys_prefix)}")
             return 0
         case "kernel":
-            from ._session.jupyter import serve
+            from ._session import run_kernel
 
-            return serve(options.connection)
+            return run_kernel(options.connection)
     from ._session.terminal import repl, run_file
 
     return run_file(options.file, options.arguments) if options.command == "run" else repl()

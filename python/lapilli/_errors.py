@@ -32,9 +32,15 @@ class DeviceError(RuntimeError):
     __module__ = "lapilli"
 
 
+class RustError(RuntimeError):
+    """A `%%rust` cell did not compile, or panicked."""
+
+    __module__ = "lapilli"
+
+
 def stands_alone(error: BaseException) -> bool:
     """Whether an error's own text says where it happened, so that a traceback would add only noise."""
-    return isinstance(error, CompileError) or hasattr(error, "_launch")
+    return isinstance(error, CompileError | RustError) or hasattr(error, "_launch")
 
 
 def internal_error(message: str, ir: str) -> CompileError:

@@ -81,6 +81,13 @@ class Kernel(_native.KernelBase, Inspectable, Portable):
             f"Write `call_kernel({name}, Range(n), ...)`, `{name}.forall(n)(...)` or `{name}[groups, local_size](...)`."
         )
 
+    def getdoc(self) -> str:
+        """What IPython shows for `kernel?` and Shift-Tab."""
+        compiled = "".join(f"\n    {signature}" for signature in self.signatures)
+        return f"{inspect.getdoc(self.py_func) or 'A kernel.'}\n\n" + (
+            f"Compiled for:{compiled}" if compiled else "Not compiled yet."
+        )
+
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}{inspect.signature(self.py_func)}>"
 

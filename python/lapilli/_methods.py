@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from . import _numpy
-
-if TYPE_CHECKING:
-    import lapilli._numpy.copying
-    import lapilli._numpy.dispatch
-    import lapilli._numpy.indexing
-    import lapilli._numpy.ufuncs  # noqa: F401
-
 Method = Callable[..., Any]
+
+
+@functools.cache
+def _library() -> Any:
+    """The package `_numpy`, with all its modules."""
+    from . import _api, _numpy  # noqa: F401
+
+    return _numpy
 
 
 def is_foreign(other: object) -> bool:
@@ -26,24 +26,24 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """Plain, reflected and in place."""
 
     def plain(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else _numpy.ufuncs.apply(ufunc, self, other)
+        return NotImplemented if is_foreign(other) else _library().ufuncs.apply(ufunc, self, other)
 
     def reflected(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else _numpy.ufuncs.apply(ufunc, other, self)
+        return NotImplemented if is_foreign(other) else _library().ufuncs.apply(ufunc, other, self)
 
     def in_place(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else _numpy.ufuncs.call(ufunc, self, other, out=self)
+        return NotImplemented if is_foreign(other) else _library().ufuncs.call(ufunc, self, other, out=self)
 
     return plain, reflected, in_place
 
 
 def _unary(ufunc: np.ufunc) -> Method:
-    return lambda self: _numpy.ufuncs.apply(ufunc, self)
+    return lambda self: _library().ufuncs.apply(ufunc, self)
 
 
 def _method(function: Any) -> Method:
     def method(self: Any, *args: Any, **keywords: Any) -> Any:
-        return _numpy.dispatch.FUNCTIONS[function](self, *args, **keywords)
+        return _library().dispatch.FUNCTIONS[function](self, *args, **keywords)
 
     method.__name__, method.__doc__ = function.__name__, f"As `lp.{function.__name__}`."
     return method
@@ -94,15 +94,15 @@ class Methods(Operand):
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         """A view if the layout allows it, and otherwise a copy."""
-        return _numpy.dispatch.FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, **options)
+        return _library().dispatch.FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> Any:
-        return _numpy.dispatch.FUNCTIONS[np.transpose](
+        return _library().dispatch.FUNCTIONS[np.transpose](
             self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
         )
 
     def copy(self, order: str = "C") -> Any:
-        return _numpy.copying.copy(self, order)
+        return _library().copying.copy(self, order)
 
     __copy__ = functools.partialmethod(copy, "K")
 
@@ -121,10 +121,10 @@ class Methods(Operand):
 
     def __getitem__(self, key: Any) -> Any:
         """A view; a copy for an array of indices or a mask; and for a single element, its value."""
-        return _numpy.indexing.get(self, key)
+        return _library().indexing.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _numpy.indexing.put(self, key, value)
+        _library().indexing.put(self, key, value)
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
@@ -132,9 +132,9 @@ class Methods(Operand):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if next(filter(is_foreign, inputs), None) is not None:
             return NotImplemented
-        return _numpy.ufuncs.dispatch(ufunc, method, inputs, options)
+        return _library().ufuncs.dispatch(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Method, types: Any, args: Any, keywords: Any) -> Any:
         if next((kind for kind in types if not issubclass(kind, Operand | np.ndarray)), None):
             return NotImplemented
-        return _numpy.dispatch.array_function(function, args, keywords)
+        return _library().dispatch.array_function(function, args, keywords)

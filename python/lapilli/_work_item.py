@@ -76,6 +76,7 @@ class _Indexed:
 
     @property
     def dimensions(self) -> int:
+        """The number of dimensions of the launch."""
         return work_item().launch.ndim
 
     def _along(self, values: Axes, dimension: int) -> int:
@@ -90,23 +91,29 @@ class Item(_Indexed):
     """A work-item of a `Range` launch."""
 
     def get_id(self, dimension: int) -> int:
+        """The work-item's position along a dimension. The last dimension is the fastest."""
         return self._along(work_item().global_id, dimension)
 
     def get_range(self, dimension: int) -> int:
+        """The size of the launch along a dimension."""
         return self._along(work_item().launch.global_size, dimension)
 
     def get_linear_id(self) -> int:
+        """The work-item's position, counted in row-major order."""
         return self._linear(work_item().global_id, work_item().launch.global_size)
 
     def get_linear_range(self) -> int:
+        """The number of work-items."""
         return math.prod(work_item().launch.global_size)
 
 
 class _Grouped(_Indexed):
     def get_local_range(self, dimension: int) -> int:
+        """The size of a group along a dimension."""
         return self._along(work_item().launch.local_size, dimension)
 
     def get_local_linear_range(self) -> int:
+        """The number of work-items in a group."""
         return math.prod(work_item().launch.local_size)
 
 
@@ -119,15 +126,19 @@ class Group(_Grouped):
         return not any(work_item().local_id)
 
     def get_group_id(self, dimension: int) -> int:
+        """The group's position along a dimension."""
         return self._along(work_item().group.position, dimension)
 
     def get_group_range(self, dimension: int) -> int:
+        """The number of groups along a dimension."""
         return self._along(work_item().launch.groups, dimension)
 
     def get_group_linear_id(self) -> int:
+        """The group's position, counted in row-major order."""
         return self._linear(work_item().group.position, work_item().launch.groups)
 
     def get_group_linear_range(self) -> int:
+        """The number of groups."""
         return math.prod(work_item().launch.groups)
 
 
@@ -135,22 +146,29 @@ class NdItem(_Grouped):
     """A work-item of an `NdRange` launch."""
 
     def get_global_id(self, dimension: int) -> int:
+        """The work-item's position in the launch along a dimension. The last dimension is the fastest."""
         return Item().get_id(dimension)
 
     def get_global_range(self, dimension: int) -> int:
+        """The number of work-items along a dimension."""
         return Item().get_range(dimension)
 
     def get_global_linear_id(self) -> int:
+        """The work-item's position in the launch, counted in row-major order."""
         return Item().get_linear_id()
 
     def get_global_linear_range(self) -> int:
+        """The number of work-items."""
         return Item().get_linear_range()
 
     def get_local_id(self, dimension: int) -> int:
+        """The work-item's position in its group along a dimension."""
         return self._along(work_item().local_id, dimension)
 
     def get_local_linear_id(self) -> int:
+        """The work-item's position in its group, counted in row-major order."""
         return work_item().linear_id
 
     def get_group(self) -> Group:
+        """The work-item's group."""
         return Group()

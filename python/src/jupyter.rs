@@ -1,11 +1,14 @@
-//! Puts the Jupyter kernel over `lapilli._jupyter.Interpreter`. Contents cross as JSON text.
+//! Puts the Jupyter kernel over `lapilli._session.jupyter.Interpreter`. Contents cross as JSON text.
 
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
 
-use lapilli_kernel::{Cell, Client, Interpreter, Process, Server};
+use lapilli_kernel::{Cell, Client, Interpreter, Payload, Process, Request, Server};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyEOFError, PyOSError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyString};
 use serde_json::{Value, json};
 
 use crate::errors::interruptibly;
@@ -25,6 +28,34 @@ fn terminate() {
     unsafe { libc::_exit(1) }
 }
 
+/// LLVM's static constructors page in most of this library as it loads, and an idle session has no use for that.
+fn release_code_pages() {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __ehdr_start, &raw const etext);
+    // SAFETY: the linker puts only read-only pages of the file between these symbols, so each is read in again, just as
+    // it was, when it is next needed. The start is that of a page.
+    unsafe { libc::madvise(start.cast_mut().cast(), end.addr() - start.addr(), libc::MADV_DONTNEED) };
+}
+
+/// The request that some output belongs to.
+#[pyclass(frozen, module = "lapilli._native")]
+pub struct Origin(lapilli_kernel::Origin);
+
+#[pymethods]
+impl Origin {
+    /// Its header, metadata and content, as JSON.
+    fn message(&self) -> String {
+        json!({"header": self.0.header, "metadata": self.0.metadata, "content": self.0.content}).to_string()
+    }
+
+    fn buffers<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyBytes>> {
+        self.0.buffers.iter().map(|buffer| PyBytes::new(py, buffer)).collect()
+    }
+}
+
 #[pyclass(frozen, module = "lapilli._native")]
 pub struct JupyterServer {
     server: Mutex<Option<Server>>,
@@ -36,6 +67,7 @@ impl JupyterServer {
     /// Must be made on the main thread.
     #[new]
     fn new(connection_file: &str, info: &str, follows_parent: bool) -> PyResult<JupyterServer> {
+        release_code_pages();
         // SAFETY: `pthread_self` has no preconditions.
         MAIN_THREAD.get_or_init(|| unsafe { libc::pthread_self() });
         let info = serde_json::from_str(info).map_err(|error| PyValueError::new_err(error.to_string()))?;
@@ -49,12 +81,25 @@ impl JupyterServer {
         py.detach(|| server.map(|server| server.serve(&mut PythonInterpreter(interpreter))));
     }
 
-    fn publish(&self, kind: &str, content: String) {
-        self.client.publish(kind, content);
+    fn capture_descriptors(&self) -> PyResult<()> {
+        Ok(self.client.capture_descriptors()?)
     }
 
-    fn write(&self, is_error: bool, text: String) {
-        self.client.write(if is_error { "stderr" } else { "stdout" }, text);
+    fn current(&self) -> Origin {
+        Origin(self.client.current())
+    }
+
+    fn publish(&self, origin: &Origin, kind: &str, content: String, metadata: String, buffers: Vec<PyBackedBytes>) {
+        let buffers = buffers.iter().map(|buffer| buffer.to_vec()).collect();
+        self.client.publish(&origin.0, kind, Payload { content, metadata, buffers });
+    }
+
+    fn write(&self, origin: &Origin, is_error: bool, text: &Bound<PyString>) {
+        self.client.write(
+            origin.0.clone(),
+            if is_error { "stderr" } else { "stdout" },
+            text.to_string_lossy().into_owned(),
+        );
     }
 
     fn input(&self, py: Python, prompt: &str, password: bool) -> PyResult<String> {
@@ -70,6 +115,9 @@ impl PythonInterpreter {
         let reply = Python::attach(|py| {
             self.0.call_method1(py, "call", (method, arguments.to_string()))?.extract::<String>(py)
         });
+        // What C has printed may still be in its buffers.
+        // SAFETY: a null stream means all of them.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
         serde_json::from_str(&reply.map_err(|error: PyErr| error.to_string())?).map_err(|error| error.to_string())
     }
 }
@@ -100,6 +148,18 @@ impl Interpreter for PythonInterpreter {
 
     fn history(&mut self, request: &Value) -> Result<Value, String> {
         self.call("history", json!([request]))
+    }
+
+    fn comm_info(&mut self, target: Option<&str>) -> Result<Value, String> {
+        self.call("comm_info", json!([target]))
+    }
+
+    fn comm(&mut self, message: &Request) -> Result<Value, String> {
+        self.call("comm", json!([message.kind()]))
+    }
+
+    fn idle_until(&mut self, bell: BorrowedFd) -> bool {
+        self.call("idle_until", json!([bell.as_raw_fd()])) == Ok(Value::Bool(true))
     }
 
     fn wants_exit(&mut self) -> bool {

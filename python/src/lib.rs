@@ -39,7 +39,7 @@ mod native {
         elementwise::{for_each_element, result_for},
         form::Counter,
         grid::{Grid, NdRange, Range},
-        jupyter::JupyterServer,
+        jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,
         terminal::run_repl,

@@ -1,6 +1,7 @@
-//! Puts the REPL over `lapilli._terminal.Terminal`.
+//! Puts the REPL over `lapilli._session.terminal.Terminal`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use lapilli_repl::{Completeness, Outcome, Shell};
 use pyo3::exceptions::PyOSError;
@@ -29,6 +30,10 @@ impl Shell for PythonShell {
         self.ask(|shell| shell.call_method1("complete", (code, cursor))?.extract()).unwrap_or((cursor, Vec::new()))
     }
 
+    fn highlight(&self, code: &str) -> String {
+        self.ask(|shell| shell.call_method1("highlight", (code,))?.extract()).unwrap_or_else(|| code.to_owned())
+    }
+
     fn run(&self, code: &str) -> Outcome {
         match self.ask(|shell| shell.call_method1("run", (code,))?.extract()) {
             Some((_, Some(status))) => Outcome::Exit(status),
@@ -40,7 +45,14 @@ impl Shell for PythonShell {
 
 /// Gives the exit status.
 #[pyfunction]
-pub fn run_repl(py: Python, shell: Py<PyAny>, banner: &str, history: Option<PathBuf>) -> PyResult<i32> {
-    py.detach(|| lapilli_repl::run(&PythonShell(shell), banner, history.as_deref()))
+pub fn run_repl(
+    py: Python,
+    shell: Py<PyAny>,
+    banner: &str,
+    history: Option<PathBuf>,
+    has_colour: bool,
+) -> PyResult<i32> {
+    let shell: Arc<dyn Shell> = Arc::new(PythonShell(shell));
+    py.detach(|| lapilli_repl::run(&shell, banner, history.as_deref(), has_colour))
         .map_err(|error| PyOSError::new_err(error.to_string()))
 }

@@ -18,7 +18,8 @@ pub fn run(shell: &dyn Shell, lines: impl Iterator<Item = io::Result<String>>) -
         let is_block = is_magic || !is_ready(&cell);
         while let Some(Ok(line)) = is_block.then(|| lines.peek()).flatten() {
             let may_end = if is_magic { line.is_empty() } else { starts_statement(line) };
-            if may_end && is_ready(&format!("{cell}\n\n")) {
+            // A cell magic has no syntax by which it could be unfinished.
+            if may_end && (is_magic || is_ready(&format!("{cell}\n\n"))) {
                 break;
             }
             cell = format!("{cell}\n{line}");
@@ -35,5 +36,8 @@ pub fn run(shell: &dyn Shell, lines: impl Iterator<Item = io::Result<String>>) -
 
 fn starts_statement(line: &str) -> bool {
     let word = line.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or("");
-    line.starts_with(|c: char| !c.is_whitespace() && c != '#') && !["else", "elif", "except", "finally"].contains(&word)
+    let is_continued = line == "..." || line.starts_with("... ");
+    !is_continued
+        && line.starts_with(|c: char| !c.is_whitespace() && c != '#')
+        && !["else", "elif", "except", "finally"].contains(&word)
 }

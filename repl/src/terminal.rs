@@ -1,22 +1,34 @@
-//! Reads cells from a terminal, a line at a time, with history, completion and indentation.
+//! Reads cells from a terminal, with history, completion, highlighting and hints.
+//!
+//! A block is one text, and can be edited and recalled as a whole. rustyline has no prompt for its further lines, so it
+//! starts with a line break, which puts all its lines at the margin below the prompt.
 
+use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustyline::completion::Completer;
-use rustyline::highlight::Highlighter;
-use rustyline::hint::Hinter;
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::hint::{Hinter, HistoryHinter};
 use rustyline::history::FileHistory;
-use rustyline::validate::Validator;
-use rustyline::{CompletionType, Config, Context, Editor, Helper};
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{
+    Cmd, ColorMode, CompletionType, Config, Context, Editor, EventHandler, Helper, KeyCode, KeyEvent, Modifiers,
+};
+use unicode_width::UnicodeWidthStr;
 
+use crate::keys::{Backspace, Enter, INDENT};
 use crate::{Completeness, Error, Outcome, Shell};
 
 const HISTORY_ENTRIES: usize = 10_000;
-const INDENT: &str = "    ";
 
-struct Completion<'a>(&'a dyn Shell);
+struct Assistant {
+    shell: Arc<dyn Shell>,
+    /// With no colour, a hint could not be told from what was typed.
+    hinter: Option<HistoryHinter>,
+}
 
-impl Completer for Completion<'_> {
+impl Completer for Assistant {
     type Candidate = String;
 
     fn complete(&self, line: &str, position: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
@@ -24,30 +36,66 @@ impl Completer for Completion<'_> {
         if before.rsplit('\n').next().is_none_or(|own| own.trim().is_empty()) {
             return Ok((position, vec![INDENT.to_owned()]));
         }
-        let (start, candidates) = self.0.complete(line, before.chars().count());
+        let (start, candidates) = self.shell.complete(line, before.chars().count());
         Ok((before.char_indices().nth(start).map_or(position, |(offset, _)| offset), candidates))
     }
 }
 
-impl Hinter for Completion<'_> {
+impl Hinter for Assistant {
     type Hint = String;
+
+    fn hint(&self, line: &str, position: usize, context: &Context<'_>) -> Option<String> {
+        self.hinter.as_ref()?.hint(line, position, context).filter(|hint| !hint.contains('\n'))
+    }
 }
 
-impl Highlighter for Completion<'_> {}
-impl Validator for Completion<'_> {}
-impl Helper for Completion<'_> {}
+impl Highlighter for Assistant {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        self.shell.highlight(line).into()
+    }
 
-pub fn run(shell: &dyn Shell, banner: &str, history: Option<&Path>) -> Result<i32, Error> {
-    let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_ENTRIES)?.build();
-    let mut editor = Editor::with_config(config)?;
-    editor.set_helper(Some(Completion(shell)));
+    fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
+        format!("\x1b[90m{hint}\x1b[0m").into()
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {
+        kind != CmdKind::MoveCursor
+    }
+}
+
+/// Only a terminal too simple for editing asks, since [`Enter`] decides on any other.
+impl Validator for Assistant {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        Ok(match self.shell.completeness(context.input()) {
+            Completeness::Ready => ValidationResult::Valid(None),
+            Completeness::Unfinished(_) => ValidationResult::Incomplete,
+        })
+    }
+}
+
+impl Helper for Assistant {}
+
+fn editor(shell: &Arc<dyn Shell>, has_colour: bool) -> Result<Editor<Assistant, FileHistory>, Error> {
+    let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_ENTRIES)?;
+    let colours = if has_colour { ColorMode::Enabled } else { ColorMode::Disabled };
+    let mut editor = Editor::with_config(config.color_mode(colours).indent_size(INDENT.len() as u8).build())?;
+    editor.set_helper(Some(Assistant { shell: shell.clone(), hinter: has_colour.then(HistoryHinter::new) }));
+    for enter in [KeyEvent(KeyCode::Enter, Modifiers::NONE), KeyEvent::ctrl('J')] {
+        editor.bind_sequence(enter, EventHandler::Conditional(Box::new(Enter(shell.clone()))));
+    }
+    editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::AcceptLine);
+    editor.bind_sequence(KeyEvent(KeyCode::Backspace, Modifiers::NONE), EventHandler::Conditional(Box::new(Backspace)));
+    Ok(editor)
+}
+
+pub fn run(shell: &Arc<dyn Shell>, banner: &str, history: Option<&Path>, has_colour: bool) -> Result<i32, Error> {
+    let mut editor = editor(shell, has_colour)?;
     // A history that cannot be read or written must not keep anyone from working.
     history.map(|path| editor.load_history(path));
     println!("{banner}");
     loop {
-        let cell = match read_cell(&mut editor, shell) {
-            Ok(cell) if cell.trim().is_empty() => continue,
-            Ok(cell) => cell,
+        let text = match read_cell(&mut editor, &**shell) {
+            Ok(text) => text,
             Err(Error::Interrupted) => {
                 println!("KeyboardInterrupt");
                 continue;
@@ -55,29 +103,29 @@ pub fn run(shell: &dyn Shell, banner: &str, history: Option<&Path>) -> Result<i3
             Err(Error::Eof) => return Ok(0),
             Err(error) => return Err(error),
         };
-        editor.add_history_entry(cell.trim_end())?;
+        let cell = text.trim_start_matches('\n').trim_end();
+        if cell.is_empty() {
+            continue;
+        }
+        editor.add_history_entry(if cell.contains('\n') { format!("\n{cell}") } else { cell.to_owned() })?;
         history.map(|path| editor.append_history(path));
-        if let Outcome::Exit(status) = shell.run(&cell) {
+        if let Outcome::Exit(status) = shell.run(cell) {
             return Ok(status);
         }
         println!();
     }
 }
 
-fn read_cell(editor: &mut Editor<Completion, FileHistory>, shell: &dyn Shell) -> Result<String, Error> {
-    let prompt = format!("In [{}]: ", shell.execution_count());
-    let continuation = format!("{:>width$}", "...: ", width = prompt.len());
-    let (mut cell, mut indents) = (editor.readline(&prompt)?, true);
-    while let Completeness::Unfinished(width) = shell.completeness(&cell) {
-        let offered = " ".repeat(if indents { width } else { 0 });
-        let line = match editor.readline_with_initial(&continuation, (&offered, "")) {
-            Err(Error::Eof) => break,
-            other => other?,
-        };
-        // Text that brings its own indentation, as a plain paste does, keeps exactly that.
-        let own = line.strip_prefix(&offered).filter(|rest| rest.starts_with([' ', '\t']));
-        indents &= own.is_none();
-        cell = format!("{cell}\n{}", own.unwrap_or(&line));
+fn read_cell(editor: &mut Editor<Assistant, FileHistory>, shell: &dyn Shell) -> Result<String, Error> {
+    let plain = format!("In [{}]: ", shell.execution_count());
+    let prompt = (&plain, format!("\x1b[32m{plain}\x1b[0m"));
+    let first = editor.readline(&prompt)?;
+    let Completeness::Unfinished(width) = shell.completeness(&first) else { return Ok(first) };
+    if first.contains('\n') {
+        return Ok(first);
     }
-    Ok(cell)
+    let columns = editor.dimensions().map_or(usize::MAX, |size| size.0.max(1).into());
+    print!("\x1b[{}F\x1b[J", (plain.len() + first.width()) / columns + 1);
+    std::io::Write::flush(&mut std::io::stdout())?;
+    editor.readline_with_initial(&prompt, (&format!("\n{first}\n{}", " ".repeat(width)), ""))
 }

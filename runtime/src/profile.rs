@@ -64,8 +64,8 @@ impl Profile {
         if !ticks.is_empty() {
             let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
             // SAFETY: each of these queries has been written by work that was submitted.
-            self.context
-                .check(unsafe { self.context.device.get_query_pool_results(self.queries, 0, &mut ticks, flags) })?;
+            let read = unsafe { self.context.device.get_query_pool_results(self.queries, 0, &mut ticks, flags) };
+            self.context.check(read)?;
         }
         let elapsed = |pair: &[u64]| {
             let ticks = pair[1].wrapping_sub(pair[0]) & u64::MAX >> (64 - adapter.timestamp_bits);

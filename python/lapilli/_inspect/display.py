@@ -51,10 +51,11 @@ def assembly_row(text: str) -> Row:
 
 def python_rows(text: str) -> list[Row]:
     from pygments.lexers import PythonLexer
-    from pygments.token import Comment, Keyword, Name, Number, String
+    from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
     styles = {
         Keyword: "keyword",
+        Operator.Word: "keyword",
         Name.Decorator: "keyword",
         Name.Builtin: "type",
         Number: "number",
@@ -90,6 +91,13 @@ def row_html(row: Row) -> str:
     )
 
 
+def coloured(rows: list[Row]) -> str:
+    lines = (
+        "".join(f"\x1b[{_STYLES[style][1]}m{text}\x1b[0m" if style else text for text, style in row) for row in rows
+    )
+    return "\n".join(lines)
+
+
 def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
@@ -107,13 +115,7 @@ class Display:
         return text in str(self)
 
     def __repr__(self) -> str:
-        if not wants_colour():
-            return str(self)
-        lines = (
-            "".join(f"\x1b[{_STYLES[style][1]}m{text}\x1b[0m" if style else text for text, style in row)
-            for row in self._rows
-        )
-        return "\n".join(lines)
+        return coloured(self._rows) if wants_colour() else str(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         lines = "\n".join(map(row_html, self._rows))

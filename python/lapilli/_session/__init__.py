@@ -1,1 +1,45 @@
 """Interactive sessions on IPython's shell: under Jupyter, in a terminal, and over a file."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from .. import _native
+
+BANNER = (
+    f"Lapilli {_native.__version__} on Python {sys.version.split()[0]}\n"
+    "lp, np, kernel, device_func, call_kernel, Range and NdRange are defined.\nTry %devices, %ir and %spirv."
+)
+KERNEL_INFO: dict[str, Any] = {
+    "implementation": "lapilli",
+    "implementation_version": _native.__version__,
+    "banner": BANNER,
+    "help_links": [],
+    "debugger": False,
+    "language_info": {
+        "name": "python",
+        "version": sys.version.split()[0],
+        "mimetype": "text/x-python",
+        "file_extension": ".py",
+        "pygments_lexer": "ipython3",
+        "codemirror_mode": {"name": "ipython", "version": 3},
+        "nbconvert_exporter": "python",
+    },
+}
+
+
+def ignore_signal(*_: object) -> None:
+    """Unlike `SIG_IGN`, this is not passed on to child processes."""
+
+
+def run_kernel(connection_file: Path) -> int:
+    """The sockets open before IPython is imported, so that clients connect meanwhile."""
+    signal.signal(signal.SIGINT, ignore_signal)
+    connection = connection_file.read_text(encoding="utf-8")
+    server = _native.JupyterServer(connection, json.dumps(KERNEL_INFO), "JPY_PARENT_PID" in os.environ)
+    from .jupyter import serve
+
+    return serve(server, connection_file)

@@ -1,9 +1,9 @@
 """The shell under Jupyter: its output goes to the clients, and each request gets the content of its reply."""
 
-import base64
+import asyncio
 import builtins
 import getpass
-import io
+import inspect
 import json
 import os
 import signal
@@ -14,103 +14,34 @@ from pathlib import Path
 from typing import Any
 
 from IPython.core import page, payloadpage
-from IPython.core.displayhook import DisplayHook
-from IPython.core.displaypub import DisplayPublisher
 from IPython.core.error import StdinNotImplementedError
+from IPython.display import clear_output
 from IPython.utils.tokenutil import token_at_cursor
 
 from .. import _native
-from .shell import BANNER, Shell
-
-Content = dict[str, Any]
-
-_KERNEL_INFO = {
-    "implementation": "lapilli",
-    "implementation_version": _native.__version__,
-    "banner": BANNER,
-    "help_links": [],
-    "language_info": {
-        "name": "python",
-        "version": sys.version.split()[0],
-        "mimetype": "text/x-python",
-        "file_extension": ".py",
-        "pygments_lexer": "ipython3",
-        "codemirror_mode": {"name": "ipython", "version": 3},
-        "nbconvert_exporter": "python",
-    },
-}
-
-
-def _to_json(value: Any) -> str:
-    def convert(other: Any) -> Any:
-        if isinstance(other, bytes):
-            return base64.b64encode(other).decode()
-        return other.tolist() if hasattr(other, "tolist") else str(other)
-
-    return _well_formed(json.dumps(value, default=convert, ensure_ascii=False))
-
-
-def _well_formed(text: str) -> str:
-    """Text that UTF-8 can carry, which a lone surrogate is not."""
-    return text.encode(errors="replace").decode()
-
-
-class _Stream(io.TextIOBase):
-    encoding = "utf-8"
-
-    def __init__(self, server: _native.JupyterServer, is_error: bool) -> None:
-        self._server, self._is_error = server, is_error
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, text: str) -> int:
-        if not isinstance(text, str):
-            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        if text:
-            self._server.write(self._is_error, _well_formed(text))
-        return len(text)
-
-
-class _Publisher(DisplayPublisher):
-    shell: Any
-
-    def publish(
-        self, data: Any, metadata: Any = None, *args: Any, transient: Any = None, update: bool = False, **keywords: Any
-    ) -> None:
-        content = {"data": data, "metadata": metadata or {}, "transient": transient or {}}
-        self.shell.publish("update_display_data" if update else "display_data", content)
-
-    def clear_output(self, wait: bool = False) -> None:
-        self.shell.publish("clear_output", {"wait": wait})
-
-
-class _ResultHook(DisplayHook):
-    shell: Any
-
-    def write_output_prompt(self) -> None:
-        """The client shows the prompt."""
-
-    def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
-        content = {"execution_count": self.prompt_count, "data": format_dict, "metadata": md_dict or {}}
-        self.shell.publish("execute_result", content)
-
-    def finish_displayhook(self) -> None:
-        self._is_active = False
+from . import KERNEL_INFO, ignore_signal
+from .comms import KernelHandle
+from .event_loop import EventLoop
+from .output import Content, Output, Publisher, ResultHook, to_json
+from .prelude import finish_cell
+from .shell import Shell
 
 
 class JupyterShell(Shell):
-    server: _native.JupyterServer
+    output: Output
+    kernel: KernelHandle
+    loop_runner: Any
     payload_manager: Any
-    first_error: Content | None = None
+    last_error: Content | None = None
 
-    def publish(self, kind: str, content: Content) -> None:
-        self.server.publish(kind, _to_json(content))
+    def get_parent(self) -> Content:
+        return self.kernel.get_parent()
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
-        content = {"ename": etype.__name__, "evalue": str(evalue), "traceback": stb}
-        self.first_error = self.first_error or content
-        self.publish("error", content)
+        if etype is asyncio.CancelledError and self.loop_runner.is_interrupted:
+            etype, stb = KeyboardInterrupt, ["KeyboardInterrupt"]
+        self.last_error = {"ename": etype.__name__, "evalue": str(evalue), "traceback": stb}
+        self.output.publish("error", self.last_error)
 
     def show_usage_error(self, exc: Exception) -> None:
         self._showtraceback(type(exc), exc, [f"UsageError: {exc}"])
@@ -130,7 +61,7 @@ class Interpreter:
         self._allows_stdin = False
 
     def call(self, method: str, arguments: str) -> str:
-        return _to_json(getattr(self, method)(*json.loads(arguments)))
+        return to_json(getattr(self, method)(*json.loads(arguments)))
 
     def execution_count(self) -> int:
         return int(self._shell.execution_count)
@@ -141,32 +72,72 @@ class Interpreter:
     def ask(self, prompt: object = "", password: bool = False) -> str:
         if not self._allows_stdin:
             raise StdinNotImplementedError("this client cannot be asked for input")
-        return self._shell.server.input(str(prompt), password)
+        return self._shell.output.server.input(str(prompt), password)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Runs the user's code for the current request."""
+        self._shell.loop_runner.make_current()
+        with self._shell.output.for_current_request():
+            try:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                try:
+                    yield
+                finally:
+                    signal.signal(signal.SIGINT, ignore_signal)
+            except KeyboardInterrupt:
+                # It came where the shell does not catch it.
+                _native.interrupt()
+                self._shell.showtraceback(exception_only=True)
+
+    def comm(self, kind: str) -> None:
+        self._allows_stdin = False
+        with self._running():
+            self._shell.kernel.receive(kind)
+            finish_cell(self._shell, None)
+
+    def comm_info(self, target: str | None) -> Content:
+        return {"status": "ok", "comms": self._shell.kernel.describe(target)}
+
+    def idle_until(self, descriptor: int) -> bool:
+        return bool(self._shell.loop_runner.idle_until(descriptor))
 
     def execute(self, code: str, silent: bool, store_history: bool, allow_stdin: bool, expressions: Any) -> Content:
         shell, count = self._shell, self.execution_count()
-        shell.first_error, self._allows_stdin = None, allow_stdin
-        try:
-            with _interruptible():
-                shell.run_cell(code, store_history=store_history, silent=silent)
-        except KeyboardInterrupt:
-            # It came between the cell's own code and the shell's.
-            _native.interrupt()
-            shell.showtraceback(exception_only=True)
+        shell.last_error, self._allows_stdin, has_succeeded = None, allow_stdin, False
+        with self._running():
+            result = shell.run_cell(code, store_history=store_history, silent=silent)
+            if silent:
+                finish_cell(shell, result)
+            has_succeeded = result.success
         payload = shell.payload_manager.read_payload()
         shell.payload_manager.clear_payload()
         if self.wants_exit():
             payload.append({"source": "ask_exit", "keepkernel": False})
         reply = {"execution_count": count if store_history else count - 1, "payload": payload}
-        if shell.first_error:
-            return reply | {"status": "error"} | shell.first_error
+        # A widget may have shown an error and swallowed it, and then the cell has not failed.
+        if shell.last_error and not has_succeeded:
+            return reply | {"status": "error"} | shell.last_error
         return reply | {"status": "ok", "user_expressions": shell.user_expressions(expressions or {})}
 
     def complete(self, code: str, cursor: int) -> Content:
         start, end, matches = self._shell.completions(code, cursor)
-        return {"status": "ok", "matches": matches, "cursor_start": start, "cursor_end": end, "metadata": {}}
+        kinds = [{"start": start, "end": end, "text": text, "type": kind} for text, kind in matches.items()]
+        found = {"matches": list(matches), "metadata": {"_jupyter_types_experimental": kinds}}
+        return {"status": "ok", "cursor_start": start, "cursor_end": end} | found
 
     def inspect(self, code: str, cursor: int, detail: int) -> Content:
+        from .completion import member_at
+
+        self._shell.prelude.load()
+        if member := member_at(code, cursor):
+            heading = f"{member.__qualname__}{inspect.signature(member)}\n\n" if callable(member) else ""
+            return {
+                "status": "ok",
+                "found": True,
+                "data": {"text/plain": heading + (inspect.getdoc(member) or "")},
+                "metadata": {},
+            }
         try:
             data = self._shell.object_inspect_mime(token_at_cursor(code, cursor), detail_level=detail)
         except KeyError:
@@ -198,34 +169,40 @@ class Interpreter:
         return {"status": "ok", "history": [(session or history.session_number, *rest) for session, *rest in found]}
 
 
-def _ignore_signal(*_: object) -> None:
-    """Unlike `SIG_IGN`, this is not passed on to child processes."""
+def _add_magics(shell: JupyterShell, connection_file: Path) -> None:
+    """Those that a notebook has and IPython's own shell does not."""
+
+    def clear(line: str) -> None:
+        """Clears the cell's output."""
+        clear_output()
+
+    def less(line: str) -> None:
+        """Shows a file in the pager."""
+        page.page(Path(line).expanduser().read_text(encoding="utf-8"))
+
+    def connect_info(line: str) -> None:
+        """Says how another client can join this session."""
+        print(f"jupyter console --existing {connection_file}")
+
+    for magic in (clear, less, connect_info):
+        shell.register_magic_function(magic)
 
 
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, _ignore_signal)
-
-
-def serve(connection_file: Path) -> int:
-    signal.signal(signal.SIGINT, _ignore_signal)
-    server = _native.JupyterServer(
-        connection_file.read_text(encoding="utf-8"), json.dumps(_KERNEL_INFO), "JPY_PARENT_PID" in os.environ
-    )
+def serve(server: _native.JupyterServer, connection_file: Path) -> int:
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     shell = JupyterShell.start(
-        keeps_history=False, has_colour=True, display_pub_class=_Publisher, displayhook_class=_ResultHook
+        is_personal=True, has_colour=True, display_pub_class=Publisher, displayhook_class=ResultHook
     )
-    shell.server = server
+    shell.output, shell.loop_runner = Output(server), EventLoop()
+    shell.kernel = KernelHandle(shell.output, shell, KERNEL_INFO["language_info"])
     shell.set_hook("show_in_pager", page.as_hook(payloadpage.page), 99)
+    _add_magics(shell, connection_file)
     interpreter = Interpreter(shell)
     vars(builtins)["input"] = interpreter.ask
     vars(getpass)["getpass"] = lambda prompt="Password: ", stream=None: interpreter.ask(prompt, password=True)
-    sys.stdout, sys.stderr = _Stream(server, is_error=False), _Stream(server, is_error=True)
+    shell.run_startup()
+    shell.prelude.load_soon()
+    shell.output.take_over()
     try:
         server.serve(interpreter)
     finally:

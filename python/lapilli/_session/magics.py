@@ -1,4 +1,4 @@
-"""The magics, and the wait for launches at the end of each cell."""
+"""The magics."""
 
 import ast
 import functools
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
@@ -21,32 +21,27 @@ from .._devices import describe_devices, select_device
 from .._inspect import explore, session, stages
 from .._inspect.display import Display
 from .._ledger import clear_cache
+from .prelude import finish_cell
+
+if TYPE_CHECKING:
+    from .rust import RustCells
 
 _OPTION = re.compile(r"""(?:^|\s)(--raw|--diff|-o\s+("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
 
 
 def install(shell: Any) -> None:
-    if "LapilliMagics" in shell.magics_manager.registry:
-        return
+    """For a shell that is not one of ours."""
+    if "LapilliMagics" not in shell.magics_manager.registry:
+        shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
+        register(shell)
+
+
+def register(shell: Any) -> None:
     shell.register_magics(LapilliMagics)
-    shell.events.register("post_run_cell", lambda result: _finish_cell(shell, result))
     for name, holder, clock in (("time", timing, "clock2"), ("timeit", timeit, "default_timer")):
         shell.register_magic_function(
             _timing_finished_work(shell.find_line_magic(name), holder, clock), "line_cell", name
         )
-
-
-def _finish_cell(shell: Any, result: Any) -> None:
-    """Waits for the cell's launches, and makes their fault the cell's own."""
-    try:
-        if result and isinstance(result.error_in_exec, KeyboardInterrupt):
-            _native.interrupt()
-        _native.synchronize()
-    except (Exception, KeyboardInterrupt) as error:
-        shell.showtraceback((type(error), error, None), exception_only=True)
-        if result and result.success:
-            result.error_in_exec = error
-        shell.last_execution_succeeded = False
 
 
 @contextmanager
@@ -116,6 +111,7 @@ class _Request:
 @magics_class
 class LapilliMagics(Magics):
     shell: Any
+    _rust: "RustCells | None" = None
 
     @line_magic
     @_showing
@@ -229,6 +225,20 @@ class LapilliMagics(Magics):
             return _run_here(self.shell, cell)
         finally:
             _native.set_simulating(was_simulating)
+
+    @cell_magic
+    @_showing
+    def rust(self, line: str, cell: str) -> Any:
+        """%%rust [-i NAME ...] [-o NAME ...]
+
+        Runs the cell as Rust. Each NAME is an array of the session, as an `ndarray` view: -i to read, and -o to write too.
+        Variables, functions and `:dep` crates last from one Rust cell to the next.
+        """
+        from .rust import RustCells
+
+        if self._rust is None or self._rust.process.poll() is not None:
+            self._rust = RustCells()
+        return self._rust.run(line, cell, self.shell.user_ns)
 
     def _parse(self, magic: str, line: str) -> _Request:
         options = _OPTION.findall(line)

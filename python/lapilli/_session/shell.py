@@ -1,44 +1,53 @@
 """The shell that every kind of session runs its cells in."""
 
+import shlex
 import sys
+from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.paths import get_ipython_dir
 from traitlets.config import Config
+from traitlets.config.loader import PyFileConfigLoader
 
-import lapilli
-
-from .._devices import open_in_background
 from .._errors import stands_alone
-from .magics import install
+from .prelude import Prelude
 
-BANNER = (
-    f"Lapilli {lapilli.__version__} on Python {sys.version.split()[0]}\n"
-    "lp, np, kernel, device_func, call_kernel, Range and NdRange are defined. Try %devices, %ir and %spirv."
-)
-_PREDEFINED = ("kernel", "device_func", "call_kernel", "Range", "NdRange")
+_CONFIG_FILES = ("ipython_config.py", "ipython_kernel_config.py")
 
 
 class Shell(InteractiveShell):
+    prelude: Prelude
     exit_status: int | None = None
     """Set once a cell asks the session to end."""
 
     @classmethod
-    def start(cls, *, keeps_history: bool, has_colour: bool, **traits: Any) -> Self:
-        open_in_background()
+    def start(cls, *, is_personal: bool, has_colour: bool, **traits: Any) -> Self:
+        """A personal session has the history and the settings of the user's IPython profile."""
         config = Config()
-        config.HistoryManager.hist_file = "" if keeps_history else ":memory:"
-        config.Completer.use_jedi = False
+        if is_personal:
+            for name in _CONFIG_FILES:
+                if (path := Path(get_ipython_dir(), "profile_default", name)).is_file():
+                    config.merge(PyFileConfigLoader(str(path)).load_config())
+        else:
+            config.HistoryManager.hist_file = ":memory:"
         shell = cls.instance(config=config, colors="neutral" if has_colour else "nocolor", **traits)
-        shell.push(
-            {"lp": lapilli, "np": np} | {name: getattr(lapilli, name) for name in _PREDEFINED}, interactive=False
-        )
-        install(shell)
+        shell.prelude = Prelude(shell)
         if "" not in sys.path:
             sys.path.insert(0, "")
         return shell
+
+    def run_startup(self) -> None:
+        """Runs what the user's IPython profile asks of every session."""
+        settings = self.config.InteractiveShellApp
+        lines = [*(f"%load_ext {name}" for name in settings.get("extensions", ())), *settings.get("exec_lines", ())]
+        assert self.profile_dir is not None
+        files = sorted(path for path in Path(self.profile_dir.startup_dir).glob("*") if path.suffix in (".py", ".ipy"))
+        for code in (
+            *lines,
+            *(f"get_ipython().run_line_magic('run', {f'-i {shlex.quote(str(path))}'!r})" for path in files),
+        ):
+            self.run_cell(code, silent=True)
 
     def ask_exit(self) -> None:
         self.exit_status = 0
@@ -61,9 +70,21 @@ class Shell(InteractiveShell):
             print(request.code, file=sys.stderr)
         self.exit_status = request.code if isinstance(request.code, int) else int(request.code is not None)
 
-    def completions(self, code: str, cursor: int) -> tuple[int, int, list[str]]:
-        """The part of the code to replace, and the candidates."""
+    def completions(self, code: str, cursor: int) -> tuple[int, int, dict[str, str]]:
+        """The part of the code to replace, and the candidates, each with its kind."""
+        from IPython.core.completer import provisionalcompleter, rectify_completions
+
+        from . import completion
+
+        self.prelude.load()
+        typed, known = completion.complete(code[:cursor], self.user_ns)
+        if known:
+            return (
+                cursor - len(typed),
+                cursor,
+                {name: "function" if callable(value) else "property" for name, value in known.items()},
+            )
         with provisionalcompleter():
             found = list(rectify_completions(code, self.Completer.completions(code, cursor)))
         start, end = (found[0].start, found[0].end) if found else (cursor, cursor)
-        return start, end, [completion.text for completion in found]
+        return start, end, {each.text: each.type or "" for each in found}

@@ -6,15 +6,16 @@ import sys
 import tokenize
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.inputtransformer2 import TransformerManager
 from IPython.paths import get_ipython_dir
 
 from .. import _native
-from .._inspect.display import wants_colour
-from .shell import BANNER, Shell
+from .._inspect.display import coloured, python_rows, wants_colour
+from . import BANNER
+from .shell import Shell
 
 _INTERRUPTED = 130
 
@@ -28,6 +29,12 @@ class TerminalShell(Shell):
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
         sys.stdout.flush()
         print(self.InteractiveTB.stb2text(stb).rstrip("\n"), file=sys.stderr)
+
+    @classmethod
+    def start(cls, **options: Any) -> Self:  # type: ignore[override]
+        shell = super().start(**options)
+        shell.prelude.load()
+        return shell
 
     def run_and_flush(self, code: str) -> Any:
         with warnings.catch_warnings():
@@ -53,7 +60,10 @@ class Terminal:
 
     def complete(self, code: str, cursor: int) -> tuple[int, list[str]]:
         start, _, candidates = self._shell.completions(code, cursor)
-        return start, candidates
+        return start, list(candidates)
+
+    def highlight(self, code: str) -> str:
+        return coloured(python_rows(code + "\n"))
 
     def run(self, code: str) -> tuple[bool, int | None]:
         return self._shell.run_and_flush(code).success, self._shell.exit_status
@@ -62,14 +72,15 @@ class Terminal:
 def _plain_shell() -> TerminalShell:
     os.environ.setdefault("MPLBACKEND", "agg")
     warnings.filterwarnings("ignore", ".* is non-interactive, and thus cannot be shown")
-    return TerminalShell.start(keeps_history=False, has_colour=wants_colour(), displayhook_class=_PlainDisplayHook)
+    return TerminalShell.start(is_personal=False, has_colour=wants_colour(), displayhook_class=_PlainDisplayHook)
 
 
 def repl() -> int:
     if not sys.stdin.isatty():
-        return _native.run_repl(Terminal(_plain_shell()), "", None)
-    shell = TerminalShell.start(keeps_history=False, has_colour=wants_colour())
-    return _native.run_repl(Terminal(shell), BANNER + "\n", Path(get_ipython_dir(), "lapilli_history"))
+        return _native.run_repl(Terminal(_plain_shell()), "", None, False)
+    shell = TerminalShell.start(is_personal=True, has_colour=wants_colour())
+    shell.run_startup()
+    return _native.run_repl(Terminal(shell), BANNER + "\n", Path(get_ipython_dir(), "lapilli_history"), wants_colour())
 
 
 def _notebook_cells(path: Path) -> list[str]:

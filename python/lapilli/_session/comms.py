@@ -1,0 +1,38 @@
+"""Comms, which carry widgets, and the `get_ipython().kernel` that libraries look for."""
+
+import json
+from typing import Any
+
+import comm
+from comm.base_comm import BaseComm, CommManager
+
+from .output import Content, Output
+
+
+class KernelHandle:
+    def __init__(self, output: Output, shell: Any, language_info: Content) -> None:
+        """Makes the `comm` package send through this kernel. Until then it discards everything."""
+        self._output, self.shell, self.language_info, self.comm_manager = output, shell, language_info, CommManager()
+
+        class Comm(BaseComm):
+            def publish_msg(
+                self, msg_type: str, data: Any = None, metadata: Any = None, buffers: Any = None, **keys: Any
+            ) -> None:
+                output.publish(msg_type, {"data": data or {}, "comm_id": self.comm_id, **keys}, metadata, buffers or ())
+
+        vars(comm).update(create_comm=Comm, get_comm_manager=lambda: self.comm_manager)
+
+    def get_parent(self, channel: str | None = None) -> Content:
+        """The request that this code is running for."""
+        origin = self._output.origin()
+        message: Content = json.loads(origin.message())
+        header = message["header"] or {}
+        names = {"msg_id": header.get("msg_id"), "msg_type": header.get("msg_type"), "parent_header": {}}
+        return message | names | {"header": header, "buffers": list(map(memoryview, origin.buffers()))}
+
+    def receive(self, kind: str) -> None:
+        getattr(self.comm_manager, kind)(None, None, self.get_parent())
+
+    def describe(self, target: str | None) -> Content:
+        opened = self.comm_manager.comms.items()
+        return {name: {"target_name": each.target_name} for name, each in opened if target in (None, each.target_name)}

@@ -1,0 +1,67 @@
+"""The names and magics that a session starts with, and the wait for launches at the end of each cell.
+
+Importing the names takes as long as all the rest of a start. So they are loaded for the first cell that could see them, or
+once the session has been up for a moment, whichever comes first.
+"""
+
+import re
+import threading
+from typing import Any
+
+from .. import _native
+
+_NAMES = ("kernel", "device_func", "call_kernel", "Range", "NdRange")
+# The last of these reach variables without naming them.
+_MAY_SEE = re.compile(
+    rf"[%?]|\b({'|'.join(_NAMES)}|lp|np|lapilli|get_ipython|dir|vars|locals|globals|eval|exec|__main__)\b"
+)
+_DELAY_SECONDS = 2
+
+
+class Prelude:
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._is_loaded, self._lock = shell, False, threading.Lock()
+        shell.input_transformers_cleanup.append(self._before_cell)
+        shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
+
+    def load_soon(self) -> None:
+        timer = threading.Timer(_DELAY_SECONDS, self.load)
+        timer.daemon = True
+        timer.start()
+
+    def _before_cell(self, lines: list[str]) -> list[str]:
+        if not self._is_loaded and any(map(_MAY_SEE.search, lines)):
+            self.load()
+        return lines
+
+    def load(self) -> None:
+        with self._lock:
+            if self._is_loaded:
+                return
+            import numpy as np
+
+            import lapilli
+
+            from .._devices import open_in_background
+            from .magics import register
+
+            open_in_background()
+            names = {"lp": lapilli, "np": np} | {name: getattr(lapilli, name) for name in _NAMES}
+            self._shell.push(
+                {name: value for name, value in names.items() if name not in self._shell.user_ns}, interactive=False
+            )
+            register(self._shell)
+            self._is_loaded = True
+
+
+def finish_cell(shell: Any, result: Any) -> None:
+    """Waits for the cell's launches, and makes their fault the cell's own."""
+    try:
+        if result and isinstance(result.error_in_exec, KeyboardInterrupt):
+            _native.interrupt()
+        _native.synchronize()
+    except (Exception, KeyboardInterrupt) as error:
+        shell.showtraceback((type(error), error, None), exception_only=True)
+        if result and result.success:
+            result.error_in_exec = error
+        shell.last_execution_succeeded = False

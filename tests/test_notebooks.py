@@ -1,0 +1,99 @@
+"""The notebooks: each one executed, and the tour and a slider in real JupyterLab."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+WITH_PICTURES = ("tour", "arrays", "reductions")
+PATIENCE = 120_000
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs(path):
+    executed = nbclient.execute(nbformat.read(path, 4), timeout=900)
+    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
+    assert outputs and not [output for output in outputs if output.get("name") == "stderr"]
+    assert path.stem not in WITH_PICTURES or any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of `lapilli lab` over a copy of the notebooks, with a place for a notebook's name."""
+    shutil.copytree(NOTEBOOKS, tmp_path / "notebooks")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port, token = probe.getsockname()[1], secrets.token_hex()
+    folders = {
+        name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTERLAB_WORKSPACES_DIR")
+    }
+    settings = tmp_path / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    # These would look for news and extensions on the internet.
+    offline = [
+        "--LabApp.news_url=",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    command = [sys.executable, "-m", "lapilli", "lab", "--no-browser", "--ip=127.0.0.1", f"--port={port}", *offline]
+    environment = os.environ | folders | {"JUPYTER_TOKEN": token}
+    with (
+        open(tmp_path / "log", "w") as log,
+        subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=log) as server,
+    ):
+        try:
+            while "is running at" not in (tmp_path / "log").read_text():
+                with pytest.raises(subprocess.TimeoutExpired):
+                    server.wait(0.2)
+            yield f"http://127.0.0.1:{port}/doc/tree/{{}}.ipynb?token={token}"
+        finally:
+            server.terminate()
+
+
+def run_all(page, address):
+    page.goto(address)
+    expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible(timeout=PATIENCE)
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
+
+
+def photograph(page, name):
+    """`SCREENSHOTS=FOLDER` keeps what the test saw."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def test_jupyterlab_runs_the_tour_moves_a_slider_and_stops_a_kernel(page, lab):
+    page.on("dialog", lambda dialog: dialog.accept())
+    run_all(page, lab.format("tour"))
+    last = page.locator(".jp-CodeCell").last
+    expect(last.locator(".jp-OutputArea-output")).to_contain_text("row 1 had length 1.00", timeout=PATIENCE)
+    photograph(page, "tour")
+
+    run_all(page, lab.format("heat"))
+    expect(page.get_by_text("After 20 steps")).to_be_visible(timeout=PATIENCE)
+    page.locator(".noUi-base").last.click()
+    expect(page.get_by_text(re.compile(r"After [45]\d0 steps"))).to_be_visible(timeout=PATIENCE)
+    expect(page.locator(".jp-OutputArea-output img").last).to_be_visible()
+    photograph(page, "slider")
+
+    page.locator(".jp-CodeCell .cm-content:visible").last.click()
+    page.keyboard.press("Escape")
+    page.keyboard.press("b")
+    page.locator(".jp-CodeCell .cm-content:visible").last.click()
+    page.keyboard.insert_text("print('st' + 'arted'); kernel(lambda x: x.fill(1)).forall(2**46)(lp.zeros(1))")
+    page.keyboard.press("Shift+Enter")
+    expect(page.get_by_text("started", exact=True)).to_be_visible(timeout=PATIENCE)
+    page.locator("[data-command='notebook:interrupt-kernel']:visible").click()
+    expect(page.get_by_text("KeyboardInterrupt").last).to_be_visible(timeout=PATIENCE)
+    photograph(page, "stopped")
