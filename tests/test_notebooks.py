@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -19,9 +20,24 @@ WITH_PICTURES = ("tour", "arrays", "reductions")
 PATIENCE = 120_000
 
 
+class Client(nbclient.NotebookClient):
+    """nbclient can sleep through a reply that comes as it updates an `Output` widget, so this one looks again."""
+
+    async def _async_poll_for_reply(self, *args):
+        get_msg = self.kc.shell_channel.get_msg
+
+        async def get_soon(timeout=None):
+            while not await self.kc.shell_channel.socket.poll(200):
+                pass
+            return await get_msg(timeout)
+
+        with mock.patch.object(self.kc.shell_channel, "get_msg", get_soon):
+            return await super()._async_poll_for_reply(*args)
+
+
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs(path):
-    executed = nbclient.execute(nbformat.read(path, 4), timeout=900)
+    executed = Client(nbformat.read(path, 4)).execute()
     outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
     assert outputs and not [output for output in outputs if output.get("name") == "stderr"]
     assert path.stem not in WITH_PICTURES or any("image/png" in output.get("data", {}) for output in outputs)
@@ -62,7 +78,7 @@ def lab(tmp_path):
 
 def run_all(page, address):
     page.goto(address)
-    expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_text("Lapilli | Idle")).to_be_visible(timeout=PATIENCE)
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
 

@@ -168,7 +168,8 @@ class ndarray(_native.Array, Methods):
             return np.array(self._simulated(), order="K")
         order = self._order()
         if order is None:
-            return self.copy().asnumpy()
+            packed: ndarray = self.copy()
+            return packed.asnumpy()
         result: NDArray[Any] = np.empty(self.shape, self.dtype, "F" if order == "F" else "C")
         self._memory.download(self._offset, as_bytes(result))
         return result

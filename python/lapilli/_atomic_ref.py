@@ -11,6 +11,8 @@ from ._scalars import cast, index_value, read
 
 
 class MemoryOrder(IntEnum):
+    """How an atomic or a fence orders the accesses around it."""
+
     RELAXED = 0
     ACQUIRE = 1
     CONSUME_UNSUPPORTED = 2
@@ -20,6 +22,8 @@ class MemoryOrder(IntEnum):
 
 
 class MemoryScope(IntEnum):
+    """The work-items for which an order holds."""
+
     WORK_ITEM = 0
     SUB_GROUP = 1
     WORK_GROUP = 2
@@ -28,6 +32,8 @@ class MemoryScope(IntEnum):
 
 
 class AddressSpace(IntEnum):
+    """The kind of memory that an array is in."""
+
     PRIVATE = 0
     GLOBAL = 1
     CONSTANT = 2

@@ -39,6 +39,7 @@ entries: "collections.deque[Entry]" = collections.deque(maxlen=_KEPT_ENTRIES)
 
 
 def compile_stats() -> CompileStats:
+    """Counts of what this process has compiled, and the time that it took."""
     return dataclasses.replace(_stats)
 
 

@@ -14,10 +14,13 @@ class KernelHandle:
         """Makes the `comm` package send through this kernel. Until then it discards everything."""
         self._output, self.shell, self.language_info, self.comm_manager = output, shell, language_info, CommManager()
 
+        self.has_sent, handle = False, self
+
         class Comm(BaseComm):
             def publish_msg(
                 self, msg_type: str, data: Any = None, metadata: Any = None, buffers: Any = None, **keys: Any
             ) -> None:
+                handle.has_sent = True
                 output.publish(msg_type, {"data": data or {}, "comm_id": self.comm_id, **keys}, metadata, buffers or ())
 
         vars(comm).update(create_comm=Comm, get_comm_manager=lambda: self.comm_manager)
@@ -27,8 +30,8 @@ class KernelHandle:
         origin = self._output.origin()
         message: Content = json.loads(origin.message())
         header = message["header"] or {}
-        names = {"msg_id": header.get("msg_id"), "msg_type": header.get("msg_type"), "parent_header": {}}
-        return message | names | {"header": header, "buffers": list(map(memoryview, origin.buffers()))}
+        names: Content = {"msg_id": header.get("msg_id"), "msg_type": header.get("msg_type"), "parent_header": {}}
+        return message | names | {"header": header, "buffers": [memoryview(each) for each in origin.buffers()]}
 
     def receive(self, kind: str) -> None:
         getattr(self.comm_manager, kind)(None, None, self.get_parent())

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,9 @@ from .event_loop import EventLoop
 from .output import Content, Output, Publisher, ResultHook, to_json
 from .prelude import finish_cell
 from .shell import Shell
+
+# nbclient misses a reply that arrives while it is answering a widget's messages, and waits for ever. It gets this long.
+_WIDGET_SECONDS = 0.05
 
 
 class JupyterShell(Shell):
@@ -110,6 +114,9 @@ class Interpreter:
             if silent:
                 finish_cell(shell, result)
             has_succeeded = result.success
+        if shell.kernel.has_sent:
+            shell.kernel.has_sent = False
+            time.sleep(_WIDGET_SECONDS)
         payload = shell.payload_manager.read_payload()
         shell.payload_manager.clear_payload()
         if self.wants_exit():

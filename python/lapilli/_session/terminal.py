@@ -31,7 +31,7 @@ class TerminalShell(Shell):
         print(self.InteractiveTB.stb2text(stb).rstrip("\n"), file=sys.stderr)
 
     @classmethod
-    def start(cls, **options: Any) -> Self:  # type: ignore[override]
+    def start(cls, **options: Any) -> Self:
         shell = super().start(**options)
         shell.prelude.load()
         return shell
