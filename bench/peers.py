@@ -43,13 +43,13 @@ class Peer:
 
 
 class Lapilli(Peer):
-    def __init__(self, **options: bool) -> None:
+    def __init__(self, name: str = "Lapilli", device: str | None = None, **options: bool) -> None:
         import lapilli
 
-        self.lp, self.options, self.name = lapilli, options, "unchecked" if options else "Lapilli"
+        self.lp, self.name, self.device, self.options = lapilli, name, device, options
 
     def to_device(self, array: Any) -> Any:
-        return self.lp.asarray(array)
+        return self.lp.asarray(array, device=self.device)
 
     def synchronize(self) -> None:
         self.lp.synchronize()
@@ -73,6 +73,26 @@ class Lapilli(Peer):
             return lambda: kernel[groups, group](*args)
         sizes, call_kernel, Range = problem.extent[::-1], self.lp.call_kernel, self.lp.Range
         return lambda: call_kernel(kernel, Range(*sizes), *args)
+
+
+class Numba(Peer):
+    """On the processor. It has only the kernels that need no groups."""
+
+    name = "Numba"
+
+    def to_device(self, array: Any) -> Any:
+        return array.copy()
+
+    def to_host(self, array: Any) -> Any:
+        return array
+
+    def synchronize(self) -> None:
+        """Its calls return once they are done."""
+
+    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
+        import loops
+
+        return lambda: getattr(loops, problem.kernel)(*args)
 
 
 class CudaC(Peer):

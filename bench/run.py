@@ -142,7 +142,7 @@ def table(
     print("\n| " + " | ".join([title, "Lapilli", *(f"over {name}" for name in others), *columns]) + " |")
     print("|---" * (len(names) + 1 + len(columns)) + "|")
     for row, times in rows.items():
-        ratios = [f"{times['Lapilli'] / times[name]:.2f}" if name in times else "fails" for name in others]
+        ratios = [f"{times['Lapilli'] / times[name]:.2f}" if name in times else "none" for name in others]
         print(
             "| " + " | ".join([row, f"{times['Lapilli'] / unit:.3g}", *ratios, *([notes[row]] if notes else [])]) + " |"
         )
@@ -173,7 +173,7 @@ def main() -> None:
         print(f"Measured peaks: {bandwidth / 1e12:.3g} TB/s and {arithmetic / 1e12:.3g} TFLOP/s")
         rows, shares = {}, {}
         for problem in problems.suite(options.shrink, options.only):
-            seconds = (times := kernel_times([*peers, Lapilli(boundscheck=False)], problem))["Lapilli"]
+            seconds = (times := kernel_times([*peers, Lapilli("unchecked", boundscheck=False)], problem))["Lapilli"]
             share = problem.flops / arithmetic if problem.flops else problem.traffic / bandwidth
             rows[problem.name], shares[problem.name] = (
                 times,

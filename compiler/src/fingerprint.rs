@@ -1,4 +1,4 @@
-//! The key under which a variant's SPIR-V is cached: a hash of everything that it is made from.
+//! The key under which a variant's code is cached: a hash of everything that it is made from.
 //!
 //! That is the lowered IR, in which captured values, callees, types and launch conditions have all had their effect.
 //! Positions are left out, so moving a function or editing a comment changes nothing.

@@ -1,5 +1,7 @@
 //! A variant's stages as text, with the line of source behind each line.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::error::Error;
@@ -7,12 +9,32 @@ use crate::front::{Place, Promotion};
 use crate::layout::Field;
 use crate::llvm::{self, LINE};
 use crate::source::{Line, Sources};
-use crate::{Variant, spirv};
+use crate::target::Target;
+use crate::{TypedKernel, Variant, compile, spirv};
 
 pub type Annotated = Vec<(String, Option<Line>)>;
 
+/// What a GPU is taken to have where there is none: the least that current ones offer.
+const PUSH_CONSTANT_BYTES: u32 = 128;
+const SATURATION: u64 = 1 << 16;
+
 impl Variant {
-    /// The LLVM module that the SPIR-V comes from, or that module before optimisation.
+    /// For a variant that runs on the processor, the one that a GPU with the same features would get.
+    pub fn on_gpu(&self) -> Result<Option<Variant>, Error> {
+        if self.unit.cpu.is_none() {
+            return Ok(None);
+        }
+        let mut typed = TypedKernel::clone(&self.typed);
+        typed.target = Target {
+            processor: None,
+            push_constant_bytes: PUSH_CONSTANT_BYTES,
+            saturation: SATURATION,
+            ..typed.target
+        };
+        compile(&Arc::new(typed), self.sample.as_ref()).map(Some)
+    }
+
+    /// The LLVM module that the code comes from, or that module before optimisation.
     pub fn llvm_ir(&self, optimised: bool) -> Result<Annotated, Error> {
         let text = llvm::text(&self.unit, &self.typed, optimised)?;
         // Each node reads `!7 = !{i32 0, i32 12}`.
@@ -40,6 +62,9 @@ impl Variant {
             [name(field.input), field.ty.name().to_owned(), format!("{place} {}", field.offset)]
         };
         let layout = self.layout();
+        if self.unit.cpu.is_some() {
+            return layout.flat().map(|own| field(&own, "inputs at byte")).collect();
+        }
         let pushed = layout.pushed.iter().map(|pushed| field(pushed, "push constant at byte"));
         let spilled = layout.spilled.iter().map(|spilled| field(spilled, "buffer at byte"));
         let specialised = (0..)
@@ -52,7 +77,14 @@ impl Variant {
         let [x, y, _] = self.tiling.tile;
         let merged =
             (x * y > 1).then(|| (self.typed.span, format!("each invocation runs {} work-items, {y} by {x}", x * y)));
-        let notes = merged.into_iter().chain(self.notes.iter().map(|(span, note)| (*span, note.text().to_owned())));
+        let vectors = self.unit.cpu.as_ref().map(|lowered| match lowered.lanes.count {
+            1 => (self.typed.span, "work-items run one at a time, since vectors would gain nothing".to_owned()),
+            lanes => (self.typed.span, format!("{lanes} work-items run in each vector")),
+        });
+        let notes = merged
+            .into_iter()
+            .chain(vectors)
+            .chain(self.notes.iter().map(|(span, note)| (*span, note.text().to_owned())));
         notes.filter_map(|(span, text)| Some((self.typed.sources.line(span)?, text))).collect()
     }
 

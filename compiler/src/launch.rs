@@ -36,6 +36,20 @@ impl Strided {
         let (low, high) = reaches.fold((0, 0), |(low, high), reach| (low + reach.min(0), high + reach.max(0)));
         self.address.wrapping_add_signed(low)..self.address.wrapping_add_signed(high) + u64::from(self.itemsize)
     }
+
+    /// The indices of an element that holds this byte.
+    pub fn indices_at(&self, address: u64) -> Option<Vec<u64>> {
+        let (span, mut axes) = (self.span(), Vec::from_iter(0..self.shape.len()));
+        let (mut rest, mut indices) = (span.contains(&address).then(|| address - span.start)?, vec![0; axes.len()]);
+        axes.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        for axis in axes {
+            let (step, last) = (self.strides[axis].unsigned_abs(), self.shape[axis] as u64 - 1);
+            let steps = rest.checked_div(step).unwrap_or(0).min(last);
+            rest -= steps * step;
+            indices[axis] = if self.strides[axis] < 0 { last - steps } else { steps };
+        }
+        (rest < self.itemsize.into()).then_some(indices)
+    }
 }
 
 /// Axis 0 of the grid is the fastest, and an unused axis has size 1.

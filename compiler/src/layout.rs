@@ -61,6 +61,12 @@ impl Layout {
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         self.pushed.iter().chain(&self.spilled)
     }
+
+    /// A processor has no limit on what is pushed, and takes the specialised inputs after that.
+    pub fn flat(&self) -> impl Iterator<Item = Field> {
+        let words = self.specialised.iter().zip((bytes(&self.pushed)..).step_by(4));
+        self.pushed.iter().copied().chain(words.map(|(&input, offset)| Field { input, ty: Type::I32, offset }))
+    }
 }
 
 /// Wide fields go first, so that none needs padding.
@@ -74,4 +80,14 @@ fn packed(mut fields: Vec<Field>) -> Vec<Field> {
 
 pub fn bytes(fields: &[Field]) -> u32 {
     fields.last().map_or(0, |last| last.offset + last.size())
+}
+
+pub fn pack(fields: impl Iterator<Item = Field>, words: &mut [u32], value: impl Fn(Input) -> u64) {
+    for field in fields {
+        let (bits, index) = (value(field.input), field.offset as usize / 4);
+        words[index] = bits as u32;
+        if field.size() == 8 {
+            words[index + 1] = (bits >> 32) as u32;
+        }
+    }
 }

@@ -1,8 +1,9 @@
-//! Compiles Python kernels: source, typed IR, LLVM IR, SPIR-V.
+//! Compiles Python kernels: source, typed IR, LLVM IR, and then SPIR-V or the host's machine code.
 //!
 //! [`type_kernel`] gives a [`TypedKernel`] for one signature, and [`compile`] gives a [`Variant`] of it for a family
 //! of launches. The crate does no I/O, and knows nothing of Python's objects or of Vulkan's API.
 
+mod cpu;
 pub mod dtype;
 pub mod error;
 mod fingerprint;
@@ -25,11 +26,14 @@ pub mod status;
 mod syntax;
 pub mod target;
 mod variant;
+pub mod watch;
 
+pub use cpu::Entry;
 pub use error::Error;
 pub use fingerprint::Fingerprint;
 pub use front::{TypedKernel, type_kernel};
 pub use inspect::Annotated;
+pub use llvm::Loaded;
 pub use passes::merge::Tiling;
 pub use prove::Fit;
 pub use variant::{Scratch, Variant, compile};

@@ -18,6 +18,27 @@ pub struct RootInfo {
     pub accessor: Option<u16>,
     /// The function instance that made it.
     pub owner: u32,
+    /// The shape that it was made with, unless it is a `LocalAccessor`.
+    pub shape: Vec<i64>,
+    pub element_cells: u64,
+}
+
+impl RootInfo {
+    /// A shared array that the compiler adds.
+    pub fn internal(name: &str, cell: Storage, cells: u64) -> RootInfo {
+        let (name, shape) = (name.to_owned(), vec![cells as i64]);
+        RootInfo {
+            name,
+            span: Span::NONE,
+            shared: true,
+            cell,
+            cells,
+            accessor: None,
+            owner: 0,
+            shape,
+            element_cells: 1,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

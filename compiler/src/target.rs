@@ -68,6 +68,10 @@ impl Feature {
 pub struct Features(u32);
 
 impl Features {
+    pub fn all() -> Features {
+        Features((1 << Feature::ALL.len()) - 1)
+    }
+
     pub fn has(self, feature: Feature) -> bool {
         self.0 >> feature as u32 & 1 == 1
     }
@@ -92,6 +96,51 @@ pub struct Target {
     pub subgroup_size: u32,
     /// The invocations that keep the device busy. Work-items are merged only if this many remain.
     pub saturation: u64,
+    /// Set if the kernel is to run as machine code on the host, rather than as SPIR-V.
+    pub processor: Option<Processor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Processor {
+    /// These two are in LLVM's spelling.
+    pub model: String,
+    pub extensions: String,
+    /// The work-items that share a vector.
+    pub lanes: u32,
+    /// Whether they do so even where one at a time would be faster.
+    pub insists: bool,
+    /// Whether every access goes through the race checker.
+    pub watches: bool,
+}
+
+impl Processor {
+    pub fn host() -> Processor {
+        let (model, extensions) = crate::llvm::host_processor();
+        let mut host = Processor { model, extensions, lanes: 8, insists: false, watches: false };
+        host.lanes = if host.has_masks() { 16 } else { 8 };
+        host
+    }
+
+    /// Lets one machine test the code that another would get.
+    pub fn insist_on(&mut self, lanes: u32) {
+        if lanes == 8 {
+            self.extensions = self.extensions.replace("+avx512", "-avx512").replace("+avx10", "-avx10");
+        }
+        (self.lanes, self.insists) = (lanes, true);
+    }
+
+    fn has(&self, extension: &str) -> bool {
+        self.extensions.split(',').any(|listed| listed.strip_prefix('+') == Some(extension))
+    }
+
+    /// Whether an access by only some lanes is as cheap as one by all.
+    pub fn has_masks(&self) -> bool {
+        self.has("avx512bw")
+    }
+
+    pub fn has_fma(&self) -> bool {
+        self.has("fma") || cfg!(target_arch = "aarch64")
+    }
 }
 
 impl Target {

@@ -1,14 +1,17 @@
-//! The list of passes from a typed kernel to SPIR-V, and what a launch needs to know of the result.
+//! The list of passes from a typed kernel to its code, and what a launch needs to know of the result.
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use crate::error::Error;
 use crate::front::TypedKernel;
-use crate::ir::{Const, Input, Op, Root, Type, any_op};
+use crate::ir::{Const, Function, Input, Label, Op, Root, Type, any_op};
 use crate::launch::Launch;
 use crate::layout::Layout;
 use crate::llvm::{self, Unit};
 use crate::lower::{self, Coverage};
+use crate::passes::aggregate::Aggregate;
 use crate::passes::notes::{Note, notes};
 use crate::passes::precompute::{HostProgram, precompute};
 use crate::passes::require::{require, used_roots};
@@ -18,9 +21,12 @@ use crate::passes::{
     polls, speculate, widen,
 };
 use crate::prove::{self, Conditions, Fit, Tape};
+use crate::roots::Roots;
 use crate::source::Span;
 use crate::status::Site;
-use crate::{Fingerprint, fingerprint, spirv};
+use crate::target::Processor;
+use crate::watch::{self, Event};
+use crate::{Fingerprint, cpu, fingerprint, spirv};
 
 /// The longest axis whose invocations are counted in 32 bits, with room to round it up to whole groups.
 const SHORT_AXIS: i64 = 1 << 30;
@@ -35,6 +41,12 @@ pub struct Variant {
     pub sites: Vec<Site>,
     /// Whether work-items can tell what others have done, so that the order of their prints means something.
     pub is_cooperative: bool,
+    /// Whether it has a loop that may be long.
+    pub is_polled: bool,
+    /// What it tells the race checker of, if it was compiled for that.
+    pub events: Vec<Event>,
+    /// Kept on a processor, so that the same variant can be shown as a GPU would get it.
+    pub(crate) sample: Option<Launch>,
     conditions: Conditions,
     host_program: HostProgram,
     shared: Vec<Root>,
@@ -50,10 +62,9 @@ pub struct Scratch {
 }
 
 /// Lowers a kernel for launches like `sample`, or without one, for every launch. LLVM runs only if the
-/// [`Variant::spirv`] is asked for.
+/// [`Variant::code`] is asked for.
 pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Variant, Error> {
     let (mut function, mut roots, target) = (typed.function.clone(), typed.roots.clone(), &typed.target);
-    let optimises = !typed.options.debug;
     passes::simplify(&mut function);
     // A device function on its own is shown as a kernel would run it, on values that the host does not have.
     let is_helper = any_op(&function.body, |op| *op == Op::Keep);
@@ -61,49 +72,86 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     require(&function.body, &roots, target).map_err(|refusal| refusal.resolve(&typed.sources))?;
     let is_cooperative = any_op(&function.body, |op| matches!(op, Op::Barrier(_) | Op::Atomic(..) | Op::Subgroup(_)));
 
-    let mut tape = Tape::new(sample.filter(|_| optimises));
+    let mut tape = Tape::new(sample.filter(|_| !typed.options.debug));
     let mut settled = prove::settle(&mut function, &mut tape, target);
-    let notes = notes(&function, &settled.short_loops);
+    let mut notes = notes(&function, &settled.short_loops);
+    let is_polled = notes.iter().any(|note| note.1 == Note::Polled);
+    notes.retain(|note| note.1 != Note::Double || target.processor.is_none());
     let disjoint = prove::assume_disjoint(&function, &mut tape);
-    let aggregate = aggregate::aggregate(&mut function, &mut roots, &mut tape, target);
-    let tiling @ Tiling { tile, .. } =
-        merge::merge_work_items(&mut function, &mut tape, target, &mut settled.short_loops);
-    polls::add_polls(&mut function, &settled.short_loops);
-    if optimises {
-        passes::simplify(&mut function);
-        if tape.sample.is_some() {
-            speculate::speculate(&mut function);
-            induction::unroll(&mut function);
-        }
-        addresses::split_constants(&mut function);
-        widen::widen_accesses(&mut function, &mut tape);
-        induction::step_pointers(&mut function);
-        prove::narrow(&mut function, &mut tape, target, tile);
-    }
-    let limit = tape.constant(SHORT_AXIS);
-    let is_short = |tape: &mut Tape, axis| {
-        tape.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| tape.assume(size, limit))
+    let watches = target.processor.as_ref().is_some_and(|processor| processor.watches);
+    let events = if watches { watch::instrument(&mut function, &typed.sources) } else { Vec::new() };
+    let aggregate = (!watches).then(|| aggregate::aggregate(&mut function, &mut roots, &mut tape, target)).flatten();
+    let mut stage = Stage { function: &mut function, roots: &mut roots, typed, tape: &mut tape, aggregate };
+    let (tiling, sites, cpu) = match &target.processor {
+        Some(processor) => stage.for_processor(processor, &settled.short_loops)?,
+        None => stage.for_vulkan(&mut settled.short_loops),
     };
-    let position =
-        if tape.all(|tape| (0..typed.grid.ndim()).all(|axis| is_short(tape, axis))) { Type::I32 } else { Type::I64 };
 
-    let sites = lower::kernel(&mut function, &mut roots, typed, Coverage { tile, position }, aggregate);
     let shared = used_roots(&function.body).into_iter().filter(|&root| roots[root].shared).collect();
     let layout = Layout::of(&function, &roots, target.push_constant_bytes);
-    let unit = Unit { function, roots, layout, disjoint };
-    let conditions = Conditions::new(&tape, settled.cost);
     Ok(Variant {
         typed: typed.clone(),
         notes,
         tiling,
         is_general: tape.sample.is_none(),
         sites,
+        events,
         is_cooperative,
-        conditions,
+        is_polled,
+        conditions: Conditions::new(&tape, settled.cost),
         host_program,
         shared,
-        unit,
+        sample: sample.filter(|_| cpu.is_some()).cloned(),
+        unit: Unit { function, roots, layout, disjoint, cpu },
     })
+}
+
+/// A kernel whose checks have been settled, where the ways to the two kinds of target part.
+struct Stage<'a, 'launch> {
+    function: &'a mut Function,
+    roots: &'a mut Roots,
+    typed: &'a TypedKernel,
+    tape: &'a mut Tape<'launch>,
+    aggregate: Option<Aggregate>,
+}
+
+type Staged = (Tiling, Vec<Site>, Option<cpu::Lowered>);
+
+impl Stage<'_, '_> {
+    fn for_vulkan(&mut self, short_loops: &mut FxHashSet<Label>) -> Staged {
+        let Stage { function, roots, typed, tape, aggregate } = self;
+        let tiling @ Tiling { tile, .. } = merge::merge_work_items(function, tape, &typed.target, short_loops);
+        polls::add_polls(function, short_loops);
+        if !typed.options.debug {
+            passes::simplify(function);
+            if tape.sample.is_some() {
+                speculate::speculate(function);
+                induction::unroll(function);
+            }
+            addresses::split_constants(function);
+            widen::widen_accesses(function, tape);
+            induction::step_pointers(function);
+            prove::narrow(function, tape, &typed.target, tile);
+        }
+        let limit = tape.constant(SHORT_AXIS);
+        let is_short = |tape: &mut Tape, axis| {
+            tape.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| tape.assume(size, limit))
+        };
+        let are_short = tape.all(|tape| (0..typed.grid.ndim()).all(|axis| is_short(tape, axis)));
+        let coverage = Coverage { tile, position: if are_short { Type::I32 } else { Type::I64 } };
+        let sites = lower::control(function, roots, typed, coverage, aggregate.as_ref());
+        lower::operations(function, &typed.target);
+        (tiling, sites, None)
+    }
+
+    /// Integers stay 64 bits wide, so that an address is an exact linear function of the lane.
+    fn for_processor(&mut self, processor: &Processor, short_loops: &FxHashSet<Label>) -> Result<Staged, Error> {
+        let Stage { function, roots, typed, tape, aggregate } = self;
+        let plan = cpu::plan(function, typed, processor, tape).map_err(|refusal| refusal.resolve(&typed.sources))?;
+        polls::add_polls(function, short_loops);
+        let sites = lower::control(function, roots, typed, Coverage { tile: [1; 3], position: Type::I64 }, None);
+        Ok((plan.tiling, sites, Some(cpu::kernel(function, roots, typed, &plan, aggregate.as_ref()))))
+    }
 }
 
 impl Variant {
@@ -133,16 +181,36 @@ impl Variant {
         self.unit.roots.bytes(&self.shared, |slot| local_elements(launch, slot))
     }
 
-    /// Variants with one fingerprint have the same SPIR-V.
+    /// The bytes of shared memory, private memory and frames that an [`crate::Entry`] needs for a launch.
+    pub fn workspace(&self, launch: &Launch) -> [u64; 3] {
+        let Some(lowered) = &self.unit.cpu else { return [0; 3] };
+        let ([x, y, z], lanes) = (launch.local.map(u64::from), u64::from(lowered.lanes.count));
+        let subgroups = match (lowered.has_barrier, lowered.is_packed) {
+            (false, _) => 1,
+            (true, true) => (x * y * z).div_ceil(lanes),
+            (true, false) => x.div_ceil(lanes) * y * z,
+        };
+        let shared = self.shared_bytes(launch) + cpu::LINE_BYTES * self.shared.len() as u64;
+        [shared, subgroups * lowered.private_bytes, subgroups * lowered.lanes.frames.bytes]
+            .map(|bytes| bytes.next_multiple_of(cpu::LINE_BYTES))
+    }
+
+    /// Variants with one fingerprint have the same code.
     pub fn fingerprint(&self) -> Fingerprint {
         fingerprint::of(&self.unit, &self.typed)
     }
 
-    pub fn spirv(&self) -> Result<Vec<u32>, Error> {
-        spirv::write(&llvm::listing(&self.unit, &self.typed, self.typed.options.debug)?, &self.unit, &self.typed)
+    /// A SPIR-V module, or for a processor, an object file for [`crate::Loaded`].
+    pub fn code(&self) -> Result<Vec<u8>, Error> {
+        let Variant { unit, typed, .. } = self;
+        if unit.cpu.is_some() {
+            return llvm::object(unit, typed);
+        }
+        let words = spirv::write(&llvm::listing(unit, typed, typed.options.debug)?, unit, typed)?;
+        Ok(words.into_iter().flat_map(u32::to_ne_bytes).collect())
     }
 }
 
-fn local_elements(launch: &Launch, slot: u16) -> u64 {
+pub(crate) fn local_elements(launch: &Launch, slot: u16) -> u64 {
     launch.local_shape(slot).unwrap_or_default().iter().fold(1, |count, &extent| count.saturating_mul(extent as u64))
 }

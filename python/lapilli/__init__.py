@@ -1,4 +1,4 @@
-"""GPU kernels in Python, compiled through LLVM to SPIR-V and run on Vulkan."""
+"""GPU kernels in Python, compiled through LLVM and run on Vulkan or on the processor."""
 
 import importlib as _importlib
 import sys as _sys

@@ -33,6 +33,7 @@ from numpy import (
 from . import atomic, kernel_api, local, random, shared, subgroup
 from ._array import ndarray
 from ._atomic_ref import AddressSpace, AtomicRef, MemoryOrder, MemoryScope, atomic_fence
+from ._check import check
 from ._creation import (
     arange,
     array,
@@ -57,7 +58,7 @@ from ._creation import (
 )
 from ._devices import Device, get_device, list_devices, select_device
 from ._dpjit import dpjit, prange
-from ._errors import BarrierError, CompileError, DeviceError, RustError
+from ._errors import BarrierError, CompileError, DeviceError, RaceError, RustError
 from ._inspect.session import buffers, cache_info, profile
 from ._kernel import DeviceFunction, Kernel, device_func, jit, kernel
 from ._launch import Event, call_kernel_async
@@ -151,6 +152,7 @@ __all__ = [
     "NdRange",
     "PrivateArray",
     "Range",
+    "RaceError",
     "RustError",
     "__version__",
     "all",
@@ -180,6 +182,7 @@ __all__ = [
     "cache_info",
     "call_kernel",
     "call_kernel_async",
+    "check",
     "clear_cache",
     "clip",
     "compile_stats",

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._array import Shape, ndarray, order_like
 from ._builtins import builtin
-from ._devices import DeviceLike, get_device
+from ._devices import DeviceLike, device_to_use, get_device
 from ._numpy.dispatch import adopted, host_array, implements
 from ._numpy.expression import generate
 from ._numpy.shapes import stack
@@ -39,7 +39,7 @@ def empty(
         raise ValueError(f'the order is "C" or "F", not {order!r}')
     dtype = np.dtype(dtype)
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
-    return ndarray._empty(as_shape(shape), native, get_device(device), order, usm_type or "device")
+    return ndarray._empty(as_shape(shape), native, device_to_use(device), order, usm_type or "device")
 
 
 @builtin("numpy.full")
@@ -193,7 +193,7 @@ def asarray(
         result = empty(source.shape, dtype, order_like(source, order), device=device, usm_type=usm_type)
         result[...] = source
         return result
-    return ndarray._from_host(host_array(source, dtype), get_device(device), order, usm_type or "device")
+    return ndarray._from_host(host_array(source, dtype), device_to_use(device), order, usm_type or "device")
 
 
 @builtin("numpy.array")

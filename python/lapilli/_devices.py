@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from . import _native
@@ -14,7 +15,7 @@ from ._errors import DeviceError, stands_alone
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """A Vulkan device, or with no index, the simulator."""
+    """A Vulkan device, the processor, or with no index, the simulator."""
 
     __module__ = "lapilli"
 
@@ -28,6 +29,10 @@ class Device:
     subgroup_size: int
     features: list[str] = field(hash=False)
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind.endswith("GPU")
+
     def __repr__(self) -> str:
         return f"<Device {'sim' if self.index is None else self.index}: {self.name} ({self.kind})>"
 
@@ -36,7 +41,11 @@ SIMULATOR = Device(None, "simulator", "CPython", f"Python {sys.version.split()[0
 
 DeviceLike = Device | int | str | None
 
+_INSTALL_VULKAN = "A GPU needs its Vulkan driver and the loader: on Debian, `apt install libvulkan1 mesa-vulkan-drivers`, or NVIDIA's own."
+
 _selected: Device | None = None
+_has_announced = False
+_show: Callable[[str], object] | None = None
 
 
 @functools.cache
@@ -45,7 +54,7 @@ def all_devices() -> tuple[Device, ...]:
 
 
 def list_devices() -> list[Device]:
-    """The Vulkan devices, best first."""
+    """The devices that run compiled code, best first."""
     return list(all_devices())
 
 
@@ -60,11 +69,42 @@ def get_device(which: DeviceLike = None) -> Device:
         return SIMULATOR
     devices = all_devices()
     for device in devices:
-        names = (device.name.lower(), "cpu" if device.kind == "software" else "gpu")
-        if wanted == str(device.index) if wanted.isdecimal() else any(wanted in name for name in names):
+        if _is_called(device, wanted):
             return device
     known = ", ".join(f"{device.index} ({device.name})" for device in devices)
-    raise DeviceError(f"there is no device {which!r}. The choices, also for LAPILLI_DEVICE, are {known} and sim.")
+    choices = f"there is no device {which!r}. The choices, also for LAPILLI_DEVICE, are {known} and sim."
+    raise DeviceError("\n".join([choices, *_vulkan_trouble()]))
+
+
+def _is_called(device: Device, wanted: str) -> bool:
+    if wanted.isdecimal():
+        return wanted == str(device.index)
+    if wanted in ("cpu", "gpu"):
+        return device.is_gpu if wanted == "gpu" else device.kind == "CPU"
+    return wanted in device.name.lower()
+
+
+def _vulkan_trouble() -> list[str]:
+    problem = _native.vulkan_problem()
+    return [f"No Vulkan device can be used: {problem}.", _INSTALL_VULKAN] if problem else []
+
+
+def announce_with(show: Callable[[str], object]) -> None:
+    """Has a session say which device it chose. A script says so only if that is not a GPU."""
+    global _show
+    _show = show
+
+
+def device_to_use(which: DeviceLike = None) -> Device:
+    """As `get_device`, for an array or a launch. If the choice was left to us, the user is told of it once."""
+    global _has_announced
+    device = get_device(which)
+    if which is None and not _has_announced and not _selected and not os.environ.get("LAPILLI_DEVICE"):
+        _has_announced = True
+        place = device.name if device.is_gpu else "the CPU, since no GPU was found"
+        if _show or not device.is_gpu:
+            (_show or functools.partial(print, file=sys.stderr))(f"Lapilli runs kernels on {place}.")
+    return device
 
 
 def select_device(which: DeviceLike) -> Device:
@@ -84,7 +124,9 @@ def describe_devices() -> str:
             f"memory, groups of up to {device.max_group_items}, subgroups of {device.subgroup_size}",
             f"     {', '.join(device.features)}",
         ]
-    return "\n".join([*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython"])
+    return "\n".join(
+        [*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython", *_vulkan_trouble()]
+    )
 
 
 def open_in_background() -> None:

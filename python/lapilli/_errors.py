@@ -26,6 +26,12 @@ class BarrierError(RuntimeError):
     __module__ = "lapilli"
 
 
+class RaceError(RuntimeError):
+    """The checker found two accesses that nothing orders, or a read of memory that nothing wrote."""
+
+    __module__ = "lapilli"
+
+
 class DeviceError(RuntimeError):
     """The device or its driver failed, or there is none."""
 
@@ -71,7 +77,7 @@ def loops_cut_short(device: str, launch: str, caller: Caller) -> BaseException:
         f"the driver of {device} left this kernel's loops early, so its results are wrong\n"
         f"{launched_at(launch, caller)}\n"
         "It allows each work-item about 65,535 turns in all. Spread the work over more work-items or launches, "
-        "or use a GPU, a newer Mesa, or `LAPILLI_DEVICE=sim`."
+        "or use a GPU, a newer Mesa, or the device `cpu`."
     )
     vars(error)["_launch"] = launch
     return error

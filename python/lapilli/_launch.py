@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native, _signatures, _staging
 from ._array import ndarray
-from ._devices import SIMULATOR, Device, DeviceLike, get_device
+from ._devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
 from ._errors import Caller, CompileError, stands_alone
 from ._kernel import DeviceFunction, Kernel, not_a_kernel
 from ._numpy.dispatch import adopted, host_array
@@ -87,7 +87,7 @@ def device_for(args: Args, requested: DeviceLike = None) -> Device:
     if len(devices) > 1:
         names = " and ".join(sorted(device.name for device in devices))
         raise ValueError(f"this launch has arrays on both {names}. Move them with `asarray(a, device=...)`.")
-    return devices.pop() if devices else get_device()
+    return devices.pop() if devices else device_to_use()
 
 
 def stand_ins(args: Args) -> Args:
@@ -114,6 +114,9 @@ def launch(
     try:
         args = settle(kernel, grid, args, keywords)
         device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, device)
+        if device.index is None and _native.is_checking() and not _native.is_simulating() and not kernel.is_essential:
+            args = map_leaves(lambda value: value._simulated() if isinstance(value, ndarray) else value, args)
+            device = get_device("cpu")
         if device.index is None:
             from ._simulator import simulate
 
@@ -123,7 +126,7 @@ def launch(
         written = kernel._run(grid, staged, device.index, caller).written
         pairs = [(slot, *pair) for slot, pair in enumerate(zip(by_slot(args), by_slot(staged), strict=True))]
         for slot, host, copy in pairs:
-            if slot in written and host is not copy and host.flags.writeable:
+            if slot in written and host is not copy and host.flags.writeable and not _staging.is_in_place(host, device):
                 host[...] = copy.asnumpy()
     except Exception as error:
         if not stands_alone(error):
@@ -137,7 +140,7 @@ def prepare(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, 
     args = settle(kernel, grid, args, keywords)
     device = device_for(args)
     if device.index is None:
-        raise ValueError("the simulator runs Python and compiles nothing: select a Vulkan device")
+        raise ValueError("the simulator runs Python and compiles nothing: select another device")
     return kernel._prepare(grid, _staged(args, device), device.index)
 
 

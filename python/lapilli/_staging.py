@@ -1,4 +1,4 @@
-"""Carries NumPy arrays to a device for one launch, and back if they may have been written."""
+"""Carries NumPy arrays to a device for one launch. The processor uses them where they are."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from . import _native
 from ._array import allocate, ndarray
 from ._devices import SIMULATOR, Device, get_device
 from ._views import address_of
@@ -52,21 +53,34 @@ def _clusters(arrays: Iterable[NDArray[Any]]) -> list[_Cluster]:
     return clusters
 
 
+def _place(cluster: _Cluster, device: Device) -> tuple[_native.Buffer, int]:
+    """Memory that holds a cluster's bytes, and where they start in it."""
+    region, start = np.asarray(_Region(cluster.low, cluster.high, cluster.members)), cluster.low % _ALIGNMENT
+    if device.index is not None and device.kind == "CPU":
+        return _native.Buffer.over(device.index, region)
+    memory = allocate(start + region.size, device)
+    memory.upload(start, region)
+    return memory, start
+
+
+def is_in_place(array: NDArray[Any], device: Device) -> bool:
+    return device.kind == "CPU" and array.size > 0 and array.dtype.isnative
+
+
 def stage(arrays: Iterable[NDArray[Any]], device: Device) -> dict[int, ndarray]:
     """A device array for each of these, by identity."""
     staged = {}
     for cluster in _clusters({id(array): array for array in arrays}.values()):
         first, *others = cluster.members
         # Packing would give a broadcast element many homes.
-        if not others and (first.size == 0 or cluster.high - cluster.low >= first.nbytes or not first.dtype.isnative):
+        packs = first.size == 0 or cluster.high - cluster.low >= first.nbytes or not first.dtype.isnative
+        if not others and packs and not is_in_place(first, device):
             copy = ndarray._from_host(first, device)
             staged[id(first)] = copy if first.flags.writeable else read_only(copy)
             continue
         if not all(array.dtype.isnative for array in cluster.members):
             raise ValueError("arguments that overlap must be in this machine's byte order")
-        start = cluster.low % _ALIGNMENT
-        memory = allocate(start + cluster.high - cluster.low, device)
-        memory.upload(start, np.asarray(_Region(cluster.low, cluster.high, cluster.members)))
+        memory, start = _place(cluster, device)
         for array in cluster.members:
             offset = start + address_of(array) - cluster.low
             staged[id(array)] = ndarray(memory, offset, array.shape, array.strides, array.dtype, array.flags.writeable)

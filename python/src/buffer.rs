@@ -14,6 +14,9 @@ use crate::device::{device, finish, keep_up, with_memory};
 use crate::errors::OrRaise;
 use crate::reports;
 
+/// More than any element needs.
+const ALIGNMENT: usize = 16;
+
 #[pyclass(frozen, module = "lapilli._native")]
 pub struct Buffer {
     pub memory: Arc<Memory>,
@@ -61,6 +64,11 @@ impl Buffer {
         if span.is_empty() { 0..0 } else { span.start - base..span.end - base }
     }
 
+    /// The processor does the work at once, which other threads need not wait for.
+    fn queue(&self, py: Python, work: impl FnOnce() -> lapilli_runtime::Result<()> + Send) -> PyResult<()> {
+        if self.device().has_queue() { work() } else { py.detach(work) }.or_raise(py)
+    }
+
     fn after_queueing(&self, py: Python, is_viewed: bool) -> PyResult<()> {
         if is_viewed { finish(py, self.device()) } else { keep_up(py, self.device()) }
     }
@@ -72,6 +80,21 @@ impl Buffer {
     fn new(py: Python, index: usize, bytes: u64, usm_type: &str) -> PyResult<Buffer> {
         let usm = Usm::named(usm_type).ok_or_else(|| PyValueError::new_err(format!("{usm_type} is no usm_type")))?;
         Buffer::on(py, &device(py, index)?, index, usm, bytes)
+    }
+
+    /// The host's own bytes as memory of the processor. They start at the offset that is also given.
+    #[staticmethod]
+    fn over(py: Python, index: usize, bytes: PyBuffer<u8>) -> PyResult<(Buffer, usize)> {
+        contiguous(&bytes)?;
+        // An array's alignment is judged from its offset.
+        let (device, offset) = (device(py, index)?, bytes.buf_ptr().addr() % ALIGNMENT);
+        let whole = std::ptr::slice_from_raw_parts_mut(
+            bytes.buf_ptr().wrapping_byte_sub(offset).cast(),
+            offset + bytes.len_bytes(),
+        );
+        // SAFETY: the exporter keeps its bytes in place while `bytes` lives, and the package makes no array before them.
+        let memory = unsafe { Memory::borrowed(&device, whole, Box::new(bytes)) }.or_raise(py)?;
+        Ok((Buffer { memory: Arc::new(memory), index }, offset))
     }
 
     #[getter]
@@ -112,13 +135,13 @@ impl Buffer {
 
     /// Sets every 32-bit word.
     fn fill(&self, py: Python, word: u32) -> PyResult<()> {
-        self.memory.fill(word).or_raise(py)?;
+        self.queue(py, || self.memory.fill(word))?;
         self.after_queueing(py, self.memory.is_viewed())
     }
 
     /// Copies from another buffer of the same device.
     fn copy_from(&self, py: Python, offset: u64, source: &Buffer, source_offset: u64, bytes: u64) -> PyResult<()> {
-        self.memory.copy_from(offset, &source.memory, source_offset, bytes).or_raise(py)?;
+        self.queue(py, || self.memory.copy_from(offset, &source.memory, source_offset, bytes))?;
         self.after_queueing(py, self.memory.is_viewed() || source.memory.is_viewed())
     }
 }

@@ -19,6 +19,8 @@ pub enum Code {
     Runnable(Ready),
     /// A device function on its own, which has only LLVM IR.
     Helper(Arc<Variant>),
+    /// What a GPU would get of a variant that runs on the processor.
+    Imagined(Arc<Variant>),
 }
 
 #[pyclass(frozen, module = "lapilli._native")]
@@ -37,16 +39,7 @@ impl Compiled {
     fn variant(&self) -> &Variant {
         match &self.code {
             Code::Runnable(ready) => &ready.program.variant,
-            Code::Helper(variant) => variant,
-        }
-    }
-
-    fn ready(&self) -> PyResult<&Ready> {
-        match &self.code {
-            Code::Runnable(ready) => Ok(ready),
-            Code::Helper(_) => {
-                Err(pyo3::exceptions::PyValueError::new_err("a device function has SPIR-V only as part of a kernel"))
-            }
+            Code::Helper(variant) | Code::Imagined(variant) => variant,
         }
     }
 
@@ -104,19 +97,40 @@ impl Compiled {
         self.listing(py, |variant| variant.llvm_ir(optimised))
     }
 
+    /// Whether it is machine code for the processor.
+    #[getter]
+    fn is_native(&self) -> bool {
+        self.variant().typed.target.processor.is_some()
+    }
+
+    /// The variant that has SPIR-V: this one, or else what a GPU would get.
+    fn on_gpu(&self, py: Python) -> PyResult<Compiled> {
+        if let Code::Helper(_) = self.code {
+            return Err(pyo3::exceptions::PyValueError::new_err(
+                "a device function has SPIR-V only as part of a kernel",
+            ));
+        }
+        let imagined = py.detach(|| on_compiler_stack(|| Ok(self.variant().on_gpu()?))).or_raise(py)?;
+        Ok(Compiled { code: imagined.map_or(self.code.clone(), |variant| Code::Imagined(Arc::new(variant))), ..*self })
+    }
+
     fn spirv_rows(&self, py: Python) -> PyResult<Vec<(String, Option<Where>)>> {
-        self.ready().and_then(|_| self.listing(py, Variant::spirv_text))
+        self.on_gpu(py)?.listing(py, Variant::spirv_text)
     }
 
     fn spirv_binary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(
-            py,
-            &self.ready()?.program.module.spirv.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(),
-        ))
+        let own = self.on_gpu(py)?;
+        let bytes = match &own.code {
+            Code::Runnable(ready) if let Some(words) = ready.program.spirv() => {
+                words.iter().flat_map(|word| word.to_ne_bytes()).collect()
+            }
+            _ => py.detach(|| on_compiler_stack(|| Ok(own.variant().code()?))).or_raise(py)?,
+        };
+        Ok(PyBytes::new(py, &bytes))
     }
 
     fn statistics(&self, py: Python) -> PyResult<Vec<(String, String)>> {
-        let ready = self.ready()?;
+        let Code::Runnable(ready) = &self.code else { return Ok(Vec::new()) };
         py.detach(|| on_compiler_stack(|| ready.statistics())).or_raise(py)
     }
 }

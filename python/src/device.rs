@@ -76,6 +76,12 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     adapters.iter().map(describe).collect()
 }
 
+/// Why none of the devices that have been described is Vulkan's.
+#[pyfunction]
+pub fn vulkan_problem() -> Option<&'static str> {
+    session::vulkan_problem()
+}
+
 #[pyfunction]
 pub fn open_device(py: Python, index: usize) -> PyResult<()> {
     device(py, index).map(drop)

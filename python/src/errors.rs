@@ -22,7 +22,7 @@ pub fn convert(py: Python, error: Error) -> PyErr {
     match error {
         Error::Compiler(Refused(diagnostic)) => compile_error(py, diagnostic.to_string()),
         Error::Compiler(Bug { message, ir }) => raised(py, "internal_error", (message, ir)),
-        Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
+        Error::OutOfMemory { .. } | Error::TooLargeToCheck(_) => PyMemoryError::new_err(error.to_string()),
         Error::BadLaunch(message) => PyValueError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         other => raised(py, "DeviceError", (other.to_string(),)),

@@ -55,6 +55,8 @@ pub struct Form {
     /// The objects that its faults may name, by handle.
     pub objects: Py<PyAny>,
     pub kernel: lapilli_runtime::Kernel,
+    /// The same for the race checker.
+    pub watched: OnceLock<lapilli_runtime::Kernel>,
     pub signature: String,
     /// Its line in the package's record of what was compiled.
     pub entry: Py<PyAny>,
@@ -142,6 +144,7 @@ impl<'py> Order<'_, 'py> {
         };
         Ok(Form {
             kernel: lapilli_runtime::Kernel::new(typed, !IS_GENERAL.load(Relaxed)),
+            watched: OnceLock::new(),
             setting: self.setting,
             key: self.arguments.key.clone(),
             constants: self

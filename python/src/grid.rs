@@ -170,6 +170,15 @@ impl Grid {
         })
     }
 
+    /// A position on each axis, as the kernel counts it.
+    pub fn name_item(&self, position: [u64; 3]) -> String {
+        let mut position = position[..usize::from(self.ndim())].to_vec();
+        if self.is_sycl {
+            position.reverse();
+        }
+        if position.len() == 1 { spelled(&position) } else { format!("({})", spelled(&position)) }
+    }
+
     /// The launch as the user would write it.
     pub fn spell(&self, kernel: &str) -> String {
         let Geometry { grid, global, local } = self.geometry;
@@ -218,7 +227,7 @@ impl Grid {
     }
 
     #[getter]
-    fn has_groups(&self) -> bool {
+    pub fn has_groups(&self) -> bool {
         !matches!(self.geometry.grid, Kind::Range(_))
     }
 
@@ -240,11 +249,6 @@ impl Grid {
 
     /// Names a work-item of this launch, given its position on each axis.
     pub fn describe(&self, kernel: &str, position: [u64; 3]) -> String {
-        let mut position = position[..usize::from(self.ndim())].to_vec();
-        if self.is_sycl {
-            position.reverse();
-        }
-        let position = if position.len() == 1 { spelled(&position) } else { format!("({})", spelled(&position)) };
-        format!("work-item {position} of {}", self.spell(kernel))
+        format!("work-item {} of {}", self.name_item(position), self.spell(kernel))
     }
 }

@@ -28,18 +28,16 @@ const KEPT_FORMS: usize = 32;
 pub type Place<'a> = Option<(&'a Arc<Device>, usize)>;
 
 pub fn simulator_target() -> Target {
-    let mut features = Features::default();
-    Feature::ALL.iter().for_each(|&feature| features.set(feature, true));
-    let name = "the simulator".to_owned();
     Target {
-        name,
-        features,
+        name: "the simulator".to_owned(),
+        features: Features::all(),
         push_constant_bytes: 256,
         shared_bytes: 1 << 20,
         max_group_items: 1024,
         max_group_size: [1024; 3],
         subgroup_size: 32,
         saturation: u64::MAX,
+        processor: None,
     }
 }
 

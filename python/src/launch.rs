@@ -8,20 +8,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
-use lapilli_runtime::{Device, Dispatch, Error, Tag, on_compiler_stack};
+use lapilli_compiler::launch::Launch;
+use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag, on_compiler_stack};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::Arguments;
+use crate::check::{self, is_checking};
 use crate::compiled::{Code, Compiled};
 use crate::device::{IS_SIMULATING, catch_up, device, finish, with_memory};
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, waiting};
 use crate::form::Form;
 use crate::grid::Grid;
 use crate::hook;
 use crate::kernel::KernelBase;
-use crate::reports::{Caller, Origin};
+use crate::reports::{self, Caller, Origin};
 
 #[derive(Default)]
 struct Workspace {
@@ -126,41 +128,26 @@ fn run(
     form.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
-    // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
-    let geometry = lapilli_runtime::Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
-    let launch = &mut arguments.launch;
-    let ready = match form.kernel.find(device, &geometry, launch, scratch) {
-        Some(ready) => ready,
-        None => {
-            let (ready, effort) = py
-                .detach(|| on_compiler_stack(|| form.kernel.build(device, &geometry, launch, scratch)))
-                .or_raise(py)?;
-            let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
-            form.entry.call_method1(
-                py,
-                "built",
-                (effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase()), seconds),
-            )?;
-            ready
-        }
-    };
+    let ready = make_ready(py, form, &form.kernel, device, grid, &mut arguments.launch, scratch)?;
     let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
     let Some(caller) = caller else { return Ok(compiled) };
     *kernel.last_run.lock() = Some(compiled.clone());
     form.launches.get().0.fetch_add(1, Relaxed);
     let tag = origin(py, kernel, grid, form, caller);
+    if grid.geometry.is_empty() {
+        return Ok(compiled);
+    }
+    if is_checking() && !kernel.is_essential {
+        return check::run(py, form, device, grid, arguments, scratch, &tag).map(|()| compiled);
+    }
     arguments.viewable().try_for_each(|(_, memory, bytes)| memory.before_work(bytes)).or_raise(py)?;
     let launch = &arguments.launch;
     let mut dispatch = Dispatch { ready: &ready, launch, tag: &tag, is_essential: kernel.is_essential, next_chunk: 0 };
-    let mut is_done = grid.geometry.is_empty();
-    while !is_done {
-        is_done = match device.dispatch(&mut dispatch, scratch) {
-            Err(Error::OutOfMemory { .. }) => with_memory(py, device, |_| device.dispatch(&mut dispatch, scratch))?,
-            other => other.or_raise(py)?,
-        };
-        if !is_done {
-            catch_up(py, device)?;
-        }
+    if device.has_queue() {
+        enqueue(py, device, &mut dispatch, scratch)?;
+    } else {
+        waiting(py, |interrupt| device.run(&dispatch, scratch, interrupt))?;
+        reports::deliver(py, device.take_prints().or_raise(py)?)?;
     }
     let mut written = arguments.viewable().filter(|entry| form.kernel.typed.written.contains(entry.0));
     written.try_for_each(|(_, memory, bytes)| memory.after_writing(bytes)).or_raise(py)?;
@@ -168,6 +155,41 @@ fn run(
         finish(py, device)?;
     }
     Ok(compiled)
+}
+
+/// Finds or compiles the code for a launch, and sets the launch's sizes.
+pub fn make_ready(
+    py: Python,
+    form: &Form,
+    kernel: &Kernel,
+    device: &Device,
+    grid: &Grid,
+    launch: &mut Launch,
+    scratch: &mut Scratch,
+) -> PyResult<Ready> {
+    // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
+    let geometry = Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
+    if let Some(ready) = kernel.find(device, &geometry, launch, scratch) {
+        return Ok(ready);
+    }
+    let (ready, effort) =
+        py.detach(|| on_compiler_stack(|| kernel.build(device, &geometry, launch, scratch))).or_raise(py)?;
+    let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
+    let provenance = effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase());
+    form.entry.call_method1(py, "built", (provenance, seconds)).map(|_| ready)
+}
+
+fn enqueue(py: Python, device: &Device, dispatch: &mut Dispatch, scratch: &mut Scratch) -> PyResult<()> {
+    loop {
+        let is_done = match device.dispatch(dispatch, scratch) {
+            Err(Error::OutOfMemory { .. }) => with_memory(py, device, |_| device.dispatch(dispatch, scratch))?,
+            other => other.or_raise(py)?,
+        };
+        if is_done {
+            return Ok(());
+        }
+        catch_up(py, device)?;
+    }
 }
 
 fn caller(py: Python) -> Caller {

@@ -6,6 +6,7 @@ mod arguments;
 mod array;
 mod buffer;
 mod capture;
+mod check;
 mod compiled;
 mod device;
 mod elementwise;
@@ -30,11 +31,12 @@ mod native {
         arguments::LocalAccessor,
         array::Array,
         buffer::{Buffer, View},
+        check::{count_checks, is_checking},
         compiled::Compiled,
         device::{
             cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject, interrupt,
             is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating, start_profile,
-            synchronize,
+            synchronize, vulkan_problem,
         },
         elementwise::{for_each_element, result_for},
         form::Counter,

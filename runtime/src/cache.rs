@@ -1,19 +1,24 @@
-//! SPIR-V modules by fingerprint: in memory, on disk, or made now. Kernels that come to the same code share one.
+//! Code by fingerprint: in memory, on disk, or made now. Kernels that come to the same code share it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use lapilli_compiler::{Fingerprint, Variant};
+use lapilli_compiler::{Fingerprint, Loaded, Variant};
 use parking_lot::Mutex;
 
 pub use crate::disk::{folder, usage};
-use crate::pipeline::Module;
-use crate::{Result, disk, validation};
+use crate::vulkan::{Spirv, check_spirv};
+use crate::{Result, disk};
 
 const KEPT_MODULES: usize = 128;
 
 /// Most recently used first.
-static MODULES: Mutex<VecDeque<Arc<Module>>> = Mutex::new(VecDeque::new());
+static MODULES: Mutex<VecDeque<(Fingerprint, Arc<Module>)>> = Mutex::new(VecDeque::new());
+
+pub(crate) enum Module {
+    Spirv(Spirv),
+    Native(Loaded),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {
@@ -24,29 +29,35 @@ pub enum Provenance {
 
 pub(crate) fn module(variant: &Variant) -> Result<(Arc<Module>, Provenance)> {
     let key = variant.fingerprint();
-    let (module, provenance) = match take(&key) {
-        Some(module) => (module, Provenance::Memory),
-        None => {
-            let stored = disk::load(&key).map(|bytes| bytemuck::pod_collect_to_vec(&bytes));
-            let provenance = if stored.is_some() { Provenance::Disk } else { Provenance::Compiled };
-            let spirv = stored.map_or_else(|| variant.spirv(), Ok)?;
-            validation::check_spirv(&spirv)?;
-            if provenance == Provenance::Compiled {
-                disk::store(&key, bytemuck::cast_slice(&spirv));
-            }
-            (Arc::new(Module::new(key, spirv)), provenance)
-        }
-    };
+    let (module, provenance) =
+        take(&key).map_or_else(|| make(variant, key), |module| Ok((module, Provenance::Memory)))?;
     let mut modules = MODULES.lock();
     modules.truncate(KEPT_MODULES - 1);
-    modules.push_front(module.clone());
+    modules.push_front((key, module.clone()));
     Ok((module, provenance))
+}
+
+fn make(variant: &Variant, key: Fingerprint) -> Result<(Arc<Module>, Provenance)> {
+    let stored = disk::load(&key);
+    let provenance = if stored.is_some() { Provenance::Disk } else { Provenance::Compiled };
+    let code = stored.map_or_else(|| variant.code(), Ok)?;
+    let module = if variant.typed.target.processor.is_some() {
+        // SAFETY: this is the variant's code, since the disk gives back only what we stored under its fingerprint.
+        Module::Native(unsafe { Loaded::new(&code) }?)
+    } else {
+        check_spirv(&code)?;
+        Module::Spirv(Spirv::new(key, bytemuck::pod_collect_to_vec(&code)))
+    };
+    if provenance == Provenance::Compiled {
+        disk::store(&key, &code);
+    }
+    Ok((Arc::new(module), provenance))
 }
 
 fn take(key: &Fingerprint) -> Option<Arc<Module>> {
     let mut modules = MODULES.lock();
-    let index = modules.iter().position(|module| module.key == *key)?;
-    modules.remove(index)
+    let index = modules.iter().position(|entry| entry.0 == *key)?;
+    modules.remove(index).map(|entry| entry.1)
 }
 
 pub fn clear() {

@@ -1,21 +1,22 @@
 //! Memory that the host and running kernels both see.
 
-use std::sync::Arc;
+pub trait Mapped {
+    /// The address that kernels use.
+    fn address(&self) -> u64;
 
-use crate::Result;
-use crate::memory::{Buffer, Place, Pool};
-
-pub struct Control {
-    pub buffer: Buffer,
+    /// Aligned to at least eight bytes.
+    fn mapping(&self) -> *mut [u8];
 }
 
-impl Control {
-    pub fn new(pool: &Arc<Pool>, bytes: u32) -> Result<Control> {
-        Ok(Control { buffer: pool.allocate(bytes.into(), Place::Control)? })
-    }
+pub struct Control<M> {
+    pub buffer: M,
+}
 
-    fn place<T>(&mut self, offset: u32) -> *mut T {
-        self.buffer.bytes()[offset as usize..][..size_of::<T>()].as_mut_ptr().cast()
+impl<M: Mapped> Control<M> {
+    fn place<T>(&self, offset: u32) -> *mut T {
+        let mapping = self.buffer.mapping();
+        assert!(offset as usize + size_of::<T>() <= mapping.len());
+        mapping.wrapping_byte_add(offset as usize).cast()
     }
 
     /// `offset` is a multiple of the size. Reading such memory is slow, so it is best done in few, wide pieces.
@@ -28,9 +29,9 @@ impl Control {
         // SAFETY: the place is within the mapping and aligned.
         unsafe { self.place::<u32>(offset & !3).write_volatile(word) };
     }
+}
 
-    /// Pushes earlier writes out of the processor's write-combining buffers.
-    pub fn publish() {
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-    }
+/// Pushes earlier writes out of the processor's write-combining buffers.
+pub fn publish() {
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }

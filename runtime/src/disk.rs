@@ -23,7 +23,7 @@ pub fn folder() -> Option<PathBuf> {
 }
 
 fn limit() -> u64 {
-    std::env::var("LAPILLI_CACHE_BYTES").ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(DEFAULT_BYTES)
+    crate::adapter::setting("LAPILLI_CACHE_BYTES").unwrap_or(DEFAULT_BYTES)
 }
 
 fn path(key: &Fingerprint) -> Option<PathBuf> {
@@ -33,7 +33,7 @@ fn path(key: &Fingerprint) -> Option<PathBuf> {
 pub fn load(key: &Fingerprint) -> Option<Vec<u8>> {
     let path = path(key).filter(|path| path.is_file())?;
     let mut file = File::open(path).ok()?;
-    // What is here goes to the driver as code, so nobody else may have written it.
+    // What is here is run as code, so nobody else may have written it.
     let about = file.metadata().ok()?;
     (about.uid() == rustix::process::geteuid().as_raw()
         && about.mode() & WRITABLE_BY_OTHERS == 0

@@ -4,11 +4,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "no Vulkan device can be used: {0}.\nInstall your GPU's Vulkan driver and the loader (on Debian, `apt install \
-         libvulkan1 mesa-vulkan-drivers`, which also runs without a GPU), or set LAPILLI_DEVICE=sim for the simulator."
-    )]
-    NoDevice(String),
+    #[error("cannot start the threads that run kernels: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
     #[error(
         "{0} was lost, and with it every array that it held. It is opened again on its next use: make the arrays anew."
     )]
@@ -16,10 +13,12 @@ pub enum Error {
     #[error("cannot allocate {requested} bytes on {device}: arrays hold {used} bytes of its {total}")]
     OutOfMemory { device: String, requested: u64, used: u64, total: u64 },
     #[error(
-        "this process is a fork of one that had opened Vulkan, so it cannot use a device. Start workers with \
+        "this process is a fork of one that had looked for devices, so it cannot use any. Start workers with \
          `multiprocessing.get_context(\"spawn\")`."
     )]
     Forked,
+    #[error("checking this launch takes more than {0} bytes, which is half the free memory. Check a smaller one.")]
+    TooLargeToCheck(u64),
     #[error("the Vulkan driver failed: {0}")]
     Driver(vk::Result),
     #[error("validation failed: {0}")]

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use lapilli_compiler::ir::Input;
 use lapilli_compiler::launch::Launch;
-use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, limits};
+use lapilli_compiler::target::{Processor, Target};
+use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, Variant, limits};
 use parking_lot::Mutex;
 
-use crate::cache::{self, Provenance};
-use crate::pipeline::{Constants, Pipeline, Program};
+use crate::cache::{self, Module, Provenance};
+use crate::vulkan::{Constants, Pipeline};
 use crate::{Device, Error, Geometry, Result};
 
 /// Past this many fast variants, a launch that none suits gets the general one.
@@ -23,18 +24,37 @@ pub struct Kernel {
     specialises: bool,
 }
 
+/// A variant and its code.
+pub struct Program {
+    pub variant: Variant,
+    pub(crate) module: Arc<Module>,
+    /// Whether it may write to the status block.
+    pub(crate) reports: bool,
+}
+
+impl Program {
+    /// None if it is for the processor.
+    pub fn spirv(&self) -> Option<&[u32]> {
+        if let Module::Spirv(spirv) = &*self.module { Some(&spirv.words) } else { None }
+    }
+}
+
 /// All that a launch needs has been compiled.
 #[derive(Clone)]
 pub struct Ready {
     pub program: Arc<Program>,
-    pub(crate) pipeline: Arc<Pipeline>,
+    /// None on the processor.
+    pub(crate) pipeline: Option<Arc<Pipeline>>,
     /// An estimate of each work-item's operations.
     pub(crate) cost: u64,
 }
 
 impl Ready {
     pub fn statistics(&self) -> Result<Vec<(String, String)>> {
-        self.program.module.statistics(&self.pipeline)
+        match (&*self.program.module, &self.pipeline) {
+            (Module::Spirv(spirv), Some(pipeline)) => spirv.statistics(pipeline),
+            _ => Ok(Vec::new()),
+        }
     }
 }
 
@@ -44,7 +64,7 @@ pub struct Effort {
     /// Where the code came from, if there is a new variant.
     pub provenance: Option<Provenance>,
     pub analysis: Duration,
-    /// LLVM and the SPIR-V writer, or the cache.
+    /// LLVM and the SPIR-V writer or the JIT, or else the cache.
     pub code: Duration,
     pub driver: Duration,
 }
@@ -95,24 +115,23 @@ impl Kernel {
         suiting(Fit::Best).or_else(|| settles.then(|| suiting(Fit::Right)).flatten())
     }
 
-    fn constants(
-        &self,
-        program: &Program,
-        geometry: &Geometry,
-        launch: &mut Launch,
-        scratch: &mut Scratch,
-    ) -> Constants {
-        if program.variant.tiling.tile != [1; 3] {
+    /// Sets the launch's sizes for the variant that is to run it.
+    fn arrange(&self, program: &Program, geometry: &Geometry, launch: &mut Launch) {
+        if program.variant.tiling != Tiling::PLAIN {
             geometry.arrange(launch, program.variant.tiling, &self.typed.target);
         }
-        let input = program.variant.inputs(launch, scratch);
-        program
-            .variant
-            .layout()
-            .specialised
-            .iter()
-            .map(|&constant| input(constant).unwrap_or(0).min(u32::MAX.into()) as u32)
-            .collect()
+    }
+
+    fn has_room(&self, program: &Program, launch: &Launch) -> Result<()> {
+        let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
+        if needed <= target.shared_bytes.into() {
+            return Ok(());
+        }
+        let message = format!(
+            "this launch needs {needed} bytes of local memory, and {} has {}",
+            target.name, target.shared_bytes
+        );
+        Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")))
     }
 
     /// What runs this launch, if that needs no compiling. Sets the launch's sizes.
@@ -124,8 +143,13 @@ impl Kernel {
         scratch: &mut Scratch,
     ) -> Option<Ready> {
         let (program, cost) = self.choose(geometry, launch, scratch)?;
-        let pipeline =
-            program.module.pipeline(&device.context, &self.constants(&program, geometry, launch, scratch))?;
+        self.arrange(&program, geometry, launch);
+        let pipeline = match &*program.module {
+            Module::Spirv(spirv) => {
+                Some(spirv.pipeline(&device.gpu()?.context, &constants(&program, launch, scratch))?)
+            }
+            Module::Native(_) => self.has_room(&program, launch).ok().map(|()| None)?,
+        };
         Some(Ready { program, pipeline, cost })
     }
 
@@ -153,19 +177,33 @@ impl Kernel {
         let chosen = self.choose(geometry, launch, scratch);
         let program = chosen.map_or_else(|| self.add_variant(launch, &mut effort), |chosen| Ok(chosen.0))?;
         let (_, cost) = program.variant.fit(launch, scratch);
-        let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
-        if needed > target.shared_bytes.into() {
-            let message = format!(
-                "this launch needs {needed} bytes of local memory, and {} has {}",
-                target.name, target.shared_bytes
-            );
-            return Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")));
-        }
-        let (constants, module) = (self.constants(&program, geometry, launch, scratch), &program.module);
-        device.usable()?;
-        let found = module.pipeline(&device.context, &constants);
+        self.has_room(&program, launch).and(device.usable())?;
+        self.arrange(&program, geometry, launch);
+        let (Module::Spirv(spirv), Some(gpu)) = (&*program.module, device.gpu()) else {
+            return Ok((Ready { program, pipeline: None, cost }, effort));
+        };
+        let constants = constants(&program, launch, scratch);
+        let found = spirv.pipeline(&gpu.context, &constants);
         let pipeline =
-            timed(&mut effort.driver, || found.map_or_else(|| module.build_pipeline(&device.context, constants), Ok))?;
-        Ok((Ready { program, pipeline, cost }, effort))
+            timed(&mut effort.driver, || found.map_or_else(|| spirv.build_pipeline(&gpu.context, constants), Ok))?;
+        Ok((Ready { program, pipeline: Some(pipeline), cost }, effort))
     }
+
+    /// The same kernel for the race checker on the processor, with the groups and subgroups of its own device.
+    pub fn watched(&self, processor: &Device) -> Kernel {
+        let (mut typed, host) = (TypedKernel::clone(&self.typed), &processor.adapter().target);
+        let processor = host.processor.clone().map(|processor| Processor { watches: true, ..processor });
+        typed.target = Target {
+            features: host.features,
+            push_constant_bytes: host.push_constant_bytes,
+            processor,
+            ..typed.target
+        };
+        Kernel::new(typed, self.specialises)
+    }
+}
+
+fn constants(program: &Program, launch: &Launch, scratch: &mut Scratch) -> Constants {
+    let (input, specialised) = (program.variant.inputs(launch, scratch), &program.variant.layout().specialised);
+    specialised.iter().map(|&constant| input(constant).unwrap_or(0).min(u32::MAX.into()) as u32).collect()
 }

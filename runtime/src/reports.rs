@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use lapilli_compiler::status::{self, Site};
 
-use crate::Result;
-use crate::control::Control;
-use crate::memory::Pool;
-use crate::pipeline::Program;
+use crate::Program;
+use crate::control::{self, Control, Mapped};
 
 /// Whatever the caller wants back with a launch's faults.
 pub type Tag = Arc<dyn Any + Send + Sync>;
@@ -21,6 +19,13 @@ pub struct Launched {
     pub tag: Tag,
     /// When its batch is done.
     pub(crate) time: u64,
+}
+
+/// What a profile times.
+pub enum Activity {
+    Launch(Launched),
+    /// What kind of copy, and its bytes.
+    Transfer(&'static str, u64),
 }
 
 /// A fault or a print.
@@ -54,21 +59,25 @@ impl Reports {
     pub fn is_empty(&self) -> bool {
         self.prints.is_empty() && self.dropped_prints == 0 && self.faults.is_empty() && self.cut_short.is_none()
     }
+
+    pub(crate) fn take_prints(&mut self) -> Reports {
+        let (prints, dropped_prints) = (std::mem::take(&mut self.prints), std::mem::take(&mut self.dropped_prints));
+        Reports { prints, dropped_prints, ..Reports::default() }
+    }
 }
 
-pub struct Status {
-    block: Control,
+pub struct Status<M> {
+    block: Control<M>,
     /// The launches since the last reading that may have written to the block. Serial numbers count from 1.
     launches: Vec<Launched>,
-    /// What has been read and not yet handed over.
-    pub unread: Reports,
 }
 
-impl Status {
-    pub fn new(pool: &Arc<Pool>) -> Result<Status> {
-        let mut block = Control::new(pool, status::BYTES)?;
+impl<M: Mapped> Status<M> {
+    /// Takes [`status::BYTES`].
+    pub fn new(buffer: M) -> Status<M> {
+        let mut block = Control { buffer };
         (0..status::FAULTS).step_by(4).for_each(|offset| block.write(offset, 0));
-        Ok(Status { block, launches: Vec::new(), unread: Reports::default() })
+        Status { block, launches: Vec::new() }
     }
 
     pub fn address(&self) -> u64 {
@@ -77,7 +86,7 @@ impl Status {
 
     pub fn set_stop(&mut self, stop: bool) {
         self.block.write(status::STOP, stop.into());
-        Control::publish();
+        control::publish();
     }
 
     /// Gives the launch's serial number.
@@ -100,7 +109,7 @@ impl Status {
     }
 
     /// Reads and clears the block. No launch may be running.
-    pub fn collect(&mut self) {
+    pub fn collect(&mut self, unread: &mut Reports) {
         let summary @ [faults, printed, dropped, cut_short] = self.summary();
         if summary != [0; 4] {
             // What goes wrong after a loop was cut short is not the user's mistake.
@@ -108,19 +117,18 @@ impl Status {
             let offsets =
                 (0..faults.min(status::FAULT_RECORDS)).map(|index| status::FAULTS + index * status::RECORD_BYTES);
             let recorded: Vec<_> = offsets.filter_map(|offset| self.record(offset)).filter(is_genuine).collect();
-            self.unread.faults.extend(recorded);
-            let surplus =
-                self.unread.faults.drain(self.unread.faults.len().min(status::FAULT_RECORDS as usize)..).count();
-            self.unread.unrecorded_faults += u64::from(faults.saturating_sub(status::FAULT_RECORDS)) + surplus as u64;
-            self.unread.cut_short = self.unread.cut_short.take().or_else(|| self.launch(cut_short).cloned());
-            self.unread.dropped_prints += u64::from(dropped);
-            self.collect_prints(printed.min(status::PRINT_BYTES));
+            unread.faults.extend(recorded);
+            let surplus = unread.faults.drain(unread.faults.len().min(status::FAULT_RECORDS as usize)..).count();
+            unread.unrecorded_faults += u64::from(faults.saturating_sub(status::FAULT_RECORDS)) + surplus as u64;
+            unread.cut_short = unread.cut_short.take().or_else(|| self.launch(cut_short).cloned());
+            unread.dropped_prints += u64::from(dropped);
+            unread.prints.extend(self.prints(printed.min(status::PRINT_BYTES)));
             (status::LAST_FAULT..=status::CUT_SHORT).step_by(4).for_each(|offset| self.block.write(offset, 0));
         }
         self.launches.clear();
     }
 
-    fn collect_prints(&mut self, bytes: u32) {
+    fn prints(&mut self, bytes: u32) -> Vec<Record> {
         let (mut prints, mut offset) = (Vec::new(), 0);
         while let Some(print) = (offset < bytes).then(|| self.record(status::PRINTS + offset)).flatten() {
             offset += 8 * (status::HEADER_WORDS + print.site().sent_words()) as u32;
@@ -131,7 +139,7 @@ impl Status {
             let [x, y, z] = print.position;
             (print.serial, (!print.launch.program.variant.is_cooperative).then_some([z, y, x]))
         });
-        self.unread.prints.extend(prints);
+        prints
     }
 
     fn launch(&self, serial: u32) -> Option<&Launched> {

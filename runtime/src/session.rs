@@ -6,16 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::{Adapter, Device, Error, Result, adapter};
+use crate::{Adapter, Device, Error, Kind, Result, cpu, vulkan};
 
-static ADAPTERS: OnceLock<std::result::Result<Vec<Adapter>, String>> = OnceLock::new();
+/// With the reason, if none of them is a Vulkan device.
+static ADAPTERS: OnceLock<(Vec<Adapter>, Option<String>)> = OnceLock::new();
 static OPEN: Mutex<Vec<Arc<Device>>> = Mutex::new(Vec::new());
 /// Held while a device is opened, which is slow, so that `OPEN` never is for long.
 static OPENING: Mutex<()> = Mutex::new(());
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
-/// To be called in the child after a fork. The driver's threads and mappings are not inherited.
+/// To be called in the child after a fork. Our threads, the driver's and its mappings are not inherited.
 pub fn note_fork() {
     IS_FORKED.store(HAS_STARTED.load(Relaxed), Relaxed);
 }
@@ -28,12 +29,27 @@ pub fn not_forked() -> Result<()> {
 pub fn adapters() -> Result<&'static [Adapter]> {
     not_forked()?;
     HAS_STARTED.store(true, Relaxed);
-    ADAPTERS.get_or_init(adapter::discover).as_deref().map_err(|cause| Error::NoDevice(cause.clone()))
+    let discover = || {
+        let (mut adapters, problem) = vulkan::discover().map_or_else(|why| (Vec::new(), Some(why)), |all| (all, None));
+        adapters.push(cpu::adapter());
+        adapters.sort_by_key(|adapter| adapter.kind);
+        (adapters, problem)
+    };
+    Ok(&ADAPTERS.get_or_init(discover).0)
+}
+
+/// Why [`adapters`] has no Vulkan device.
+pub fn vulkan_problem() -> Option<&'static str> {
+    ADAPTERS.get()?.1.as_deref()
+}
+
+pub fn cpu_index() -> Result<usize> {
+    Ok(adapters()?.partition_point(|adapter| adapter.kind < Kind::Cpu))
 }
 
 /// Lets go of a lost device, once the user has been told, so that its next use opens it again.
 pub fn forget_lost() {
-    let lost: Vec<_> = OPEN.lock().extract_if(.., |device| device.context.is_lost()).collect();
+    let lost: Vec<_> = OPEN.lock().extract_if(.., |device| device.is_lost()).collect();
     drop(lost);
 }
 
@@ -43,12 +59,12 @@ pub fn open_devices() -> Vec<Arc<Device>> {
 
 /// A device that is open and usable, with no wait.
 pub fn opened(index: usize) -> Option<Arc<Device>> {
-    let adapter = not_forked().ok().and(ADAPTERS.get()?.as_ref().ok()?.get(index))?;
+    let adapter = not_forked().ok().and(ADAPTERS.get()?.0.get(index))?;
     OPEN.lock().iter().find(|device| std::ptr::eq(device.adapter(), adapter) && device.usable().is_ok()).cloned()
 }
 
 pub fn device(index: usize) -> Result<Arc<Device>> {
-    let adapter = adapters()?.get(index).ok_or_else(|| Error::NoDevice(format!("there is no device {index}")))?;
+    let adapter = adapters()?.get(index).ok_or_else(|| Error::BadLaunch(format!("there is no device {index}")))?;
     let _opening = OPENING.lock();
     if let Some(device) = open_devices().into_iter().find(|device| std::ptr::eq(device.adapter(), adapter)) {
         return device.usable().map(|()| device);

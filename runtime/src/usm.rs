@@ -1,21 +1,24 @@
 //! The memory of an array, of each kind, and the views that the host has of it.
 //!
 //! Access through a view cannot be seen. So while one lives, whoever queues work on the memory must wait for its end.
-//! Shared memory on a discrete GPU then also has a *mirror* on the host, which holds the true contents for as long as it
-//! exists: each operation copies in the part that it touches, and copies out what it may have written.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lapilli_compiler::target::Feature;
-use ndarray::{ArrayView1, ArrayViewMut1};
-use parking_lot::Mutex;
+use ndarray::parallel::prelude::*;
+use ndarray::{ArrayView1, ArrayViewMut1, Axis};
 
-use crate::memory::{Buffer, Place};
-use crate::transfer::{copy_in_parallel, within};
+use crate::control::Mapped;
+use crate::cpu::Block;
+use crate::device::Backend;
+use crate::vulkan::Allocation;
 use crate::{Device, Error, Interrupt, Result};
+
+/// What one thread copies at a time.
+pub(crate) const PIECE_BYTES: usize = 1 << 20;
 
 /// In the order in which they give way to each other in the result of an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,10 +41,13 @@ impl Usm {
 pub struct Memory {
     pub device: Arc<Device>,
     pub usm: Usm,
-    /// What kernels address.
-    buffer: Buffer,
-    mirror: Mutex<Option<Buffer>>,
+    storage: Storage,
     views: AtomicUsize,
+}
+
+enum Storage {
+    Vulkan(Allocation),
+    Cpu(Block),
 }
 
 /// Keeps the memory alive, and current on the host.
@@ -56,26 +62,71 @@ impl Drop for View {
     }
 }
 
+pub(crate) fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
+    let copy = |(mut to, from): (ArrayViewMut1<u8>, ArrayView1<u8>)| match to.as_slice_mut().zip(from.as_slice()) {
+        Some((to, from)) => to.copy_from_slice(from),
+        None => to.assign(&from),
+    };
+    if from.len() <= PIECE_BYTES {
+        return copy((to, from));
+    }
+    to.axis_chunks_iter_mut(Axis(0), PIECE_BYTES)
+        .into_par_iter()
+        .zip(from.axis_chunks_iter(Axis(0), PIECE_BYTES))
+        .for_each(copy);
+}
+
+pub(crate) fn within(capacity: u64, offset: u64, bytes: u64) -> Result<()> {
+    let fits = offset.checked_add(bytes).is_some_and(|end| end <= capacity);
+    fits.then_some(()).ok_or_else(|| Error::BadLaunch("a copy reaches outside its buffer".into()))
+}
+
 impl Memory {
     pub fn new(device: &Arc<Device>, usm: Usm, bytes: u64) -> Result<Memory> {
-        let is_unified = device.adapter().target.has(Feature::UnifiedMemory);
-        let place = if usm == Usm::Host || usm == Usm::Shared && is_unified { Place::Host } else { Place::Device };
-        let buffer = device.allocate(bytes, place)?;
-        Ok(Memory { device: device.clone(), usm, buffer, mirror: Mutex::default(), views: AtomicUsize::new(0) })
+        let storage = match &device.backend {
+            Backend::Vulkan(gpu) => Storage::Vulkan(Allocation::new(gpu, usm, bytes)?),
+            Backend::Cpu(cpu) => Storage::Cpu(cpu.allocate(bytes)?),
+        };
+        Ok(Memory { device: device.clone(), usm, storage, views: AtomicUsize::new(0) })
+    }
+
+    /// Lets the processor's kernels use some of the host's own memory, which counts as viewed for good.
+    ///
+    /// # Safety
+    /// Whatever arrays are made over these bytes stay valid for as long as `owner` lives.
+    pub unsafe fn borrowed(
+        device: &Arc<Device>,
+        bytes: *mut [u8],
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Result<Memory> {
+        device.cpu()?;
+        let storage = Storage::Cpu(Block::borrowed(bytes, owner));
+        Ok(Memory { device: device.clone(), usm: Usm::Host, storage, views: AtomicUsize::new(1) })
     }
 
     /// The address that kernels use.
     pub fn address(&self) -> u64 {
-        self.buffer.address()
+        match &self.storage {
+            Storage::Vulkan(allocation) => allocation.address(),
+            Storage::Cpu(block) => block.address(),
+        }
     }
 
     /// At least the bytes that were asked for.
     pub fn capacity(&self) -> u64 {
-        self.buffer.capacity()
+        match &self.storage {
+            Storage::Vulkan(allocation) => allocation.capacity(),
+            Storage::Cpu(block) => block.mapping().len() as u64,
+        }
     }
 
     pub fn is_viewed(&self) -> bool {
         self.views.load(Relaxed) > 0
+    }
+
+    fn on_vulkan(&self, work: impl FnOnce(&Allocation) -> Result<()>) -> Result<()> {
+        self.device.usable()?;
+        if let Storage::Vulkan(allocation) = &self.storage { work(allocation) } else { Ok(()) }
     }
 
     /// Waits for all earlier work.
@@ -83,82 +134,93 @@ impl Memory {
         if self.usm == Usm::Device {
             return Err(Error::BadLaunch("the host has no view of a device array".into()));
         }
+        self.on_host(interrupt)
+    }
+
+    fn on_host(self: &Arc<Self>, interrupt: Interrupt) -> Result<View> {
         self.device.usable()?;
-        let mut mirror = self.mirror.lock();
-        if mirror.is_none() && self.buffer.place == Place::Device {
-            let made = self.device.allocate(self.capacity(), Place::Host)?;
-            self.device.copy((&made, 0), (&self.buffer, 0), self.capacity())?;
-            *mirror = Some(made);
-        }
-        self.views.fetch_add(1, Relaxed);
-        let view = View { memory: self.clone(), address: mirror.as_ref().unwrap_or(&self.buffer).host_address() };
-        drop(mirror);
+        let view = |address| {
+            self.views.fetch_add(1, Relaxed);
+            View { memory: self.clone(), address }
+        };
+        let view = match &self.storage {
+            Storage::Vulkan(allocation) => allocation.show(view)?,
+            Storage::Cpu(block) => view(block.address() as usize),
+        };
         self.device.drain(interrupt).map(|()| view)
     }
 
-    /// Goes before work that touches these bytes. Once no view is left, the memory stays on the device.
+    /// Goes before work that touches these bytes.
     pub fn before_work(&self, bytes: Range<u64>) -> Result<()> {
-        self.device.usable()?;
-        let mut mirror = self.mirror.lock();
-        let Some(host) = mirror.as_ref() else { return Ok(()) };
-        let is_viewed = self.is_viewed();
-        let bytes = if is_viewed { bytes } else { 0..self.capacity() };
-        self.device.copy((&self.buffer, bytes.start), (host, bytes.start), bytes.end - bytes.start)?;
-        mirror.take_if(|_| !is_viewed);
-        Ok(())
+        self.on_vulkan(|allocation| allocation.before_work(bytes, || self.is_viewed()))
     }
 
     /// Goes after work that may have written these bytes.
     pub fn after_writing(&self, bytes: Range<u64>) -> Result<()> {
-        let copy = |host| self.device.copy((host, bytes.start), (&self.buffer, bytes.start), bytes.end - bytes.start);
-        self.mirror.lock().as_ref().map_or(Ok(()), copy)
+        self.on_vulkan(|allocation| allocation.after_writing(bytes))
     }
 
-    /// A view, if the contents are on the host anyway.
-    fn resident_view(self: &Arc<Self>, offset: u64, bytes: usize, interrupt: Interrupt) -> Result<Option<View>> {
-        self.device.usable().and(within(&self.buffer, offset, bytes as u64))?;
-        let is_resident = self.buffer.place == Place::Host || self.mirror.lock().is_some();
-        is_resident.then(|| self.view(interrupt)).transpose()
+    /// The memory on the device, unless the contents are on the host anyway.
+    fn remote(&self, offset: u64, bytes: usize) -> Result<Option<&Allocation>> {
+        self.device.usable().and(within(self.capacity(), offset, bytes as u64))?;
+        let Storage::Vulkan(allocation) = &self.storage else { return Ok(None) };
+        Ok((!allocation.is_on_host()).then_some(allocation))
     }
 
     /// `bytes` must be other memory.
     pub fn upload(self: &Arc<Self>, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
-        let Some(view) = self.resident_view(offset, bytes.len(), interrupt)? else {
-            return self.device.upload(&self.buffer, offset, bytes, interrupt);
-        };
+        if let Some(allocation) = self.remote(offset, bytes.len())? {
+            return allocation.upload(offset, bytes, interrupt);
+        }
+        let view = self.on_host(interrupt)?;
         // SAFETY: the bytes lie within the mapping, which the view keeps in place, and no work is running on them.
         let own = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len(), (view.address + offset as usize) as *mut u8) };
-        copy_in_parallel(own, bytes);
+        self.device.copy_here("upload", bytes.len(), || copy_in_parallel(own, bytes));
         Ok(())
     }
 
     /// Waits for all earlier work.
     pub fn download(self: &Arc<Self>, offset: u64, bytes: ArrayViewMut1<u8>, interrupt: Interrupt) -> Result<()> {
-        let Some(view) = self.resident_view(offset, bytes.len(), interrupt)? else {
-            return self.device.download(&self.buffer, offset, bytes, interrupt);
-        };
+        if let Some(allocation) = self.remote(offset, bytes.len())? {
+            return allocation.download(offset, bytes, interrupt);
+        }
+        let view = self.on_host(interrupt)?;
         // SAFETY: as for `upload`.
         let own = unsafe { ArrayView1::from_shape_ptr(bytes.len(), (view.address + offset as usize) as *const u8) };
-        copy_in_parallel(bytes, own);
+        self.device.copy_here("download", own.len(), || copy_in_parallel(bytes, own));
         Ok(())
     }
 
     /// Sets every 32-bit word.
     pub fn fill(&self, word: u32) -> Result<()> {
         self.before_work(0..0)?;
-        self.device.fill(&self.buffer, word)?;
+        match &self.storage {
+            Storage::Vulkan(allocation) => allocation.fill(word)?,
+            Storage::Cpu(block) => self.device.copy_here("fill", block.mapping().len(), || block.fill(word)),
+        }
         self.after_writing(0..self.capacity())
     }
 
     pub fn copy_from(&self, offset: u64, source: &Memory, source_offset: u64, bytes: u64) -> Result<()> {
         self.device.usable().and(source.device.usable())?;
-        if !Arc::ptr_eq(&self.device, &source.device) || std::ptr::eq(self, source) {
-            return Err(Error::BadLaunch("a copy needs two buffers of one device".into()));
-        }
-        within(&self.buffer, offset, bytes).and(within(&source.buffer, source_offset, bytes))?;
+        within(self.capacity(), offset, bytes).and(within(source.capacity(), source_offset, bytes))?;
         self.before_work(0..0)?;
         source.before_work(source_offset..source_offset + bytes)?;
-        self.device.copy((&self.buffer, offset), (&source.buffer, source_offset), bytes)?;
+        let are_apart = Arc::ptr_eq(&self.device, &source.device) && !std::ptr::eq(self, source);
+        match (&self.storage, &source.storage) {
+            (Storage::Vulkan(to), Storage::Vulkan(from)) if are_apart => {
+                to.copy_from(offset, from, source_offset, bytes)?
+            }
+            (Storage::Cpu(to), Storage::Cpu(from)) if are_apart => {
+                // SAFETY: each stretch lies within its block, and the two blocks are different allocations.
+                let (to, from) = unsafe {
+                    let to = ArrayViewMut1::from_shape_ptr(bytes as usize, (to.address() + offset) as *mut u8);
+                    (to, ArrayView1::from_shape_ptr(bytes as usize, (from.address() + source_offset) as *const u8))
+                };
+                self.device.copy_here("copy", from.len(), || copy_in_parallel(to, from));
+            }
+            _ => return Err(Error::BadLaunch("a copy needs two buffers of one device".into())),
+        }
         self.after_writing(offset..offset + bytes)
     }
 }

@@ -67,6 +67,7 @@ pub enum Purpose {
 }
 
 /// A kernel for one signature, with its device functions linked in.
+#[derive(Clone)]
 pub struct TypedKernel {
     pub(crate) function: Function,
     pub(crate) roots: Roots,

@@ -52,15 +52,17 @@ impl Scope<'_, '_> {
         View { element, space, place, shape, strides, writable: Value::TRUE, alignment: cell as u8 }
     }
 
-    fn root_info(&self, element: &Element, shared: bool, elements: u64) -> RootInfo {
+    fn root_info(&self, element: &Element, shared: bool, shape: &[i64]) -> RootInfo {
         let cell = cell_of(element);
-        let cells = elements.saturating_mul((element.size() / cell.size()).into());
-        RootInfo { name: String::new(), span: self.b.span, shared, cell, cells, accessor: None, owner: self.id }
+        let element_cells = u64::from(element.size() / cell.size());
+        let cells = shape.iter().fold(element_cells, |count, &extent| count.saturating_mul(extent as u64));
+        let (name, span, shape) = (String::new(), self.b.span, shape.to_vec());
+        RootInfo { name, span, shared, cell, cells, accessor: None, owner: self.id, shape, element_cells }
     }
 
     pub(super) fn local_accessor(&mut self, slot: u16, element: &Element, ndim: u8, name: &str) -> Res<Val> {
         self.require_groups(&format!("the LocalAccessor `{name}`"))?;
-        let root = self.typer.roots.add(RootInfo { accessor: Some(slot), ..self.root_info(element, true, 1) });
+        let root = self.typer.roots.add(RootInfo { accessor: Some(slot), ..self.root_info(element, true, &[]) });
         let shape = (0..ndim).map(|axis| self.b.input(Input::LocalExtent(slot, axis), Type::I64)).collect();
         let place = self.b.input(Input::RootBase(root), Type::I64);
         Ok(self.contiguous(Space::Shared(root), place, element.clone(), shape).into())
@@ -84,15 +86,14 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn allocate(&mut self, shared: bool, shape: &[i64], element: Element) -> Res<View> {
-        let elements = shape.iter().fold(1u64, |count, &extent| count.saturating_mul(extent as u64));
-        let bytes = elements.saturating_mul(element.size().into());
+        let info = self.root_info(&element, shared, shape);
+        let bytes = info.cells.saturating_mul(info.cell.size().into());
         let (limit, kind) =
             if shared { (self.typer.target.shared_bytes.into(), "shared") } else { (limits::PRIVATE_BYTES, "private") };
         if bytes > limit {
             let message = format!("this array takes {bytes} bytes, and the limit for {kind} memory is {limit}");
             return self.refuse_with(message, "Make it smaller, or pass in a device array.");
         }
-        let info = self.root_info(&element, shared, elements);
         let cells = info.cells;
         self.allocations += 1;
         let site = Site {

@@ -187,14 +187,14 @@ impl Scope<'_, '_> {
         let args = self.floats(args)?;
         let (ty, values) = (args[0].ty, args.iter().map(|arg| arg.re).collect::<Vec<_>>());
         // Vulkan's own functions are for float32 alone, and its `pow` is undefined for a negative base.
-        let is_fast = self.options.fastmath && values[0].ty() == Type::F32 && name != "pow";
+        // A processor has none, and the library's are faster there than the C library's.
+        let has_own = self.options.fastmath && values[0].ty() == Type::F32 && self.typer.target.processor.is_none();
+        let is_fast = has_own && name != "pow";
         let result = match (name, rounding(name).or(Math::named(name).filter(|&math| is_fast || math == Math::Abs))) {
             _ if ty.kind() == Kind::Complex => self.library_number(&format!("complex_{name}"), &args)?,
             ("sqrt", _) => self.correctly_rounded(Math::Sqrt, &args)?,
             (_, Some(math)) => Number::new(ty, self.b.math(math, &values)),
-            ("pow", _) if self.options.fastmath && values[0].ty() == Type::F32 => {
-                self.library_number("fast_pow", &args)?
-            }
+            ("pow", _) if has_own => self.library_number("fast_pow", &args)?,
             _ => self.library_number(name, &args)?,
         };
         Ok(if result.ty.dtype == ty.dtype { Number { ty, ..result } } else { result })

@@ -212,6 +212,36 @@ impl Builder {
     pub fn repeat(&mut self, label: Label, counter: Option<(Temp, Value)>, body: Body) {
         self.body.push(Stmt::Loop { label, counter, body, span: self.span });
     }
+
+    /// A counted loop that nothing leaves early.
+    pub fn count(&mut self, counter: Temp, count: Value, build: impl FnOnce(&mut Builder)) {
+        let (label, body) = (self.label(), self.nested(build));
+        self.repeat(label, Some((counter, count)), body);
+    }
+
+    pub fn block(&mut self, label: Label, build: impl FnOnce(&mut Builder)) {
+        let body = self.nested(build);
+        self.body.push(Stmt::Block { label, body });
+    }
+
+    /// The result of one of two ways of computing it.
+    pub fn either(
+        &mut self,
+        condition: Value,
+        mut build: impl FnMut(&mut Builder, bool) -> Option<Value>,
+    ) -> Option<Value> {
+        let mut result = None;
+        let [then, otherwise] = [true, false].map(|holds| {
+            self.nested(|b| {
+                if let Some(value) = build(b, holds) {
+                    let var = *result.get_or_insert_with(|| b.var(value.ty()));
+                    b.set(var, value);
+                }
+            })
+        });
+        self.branch(condition, then, otherwise);
+        result.map(|var| self.get(var))
+    }
 }
 
 /// A value that already stands for this operation's result, if there is one.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Message, Routine, Shared, Type, Var};
+use super::{Label, Message, Routine, Shared, Type, Var};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -68,6 +68,11 @@ pub enum Op {
     Opaque,
     /// Stands for returning a value, when a device function is shown on its own.
     Keep,
+    /// Tells the race checker of the event with this index. Takes the place of an access.
+    Watch(u32),
+    /// On a processor, takes the index of a subgroup and whether it is just starting. If not, it goes on from the
+    /// barrier at which it stopped. A barrier leaves the block with this label.
+    Resume(Label),
 }
 
 impl Op {
@@ -85,7 +90,7 @@ impl Op {
         match self {
             Op::Call(routine) => !routine.pure,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
-            Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Keep => true,
+            Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Keep | Op::Watch(_) | Op::Resume(_) => true,
             _ => false,
         }
     }

@@ -1,4 +1,6 @@
-//! Builds one function's LLVM module. A kernel's inputs are its parameters, in the order of its layout.
+//! Builds one function in LLVM IR, for either target: its control flow, its variables and its plain accesses.
+
+use std::cell::RefCell;
 
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
@@ -6,19 +8,17 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum};
 use inkwell::values::{
-    BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue,
+    BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, IntValue,
     PointerValue,
 };
-use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
+use inkwell::{AddressSpace, IntPredicate};
 use rustc_hash::FxHashMap;
 
+use super::native::Native;
 use super::{Unit, calls};
 use crate::error::Error;
 use crate::front::TypedKernel;
-use crate::ir::{
-    Access, Comparison, Function, Input, Inst, Label, Math, Op, Origins, Sign, Space, Stmt, Storage, Temp, Type, Value,
-    Var,
-};
+use crate::ir::{Access, Function, Input, Inst, Label, Op, Origins, Sign, Space, Stmt, Storage, Temp, Type, Value};
 use crate::roots::Roots;
 use crate::source::Span;
 
@@ -34,6 +34,7 @@ impl From<BuilderError> for Error {
     }
 }
 
+/// For Vulkan. The kernel's inputs are its parameters, in the order of its layout.
 pub fn kernel<'c>(
     context: &'c Context,
     unit: &Unit,
@@ -42,55 +43,56 @@ pub fn kernel<'c>(
 ) -> Result<(Module<'c>, Operations), Error> {
     let specialised = unit.layout.specialised.iter().map(|&input| (input, Type::I32));
     let inputs: Vec<_> = unit.layout.fields().map(|field| (field.input, field.ty)).chain(specialised).collect();
-    let mut emitter = Emitter::new(
-        context,
-        &unit.function,
-        &inputs.iter().map(|input| input.1).collect::<Vec<_>>(),
-        &unit.roots,
-        typed,
-    );
-    for (&input, param) in inputs.iter().zip(emitter.own.get_param_iter()) {
+    let params: Vec<_> = inputs.iter().map(|input| llvm_type(context, input.1).into()).collect();
+    let (module, function) = (context.create_module(&unit.function.name), &unit.function);
+    let own = declare(&module, &function.name, &params, None);
+    let mut emitter = Emitter::new(context, &module, own, function, &unit.roots, typed);
+    for (&input, param) in inputs.iter().zip(own.get_param_iter()) {
         param.set_name(&calls::input_name(input.0, &typed.slot_names));
         emitter.inputs.insert(input, param);
     }
     (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
-    emitter.finish()
+    emitter.finish()?;
+    let operations = emitter.operations;
+    Ok((module, operations))
 }
 
+/// For Vulkan.
 pub fn routine<'c>(context: &'c Context, function: &Function, typed: &TypedKernel) -> Result<Module<'c>, Error> {
-    let mut emitter = Emitter::new(
-        context,
-        function,
-        &function.params.iter().map(|param| param.ty).collect::<Vec<_>>(),
-        &typed.roots,
-        typed,
-    );
-    for (&temp, param) in function.params.iter().zip(emitter.own.get_params()) {
-        emitter.define(temp, param);
-    }
-    Ok(emitter.finish()?.0)
+    let module = context.create_module(&function.name);
+    let params: Vec<_> = function.params.iter().map(|param| llvm_type(context, param.ty).into()).collect();
+    let result = function.results.first().map(|result| llvm_type(context, result.ty()));
+    let own = declare(&module, &function.name, &params, result);
+    Emitter::new(context, &module, own, function, &typed.roots, typed).finish()?;
+    Ok(module)
 }
 
-struct Emitter<'c, 'a> {
-    context: &'c Context,
-    module: Module<'c>,
-    b: Builder<'c>,
+pub(super) struct Emitter<'c, 'a> {
+    pub context: &'c Context,
+    pub module: &'a Module<'c>,
+    pub b: Builder<'c>,
     /// Appends to the first block, which holds the variables.
-    entry: Builder<'c>,
-    own: FunctionValue<'c>,
+    pub entry: Builder<'c>,
+    pub own: FunctionValue<'c>,
     function: &'a Function,
     roots: &'a Roots,
     typed: &'a TypedKernel,
-    disjoint: bool,
-    with_lines: bool,
-    inputs: FxHashMap<(Input, Type), BasicValueEnum<'c>>,
+    pub disjoint: bool,
+    pub with_lines: bool,
+    pub inputs: FxHashMap<(Input, Type), BasicValueEnum<'c>>,
     values: FxHashMap<u32, BasicValueEnum<'c>>,
-    variables: FxHashMap<u32, PointerValue<'c>>,
-    ends: FxHashMap<Label, BasicBlock<'c>>,
+    variables: RefCell<FxHashMap<u32, PointerValue<'c>>>,
+    pub ends: FxHashMap<Label, BasicBlock<'c>>,
     operations: Operations,
+    /// Set for a processor.
+    pub native: Option<Native<'c, 'a>>,
 }
 
-fn llvm_type(context: &Context, ty: Type) -> BasicTypeEnum<'_> {
+pub(super) fn align(instruction: InstructionValue, bytes: u32) -> Result<(), Error> {
+    instruction.set_alignment(bytes).map_err(|error| Error::bug(error.to_string()))
+}
+
+pub(super) fn llvm_type(context: &Context, ty: Type) -> BasicTypeEnum<'_> {
     match ty {
         Type::Bool => context.bool_type().into(),
         Type::I32 => context.i32_type().into(),
@@ -101,15 +103,16 @@ fn llvm_type(context: &Context, ty: Type) -> BasicTypeEnum<'_> {
     }
 }
 
-fn vector_of(element: BasicTypeEnum<'_>, count: usize) -> BasicTypeEnum<'_> {
+pub(super) fn vector_of(element: BasicTypeEnum<'_>, count: usize) -> BasicTypeEnum<'_> {
     match element {
         BasicTypeEnum::FloatType(ty) if count > 1 => ty.vec_type(count as u32).into(),
         BasicTypeEnum::IntType(ty) if count > 1 => ty.vec_type(count as u32).into(),
+        BasicTypeEnum::PointerType(ty) if count > 1 => ty.vec_type(count as u32).into(),
         scalar => scalar,
     }
 }
 
-fn declare<'c>(
+pub(super) fn declare<'c>(
     module: &Module<'c>,
     name: &str,
     params: &[BasicMetadataTypeEnum<'c>],
@@ -123,23 +126,17 @@ fn declare<'c>(
 }
 
 impl<'c, 'a> Emitter<'c, 'a> {
-    fn new(
+    pub fn new(
         context: &'c Context,
+        module: &'a Module<'c>,
+        own: FunctionValue<'c>,
         function: &'a Function,
-        params: &[Type],
         roots: &'a Roots,
         typed: &'a TypedKernel,
     ) -> Self {
-        let module = context.create_module(&function.name);
-        let params: Vec<_> = params.iter().map(|&ty| llvm_type(context, ty).into()).collect();
-        let own = declare(
-            &module,
-            &function.name,
-            &params,
-            function.results.first().map(|result| llvm_type(context, result.ty())),
-        );
         let (b, entry) = (context.create_builder(), context.create_builder());
-        let (inputs, values, variables, ends, operations) = Default::default();
+        entry.position_at_end(context.append_basic_block(own, "entry"));
+        let (inputs, values, variables, ends, operations, disjoint, with_lines, native) = Default::default();
         Emitter {
             context,
             module,
@@ -149,33 +146,40 @@ impl<'c, 'a> Emitter<'c, 'a> {
             function,
             roots,
             typed,
-            disjoint: false,
-            with_lines: false,
+            disjoint,
+            with_lines,
             inputs,
             values,
             variables,
             ends,
             operations,
+            native,
         }
     }
 
-    fn finish(mut self) -> Result<(Module<'c>, Operations), Error> {
-        let (entry, start) = (self.block("entry"), self.block("start"));
-        self.entry.position_at_end(entry);
+    pub fn finish(&mut self) -> Result<(), Error> {
+        let start = self.block("start");
         self.b.position_at_end(start);
+        self.function
+            .params
+            .iter()
+            .zip(self.own.get_params())
+            .try_for_each(|(&temp, param)| self.define(temp, param))?;
         self.body(&self.function.body)?;
-        let result = self.function.results.first().map(|&result| self.value(result)).transpose()?;
+        let is_vector = self.own.get_type().get_return_type().is_some_and(|ty| ty.is_vector_type());
+        let result = |&result: &Value| if is_vector { self.spread(result) } else { self.value(result) };
+        let result = self.function.results.first().map(result).transpose()?;
         self.b.build_return(result.as_ref().map(|result| result as &dyn BasicValue))?;
         self.entry.build_unconditional_branch(start)?;
-        Ok((self.module, self.operations))
+        self.connect_barriers()
     }
 
-    fn block(&self, name: &str) -> BasicBlock<'c> {
+    pub fn block(&self, name: &str) -> BasicBlock<'c> {
         self.context.append_basic_block(self.own, name)
     }
 
     /// Ends the current block with a jump, unless it has ended, and continues in `next`.
-    fn jump(&self, target: BasicBlock<'c>, next: BasicBlock<'c>) -> Result<(), Error> {
+    pub fn jump(&self, target: BasicBlock<'c>, next: BasicBlock<'c>) -> Result<(), Error> {
         if let Some(current) = self.b.get_insert_block() {
             if current.get_terminator().is_none() {
                 self.b.build_unconditional_branch(target)?;
@@ -190,15 +194,19 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.function.ids.names.get(&id).map_or("", |name| name)
     }
 
-    fn define(&mut self, temp: Temp, value: BasicValueEnum<'c>) {
+    fn define(&mut self, temp: Temp, value: BasicValueEnum<'c>) -> Result<(), Error> {
+        let value = if self.is_vector(temp.id) { self.splat(value)? } else { value };
         if value.get_name().is_empty() {
             value.set_name(self.name_of(temp.id));
         }
         self.values.insert(temp.id, value);
+        if self.is_kept(temp.id) { self.write(temp.id, temp.ty, value) } else { Ok(()) }
     }
 
-    fn value(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
+    /// Of a value that is linear in the lane, the first lane's.
+    pub fn value(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
         let constant = match value {
+            Value::Temp(temp) if self.is_kept(temp.id) => return self.read(temp.id, temp.ty),
             Value::Temp(temp) => {
                 return self
                     .values
@@ -213,21 +221,30 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.reinterpret(bits.into(), constant.ty)
     }
 
-    fn reinterpret(&self, value: BasicValueEnum<'c>, ty: Type) -> Result<BasicValueEnum<'c>, Error> {
-        let opcode = match (value.is_pointer_value(), ty == Type::Ptr) {
-            (true, false) => InstructionOpcode::PtrToInt,
-            (false, true) => InstructionOpcode::IntToPtr,
-            _ => InstructionOpcode::BitCast,
-        };
-        Ok(self.b.build_cast(opcode, value, llvm_type(self.context, ty), "")?)
+    /// Where a variable is, or a temporary that is kept in a frame, and that place's alignment if it is not natural.
+    fn slot(&self, id: u32, ty: Type) -> Result<(PointerValue<'c>, Option<u32>), Error> {
+        if let Some((place, alignment)) = self.frame_slot(id)? {
+            return Ok((place, Some(alignment)));
+        }
+        let mut variables = self.variables.borrow_mut();
+        if let Some(&variable) = variables.get(&id) {
+            return Ok((variable, None));
+        }
+        let variable = self.entry.build_alloca(self.type_of(id, ty), self.name_of(id))?;
+        Ok((*variables.entry(id).or_insert(variable), None))
     }
 
-    fn variable(&mut self, var: Var) -> Result<PointerValue<'c>, Error> {
-        if let Some(&variable) = self.variables.get(&var.id) {
-            return Ok(variable);
-        }
-        let variable = self.entry.build_alloca(llvm_type(self.context, var.ty), self.name_of(var.id))?;
-        Ok(*self.variables.entry(var.id).or_insert(variable))
+    pub(super) fn read(&self, id: u32, ty: Type) -> Result<BasicValueEnum<'c>, Error> {
+        let (place, alignment) = self.slot(id, ty)?;
+        let value = self.b.build_load(self.type_of(id, ty), place, "")?;
+        value.as_instruction_value().zip(alignment).map(|(load, bytes)| align(load, bytes)).transpose()?;
+        Ok(value)
+    }
+
+    fn write(&self, id: u32, ty: Type, value: BasicValueEnum<'c>) -> Result<(), Error> {
+        let (place, alignment) = self.slot(id, ty)?;
+        let store = self.b.build_store(place, value)?;
+        alignment.map_or(Ok(()), |bytes| align(store, bytes))
     }
 
     fn body(&mut self, body: &[Stmt]) -> Result<(), Error> {
@@ -241,7 +258,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
                 Stmt::Exit(label) => drop(self.b.build_unconditional_branch(self.ends[label])?),
                 Stmt::If { condition, then, otherwise, span } => {
                     let [first, second, end] = ["then", "else", "endif"].map(|name| self.block(name));
-                    self.b.build_conditional_branch(self.value(*condition)?.into_int_value(), first, second)?;
+                    self.b.build_conditional_branch(self.integer(*condition)?, first, second)?;
                     self.note_line(before, *span)?;
                     for (block, arm) in [(first, then), (second, otherwise)] {
                         self.jump(end, block)?;
@@ -269,50 +286,35 @@ impl<'c, 'a> Emitter<'c, 'a> {
             self.body(body)?;
             return self.jump(head, end);
         };
-        let (ty, variable) =
-            (llvm_type(self.context, temp.ty).into_int_type(), self.variable(Var { id: temp.id, ty: temp.ty })?);
-        self.b.build_store(variable, ty.const_zero())?;
+        let ty = llvm_type(self.context, temp.ty).into_int_type();
+        self.write(temp.id, temp.ty, ty.const_zero().into())?;
         self.jump(head, head)?;
-        let index = self.b.build_load(ty, variable, "")?.into_int_value();
-        self.define(temp, index.into());
+        let index = self.read(temp.id, temp.ty)?.into_int_value();
+        self.define(temp, index.into())?;
         let [turn, latch] = ["turn", "next"].map(|name| self.block(name));
-        let goes_on = self.b.build_int_compare(IntPredicate::SLT, index, self.value(count)?.into_int_value(), "")?;
+        let goes_on = self.b.build_int_compare(IntPredicate::SLT, index, self.integer(count)?, "")?;
         self.b.build_conditional_branch(goes_on, turn, end)?;
         self.note_line(None, span)?;
         self.jump(turn, turn)?;
         self.body(body)?;
         self.jump(latch, latch)?;
-        self.b.build_store(variable, self.b.build_int_nsw_add(index, ty.const_int(1, false), "")?)?;
+        let next = self.b.build_int_nsw_add(self.integer(temp.into())?, ty.const_int(1, false), "")?;
+        self.write(temp.id, temp.ty, next.into())?;
         self.note_line(None, span)?;
         self.jump(head, end)
     }
 
     fn inst(&mut self, inst: &Inst) -> Result<(), Error> {
-        let args = inst.args.iter().map(|&arg| self.value(arg)).collect::<Result<Vec<_>, _>>()?;
         let ty = inst.results.first().map_or(Type::Bool, |result| result.ty);
         let result = match inst.op {
             Op::Input(input) => self.inputs.get(&(input, ty)).copied(),
-            Op::Get(var) => {
-                let variable = self.variable(var)?;
-                Some(self.b.build_load(llvm_type(self.context, ty), variable, "")?)
-            }
-            Op::Set(var) => {
-                let variable = self.variable(var)?;
-                self.b.build_store(variable, args[0]).map(|_| None)?
-            }
-            Op::Load(access) if access.space.root().is_none() => {
-                Some(self.load(access, args[0], inst.results.len())?)
-            }
-            Op::Store(access) if access.space.root().is_none() => {
-                self.store(access, args[0], &args[1..]).map(|()| None)?
-            }
-            _ => match self.arithmetic(inst, &args, ty)? {
-                Some(result) => Some(result),
-                None => self.call(inst, &args)?,
-            },
+            Op::Get(var) => Some(self.read(var.id, var.ty)?),
+            Op::Set(var) => self.write(var.id, var.ty, self.value_for(var.id, inst.args[0])?).map(|()| None)?,
+            _ if self.native.is_some() => self.on_processor(inst, ty)?,
+            _ => self.on_vulkan(inst, ty)?,
         };
         match (result, &inst.results[..]) {
-            (Some(result), &[only]) => self.define(only, result),
+            (Some(result), &[only]) => self.define(only, result)?,
             (Some(vector), results) => {
                 for (index, &temp) in (0..).zip(results) {
                     let element = self.b.build_extract_element(
@@ -320,12 +322,30 @@ impl<'c, 'a> Emitter<'c, 'a> {
                         self.context.i32_type().const_int(index, false),
                         "",
                     )?;
-                    self.define(temp, element);
+                    self.define(temp, element)?;
                 }
             }
             (None, _) => {}
         }
         Ok(())
+    }
+
+    fn on_vulkan(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
+        let args = inst.args.iter().map(|&arg| self.value(arg)).collect::<Result<Vec<_>, _>>()?;
+        match inst.op {
+            Op::Load(access) if access.space.root().is_none() => {
+                self.load(access, args[0], inst.results.len()).map(Some)
+            }
+            Op::Store(access) if access.space.root().is_none() => {
+                self.store(access, args[0], &args[1..]).map(|()| None)
+            }
+            _ => self.arithmetic(inst, &args, ty)?.map_or_else(|| self.call(inst, &args), |result| Ok(Some(result))),
+        }
+    }
+
+    /// An integer or a condition that is the same for all lanes.
+    pub fn integer(&self, value: Value) -> Result<IntValue<'c>, Error> {
+        self.value(value)?.try_into().map_err(|()| Error::bug(format!("{value:?} is not uniform")))
     }
 
     fn last_instruction(&self) -> Option<InstructionValue<'c>> {
@@ -355,92 +375,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             .map_err(|error| Error::bug(error.to_string()))
     }
 
-    /// The operations that are instructions in LLVM.
-    fn arithmetic(
-        &self,
-        inst: &Inst,
-        args: &[BasicValueEnum<'c>],
-        ty: Type,
-    ) -> Result<Option<BasicValueEnum<'c>>, Error> {
-        use InstructionOpcode as Code;
-        let pick = |integer, float| if ty.is_float() { float } else { integer };
-        let opcode = match inst.op {
-            Op::Add if ty == Type::Ptr => {
-                // SAFETY: one index into bytes is well formed for any pointer, and nothing is promised of the result.
-                let moved = unsafe {
-                    self.b.build_gep(
-                        self.context.i8_type(),
-                        args[0].into_pointer_value(),
-                        &[args[1].into_int_value()],
-                        "",
-                    )
-                };
-                return Ok(Some(moved?.into()));
-            }
-            Op::Compare(how, sign) => return self.compare(how, sign, args[0], args[1]).map(Some),
-            Op::Select => return Ok(Some(self.b.build_select(args[0].into_int_value(), args[1], args[2], "")?)),
-            Op::Convert(sign) => return self.convert(args[0], inst.args[0].ty(), sign, ty).map(Some),
-            Op::Bitcast => return self.reinterpret(args[0], ty).map(Some),
-            Op::Math(Math::Negate) => return Ok(Some(self.b.build_float_neg(args[0].into_float_value(), "")?.into())),
-            Op::Add => pick(Code::Add, Code::FAdd),
-            Op::Sub => pick(Code::Sub, Code::FSub),
-            Op::Mul => pick(Code::Mul, Code::FMul),
-            Op::Math(Math::Divide) => Code::FDiv,
-            Op::Div(Sign::Unsigned) => Code::UDiv,
-            Op::And => Code::And,
-            Op::Or => Code::Or,
-            Op::Xor => Code::Xor,
-            Op::Shl => Code::Shl,
-            Op::Shr(Sign::Signed) => Code::AShr,
-            Op::Shr(Sign::Unsigned) => Code::LShr,
-            _ => return Ok(None),
-        };
-        let mut second = args[1];
-        if matches!(inst.op, Op::Shl | Op::Shr(_)) {
-            second =
-                self.b.build_binop(Code::And, second, self.value(Value::integer(ty, i64::from(ty.bits()) - 1))?, "")?;
-        }
-        Ok(Some(self.b.build_binop(opcode, args[0], second, "")?))
-    }
-
-    fn compare(
-        &self,
-        how: Comparison,
-        sign: Sign,
-        a: BasicValueEnum<'c>,
-        b: BasicValueEnum<'c>,
-    ) -> Result<BasicValueEnum<'c>, Error> {
-        use IntPredicate::*;
-        if let (BasicValueEnum::FloatValue(a), BasicValueEnum::FloatValue(b)) = (a, b) {
-            let predicate =
-                [FloatPredicate::OEQ, FloatPredicate::UNE, FloatPredicate::OLT, FloatPredicate::OLE][how as usize];
-            return Ok(self.b.build_float_compare(predicate, a, b, "")?.into());
-        }
-        let predicate = if sign == Sign::Signed { [EQ, NE, SLT, SLE] } else { [EQ, NE, ULT, ULE] }[how as usize];
-        Ok(self.b.build_int_compare(predicate, a.into_int_value(), b.into_int_value(), "")?.into())
-    }
-
-    fn convert(
-        &self,
-        value: BasicValueEnum<'c>,
-        from: Type,
-        sign: Sign,
-        to: Type,
-    ) -> Result<BasicValueEnum<'c>, Error> {
-        use InstructionOpcode::*;
-        let pick = |signed, unsigned| if sign == Sign::Signed { signed } else { unsigned };
-        let opcode = match (from.is_float(), to.is_float(), from.bits() < to.bits()) {
-            (true, true, true) => FPExt,
-            (true, true, false) => FPTrunc,
-            (true, false, _) => pick(FPToSI, FPToUI),
-            (false, true, _) => pick(SIToFP, UIToFP),
-            (false, false, true) => pick(SExt, ZExt),
-            (false, false, false) => Trunc,
-        };
-        Ok(self.b.build_cast(opcode, value, llvm_type(self.context, to), "")?)
-    }
-
-    fn stored_type(&self, storage: Storage) -> BasicTypeEnum<'c> {
+    pub fn stored_type(&self, storage: Storage) -> BasicTypeEnum<'c> {
         match storage {
             Storage::I8 => self.context.i8_type().into(),
             Storage::I16 => self.context.i16_type().into(),
@@ -448,7 +383,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         }
     }
 
-    fn load(&self, access: Access, place: BasicValueEnum<'c>, count: usize) -> Result<BasicValueEnum<'c>, Error> {
+    pub fn load(&self, access: Access, place: BasicValueEnum<'c>, count: usize) -> Result<BasicValueEnum<'c>, Error> {
         let value =
             self.b.build_load(vector_of(self.stored_type(access.storage), count), place.into_pointer_value(), "")?;
         value.as_instruction_value().into_iter().try_for_each(|load| self.describe(load, access, count))?;
@@ -459,7 +394,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         }
     }
 
-    fn store(&self, access: Access, place: BasicValueEnum<'c>, values: &[BasicValueEnum<'c>]) -> Result<(), Error> {
+    pub fn store(&self, access: Access, place: BasicValueEnum<'c>, values: &[BasicValueEnum<'c>]) -> Result<(), Error> {
         let value = match vector_of(self.stored_type(access.storage), values.len()) {
             BasicTypeEnum::VectorType(ty) => (0..)
                 .zip(values)
@@ -477,9 +412,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
 
     /// Gives an access its alignment, and says which arrays it cannot touch.
     fn describe(&self, instruction: InstructionValue<'c>, access: Access, count: usize) -> Result<(), Error> {
-        instruction
-            .set_alignment(access.storage.size() * count as u32)
-            .map_err(|error| Error::bug(error.to_string()))?;
+        align(instruction, access.storage.size() * count as u32)?;
+        self.separate(instruction, access)
+    }
+
+    pub fn separate(&self, instruction: InstructionValue<'c>, access: Access) -> Result<(), Error> {
         let (Space::Global(origins), true) = (access.space, self.disjoint) else { return Ok(()) };
         let domain = self.context.metadata_node(&[self.context.metadata_string("arguments").into()]);
         let scopes = |own: bool, origins: Origins| -> Vec<BasicMetadataValueEnum> {
@@ -502,7 +439,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         let callee = self.module.get_function(&name).unwrap_or_else(|| {
             let result =
                 inst.results.first().map(|result| vector_of(llvm_type(self.context, result.ty), inst.results.len()));
-            let callee = declare(&self.module, &name, &types, result);
+            let callee = declare(self.module, &name, &types, result);
             if !name.starts_with("llvm.") {
                 calls::add_attributes(self.context, callee, &inst.op);
             }

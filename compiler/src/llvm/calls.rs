@@ -19,6 +19,11 @@ const EXTREMES: [(&str, Op); 4] = [
     ("umax", Op::Max(Sign::Unsigned)),
 ];
 
+/// LLVM's name for the least or the greatest of two integers.
+pub fn extreme(op: &Op) -> Option<&'static str> {
+    EXTREMES.iter().find(|entry| entry.1 == *op).map(|entry| entry.0)
+}
+
 /// The words of a value's debug form, as in `add.signed`.
 fn words(value: &impl std::fmt::Debug) -> String {
     let text = format!("{value:?}").to_lowercase();
@@ -35,7 +40,7 @@ pub fn name(op: &Op, ty: Type, roots: &Roots) -> String {
     let ty = ty.name();
     let described = match op {
         Op::Call(routine) => return routine.function.name.clone(),
-        _ if let Some(entry) = EXTREMES.iter().find(|entry| entry.1 == *op) => return format!("llvm.{}.{ty}", entry.0),
+        _ if let Some(name) = extreme(op) => return format!("llvm.{name}.{ty}"),
         Op::Math(
             math @ (Math::Abs
             | Math::Sqrt

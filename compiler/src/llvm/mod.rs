@@ -1,11 +1,15 @@
-//! Builds LLVM IR from a lowered kernel, optimises it, and lists the result for the SPIR-V writer.
+//! Builds LLVM IR from a lowered kernel and optimises it. The result is listed for the SPIR-V writer, or for a
+//! processor, goes on through LLVM's own back end.
 //!
-//! Global memory is address space 1. Whatever LLVM has no safe form for, such as shared arrays, atomics, barriers and
-//! ids, is a call of a function named `lapilli.*`, whose attributes say what it may touch.
+//! Global memory is address space 1. For Vulkan, whatever LLVM has no safe form for, such as shared arrays, atomics,
+//! barriers and ids, is a call of a function named `lapilli.*`, whose attributes say what it may touch.
 
+mod arithmetic;
 mod build;
 mod calls;
+mod jit;
 pub mod listing;
+mod native;
 mod read;
 
 use std::collections::VecDeque;
@@ -13,12 +17,12 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use inkwell::context::Context;
-use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use inkwell::llvm_sys::transforms::pass_builder::LLVMRunPasses;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-
+use inkwell::targets::TargetMachine;
 use parking_lot::Mutex;
 
 use crate::error::Error;
@@ -29,7 +33,9 @@ use crate::layout::Layout;
 use crate::roots::Roots;
 pub use build::LINE;
 pub use calls::input_name;
+pub use jit::Loaded;
 use listing::Listing;
+pub use native::{host_processor, object};
 
 /// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
 /// driver optimises again.
@@ -45,6 +51,8 @@ pub struct Unit {
     pub layout: Layout,
     /// Whether no written array shares memory with another.
     pub disjoint: bool,
+    /// Set if it is for a processor.
+    pub cpu: Option<crate::cpu::Lowered>,
 }
 
 pub fn listing(unit: &Unit, typed: &TypedKernel, with_lines: bool) -> Result<Listing, Error> {
@@ -56,6 +64,9 @@ pub fn listing(unit: &Unit, typed: &TypedKernel, with_lines: bool) -> Result<Lis
 
 /// The module as text. It is built again for this, so that no compilation pays for printing.
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
+    if unit.cpu.is_some() {
+        return native::text(unit, typed, optimised);
+    }
     let context = Context::create();
     let (module, _) = build::kernel(&context, unit, typed, true)?;
     if optimised {
@@ -66,7 +77,7 @@ pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String,
 
 /// Optimises a kernel's module, and links in the functions that it calls.
 fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
-    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES })?;
+    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES }, None)?;
     for routine in callees(&unit.function.body) {
         let buffer = MemoryBuffer::create_from_memory_range_copy(&cached_bitcode(&routine, typed)?, "routine");
         let parsed =
@@ -111,21 +122,27 @@ fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
     crate::lower::routine(&mut function, &typed.target);
     let context = Context::create();
     let module = build::routine(&context, &function, typed)?;
-    optimise(&module, PASSES)?;
+    optimise(&module, PASSES, None)?;
     Ok(module.write_bitcode_to_memory().as_slice().to_vec())
 }
 
-fn optimise(module: &Module, passes: &str) -> Result<(), Error> {
+fn optimise(module: &Module, passes: &str, machine: Option<&TargetMachine>) -> Result<(), Error> {
     // LLVM's passes may abort on a malformed module.
     module.verify().map_err(|error| Error::Bug { message: error.to_string(), ir: module.to_string() })?;
     let (passes, options) = (CString::new(passes).unwrap_or_default(), PassBuilderOptions::create());
-    // SAFETY: the module, the text and the options are alive throughout, and LLVM accepts a null target machine. An
-    // error's message is ours, and is copied before it is freed.
+    let machine = machine.map_or(std::ptr::null_mut(), TargetMachine::as_mut_ptr);
+    // SAFETY: the module, the text and the options are alive throughout, and LLVM accepts a null target machine.
+    unsafe { outcome(LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), machine, options.as_mut_ptr())) }
+}
+
+/// # Safety
+/// The error is null, or is one that LLVM has just returned.
+unsafe fn outcome(error: LLVMErrorRef) -> Result<(), Error> {
+    if error.is_null() {
+        return Ok(());
+    }
+    // SAFETY: the error is ours to consume, and its message is copied before it is freed.
     unsafe {
-        let error = LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), std::ptr::null_mut(), options.as_mut_ptr());
-        if error.is_null() {
-            return Ok(());
-        }
         let message = LLVMGetErrorMessage(error);
         let text = std::ffi::CStr::from_ptr(message).to_string_lossy().into_owned();
         LLVMDisposeErrorMessage(message);

@@ -279,15 +279,7 @@ impl Group<'_> {
     /// A barrier that tells the group whether each of two conditions holds for any work-item.
     fn vote(&mut self, b: &mut Builder, conditions: [Value; 2], scope: Scope) -> [Value; 2] {
         let access = *self.ballots.get_or_insert_with(|| {
-            let info = RootInfo {
-                name: "ballots".into(),
-                span: b.span,
-                shared: true,
-                cell: Storage::I32,
-                cells: BALLOT_CELLS as u64,
-                accessor: None,
-                owner: 0,
-            };
+            let info = RootInfo::internal("ballots", Storage::I32, BALLOT_CELLS as u64);
             Access { space: Space::Shared(self.roots.add(info)), storage: Storage::I32 }
         });
         let bits = [Value::i32(1), Value::i32(2)];

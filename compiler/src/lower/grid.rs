@@ -25,9 +25,15 @@ pub fn without_padding_lanes(b: &mut Builder, body: Body) {
     b.when(is_real, |b| b.body.extend(body));
 }
 
-pub fn expand(b: &mut Builder, inst: Inst) {
+pub fn expand_id(b: &mut Builder, inst: Inst) {
+    let Op::Id(id) = inst.op else { return b.push(inst) };
+    let value = position(b, id, inst.results[0].ty);
+    b.define(inst.results[0], value);
+}
+
+/// No input is narrower than 32 bits, and no specialised one is wider.
+pub fn expand_input(b: &mut Builder, inst: Inst) {
     let value = match (&inst.op, inst.results.first().map(|temp| temp.ty)) {
-        (&Op::Id(id), Some(ty)) => position(b, id, ty),
         (&Op::Input(input), Some(Type::Bool)) => {
             let word = b.input(input, Type::I32);
             b.ne(word, Value::i32(0))

@@ -16,6 +16,7 @@ use crate::roots::Roots;
 use crate::status::Site;
 use crate::target::{Feature, Target};
 use report::Reporter;
+pub use report::is_stopped;
 
 /// How invocations cover the grid.
 #[derive(Clone, Copy)]
@@ -26,12 +27,13 @@ pub struct Coverage {
     pub position: Type,
 }
 
-pub fn kernel(
+/// The first half, after which every work-item of a group reaches every barrier.
+pub fn control(
     function: &mut Function,
     roots: &mut Roots,
     typed: &TypedKernel,
     coverage: Coverage,
-    aggregate: Option<Aggregate>,
+    aggregate: Option<&Aggregate>,
 ) -> Vec<Site> {
     atomics::expand(function, roots, &typed.target);
     let has_loops = passes::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
@@ -57,9 +59,16 @@ pub fn kernel(
         Builder::rebuild(function, grid::without_padding_lanes);
         Builder::rebuild(function, |b, body| b.expand(body, &mut arithmetic::hide_arguments));
     }
-    Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand));
-    routine(function, &typed.target);
     sites
+}
+
+/// The second half. On a processor, the ids have been dealt with in between.
+pub fn operations(function: &mut Function, target: &Target) {
+    if target.processor.is_none() {
+        Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_id));
+    }
+    Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_input));
+    routine(function, target);
 }
 
 pub fn routine(function: &mut Function, target: &Target) {

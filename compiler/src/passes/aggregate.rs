@@ -9,7 +9,6 @@ use super::varying::Varying;
 use crate::ir::*;
 use crate::prove::Tape;
 use crate::roots::{RootInfo, Roots};
-use crate::source::Span;
 use crate::target::{Feature, Target};
 
 /// The most elements for which clearing and reading the totals costs less than it saves.
@@ -19,6 +18,8 @@ const CELLS: i64 = 1024;
 pub struct Aggregate {
     slot: u16,
     totals: Access,
+    /// Whether one thread keeps the totals for all the groups that it runs, as on a processor.
+    is_alone: bool,
 }
 
 pub fn aggregate(function: &mut Function, roots: &mut Roots, tape: &mut Tape, target: &Target) -> Option<Aggregate> {
@@ -36,15 +37,7 @@ pub fn aggregate(function: &mut Function, roots: &mut Roots, tape: &mut Tape, ta
     };
     (is_vector && has_atomics && tape.all(suits)).then_some(())?;
 
-    let info = RootInfo {
-        name: "totals".into(),
-        span: Span::NONE,
-        shared: true,
-        cell: storage,
-        cells: CELLS as u64,
-        accessor: None,
-        owner: 0,
-    };
+    let info = RootInfo::internal("totals", storage, CELLS as u64);
     let totals = Access { space: Space::Shared(roots.add(info)), storage };
     Builder::rebuild(function, |b, body| {
         b.expand(body, &mut |b, mut inst| {
@@ -58,7 +51,7 @@ pub fn aggregate(function: &mut Function, roots: &mut Roots, tape: &mut Tape, ta
             b.push(inst);
         });
     });
-    Some(Aggregate { slot, totals })
+    Some(Aggregate { slot, totals, is_alone: target.processor.is_some() })
 }
 
 /// An array that is only added to, somewhere at an index that comes from memory, and whose old values are not used.
@@ -98,13 +91,19 @@ impl Aggregate {
         self.each_cell(b, |b, cell| {
             b.effect(Op::Store(self.totals), &[cell, Value::zero(self.totals.storage.register())])
         });
-        b.effect(Op::Barrier(Scope::Group), &[]);
+        self.meet(b);
+    }
+
+    fn meet(&self, b: &mut Builder) {
+        if !self.is_alone {
+            b.effect(Op::Barrier(Scope::Group), &[]);
+        }
     }
 
     /// Every invocation must run this last.
     pub fn flush(&self, b: &mut Builder) {
         let (storage, ty) = (self.totals.storage, self.totals.storage.register());
-        b.effect(Op::Barrier(Scope::Group), &[]);
+        self.meet(b);
         self.each_cell(b, |b, cell| {
             let total = b.typed(Op::Load(self.totals), &[cell], ty);
             let counts = b.ne(total, Value::zero(ty));
@@ -121,6 +120,11 @@ impl Aggregate {
 
     /// Shares the array's cells out among the group.
     fn each_cell(&self, b: &mut Builder, work: impl FnOnce(&mut Builder, Value)) {
+        if self.is_alone {
+            let length = b.input(Input::Extent(self.slot, 0), Type::I32);
+            let cell = b.temp(Type::I32);
+            return b.count(cell, length, |b| work(b, cell.into()));
+        }
         let (next, label, first) = (b.var(Type::I32), b.label(), b.work_id(Id::LocalLinear, Type::I32));
         b.set(next, first);
         let body = b.nested(|b| {

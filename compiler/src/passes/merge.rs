@@ -22,7 +22,7 @@ const LEAST_LENGTH: i64 = 32;
 const LEAST_SHARE: usize = 8;
 const LOADED: u8 = 1 << 3;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Tiling {
     /// The lanes along each axis.
     pub tile: [u32; 3],

@@ -9,7 +9,7 @@ import itertools
 
 from .._native import Compiled
 from .display import MONOSPACE, Display, Row, assembly_row, row_html
-from .stages import Listing, Where, plain, source_rows
+from .stages import NOT_WHAT_RAN, Listing, Where, plain, source_rows
 
 Column = list[tuple[Row, Where | None]]
 
@@ -49,9 +49,8 @@ def explore(compiled: Compiled) -> Display:
     llvm, spirv = _code(compiled.llvm_rows(True)), _code(compiled.spirv_rows())
     hues = dict(zip(sorted({where for _, where in llvm if where}), itertools.cycle(_HUES)))
     lit = ",".join(f".lapilli-explore:has(.{_class(where)}:hover) .{_class(where)}" for where in hues)
-    statistics = (
-        ", ".join(f"{name}: {value}" for name, value in compiled.statistics()) or "The driver gives no statistics."
-    )
+    otherwise = NOT_WHAT_RAN if compiled.is_native else "The driver gives no statistics."
+    statistics = ", ".join(f"{name}: {value}" for name, value in compiled.statistics()) or otherwise
     panes = _pane("Python", source, hues, 33) + _pane("LLVM IR", llvm, hues, 34) + _pane("SPIR-V", spirv, hues, 32)
     page = (
         f'<div class="lapilli-explore" style="width:100%"><style>{lit}{{background-color:rgba(255,196,0,0.22)!important;box-shadow:inset 4px 0 #e6a700}}</style>'

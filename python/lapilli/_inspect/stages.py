@@ -16,6 +16,8 @@ Where = tuple[int, int]
 """The index of a function among a variant's sources, and a line of its file."""
 Listing = list[tuple[str, Where | None]]
 
+NOT_WHAT_RAN = "The device is the CPU, which runs machine code. This SPIR-V is what a GPU with its features would get."
+
 _EXAMPLE_SIZE = 256
 _NOTE_COLUMN = 64
 
@@ -122,7 +124,7 @@ def _inputs(compiled: Compiled) -> list[Row]:
     return [[(f"; {plain(row)}", "comment")] for row in table(("input", "type", "passed as"), compiled.inputs)]
 
 
-def _difference(subject: Any, now: Listing, listing_of: Any) -> Display:
+def _difference(subject: Any, now: Listing, listing_of: Any) -> list[Row]:
     kernel = getattr(subject, "kernel", subject)
     if getattr(kernel, "previous", None) is None:
         raise NothingToShow(f"no earlier definition of `{kernel.__name__}` has been launched")
@@ -135,18 +137,20 @@ def _difference(subject: Any, now: Listing, listing_of: Any) -> Display:
         for tag, old_start, old_end, start, end in group:
             rows += [[(f"-{text}", "removed")] for text in old[old_start:old_end] if tag != "equal"]
             rows += [[(f" {text}", "") if tag == "equal" else (f"+{text}", "added")] for text in new[start:end]]
-    return Display(rows or [[("; the same as the previous definition", "comment")]])
+    return rows or [[("; the same as the previous definition", "comment")]]
 
 
 def llvm_ir(subject: Any, compiled: Compiled, raw: bool, diff: bool) -> Display:
     listing = compiled.llvm_rows(not raw)
     if diff:
-        return _difference(subject, listing, lambda previous: previous.llvm_rows(not raw))
+        return Display(_difference(subject, listing, lambda previous: previous.llvm_rows(not raw)))
     return Display([*_inputs(compiled), *_interleaved(compiled, listing)])
 
 
 def spirv(subject: Any, compiled: Compiled, diff: bool) -> Display:
+    notice: list[Row] = [[(f"; {NOT_WHAT_RAN}", "note")]] if compiled.is_native else []
+    compiled = compiled.on_gpu()
     listing = compiled.spirv_rows()
     if diff:
-        return _difference(subject, listing, Compiled.spirv_rows)
-    return Display([*_inputs(compiled), *_interleaved(compiled, listing)])
+        return Display([*notice, *_difference(subject, listing, Compiled.spirv_rows)])
+    return Display([*notice, *_inputs(compiled), *_interleaved(compiled, listing)])

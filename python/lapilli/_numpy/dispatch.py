@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from .. import _views
 from .._array import ndarray
 from .._builtins import builtin, builtin_name
-from .._devices import SIMULATOR, Device, get_device
+from .._devices import SIMULATOR, Device, device_to_use
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -45,7 +45,7 @@ def _arrays(values: Any) -> Iterator[ndarray]:
 def device_of(*values: Any) -> Device:
     """That of the first device array, or else the selected one."""
     first = next(_arrays(values), None)
-    return get_device() if first is None else first.device
+    return device_to_use() if first is None else first.device
 
 
 def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:

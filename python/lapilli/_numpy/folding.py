@@ -133,7 +133,7 @@ def reduce(x: ndarray, fold: Fold, read: Function, extra: ndarray | None = None)
     (rows, length, columns), device, dtype = x.shape, x.device, fold.identity.dtype
     if columns == 1 and length >= _GROUP and device.max_group_items >= _GROUP:
         out = _like(x, -(-length // (_GROUP * _RUN)), dtype)
-        kernel = _by_groups(fold.combine, read, 4 if "GPU" in device.kind else 1)
+        kernel = _by_groups(fold.combine, read, 4 if device.is_gpu else 1)
         call_kernel(kernel, NdRange((rows, out.shape[1] * _GROUP), (1, _GROUP)), out, x, extra, fold.identity)
     else:
         out = _totals(x, fold, read, _RUN, extra)

@@ -67,7 +67,7 @@ def suit(a: ndarray, b: ndarray) -> bool:
     """Whether there are enough tiles to keep a GPU busy, and they are mostly full."""
     (count, rows, depth), columns = a.shape, b.shape[2]
     is_large = min(rows, depth, columns) >= _SIDE and count * rows * columns >= 64 * _SIDE**2 and depth <= _MOST_TERMS
-    return is_large and a.dtype == np.float32 and "GPU" in a.device.kind and a.device.max_group_items >= _GROUP_SIDE**2
+    return is_large and a.dtype == np.float32 and a.device.is_gpu and a.device.max_group_items >= _GROUP_SIDE**2
 
 
 def _padded(x: ndarray, rows: int, columns: int) -> ndarray:

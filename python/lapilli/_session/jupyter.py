@@ -38,6 +38,10 @@ class JupyterShell(Shell):
     payload_manager: Any
     last_error: Content | None = None
 
+    def announce(self, text: str) -> None:
+        """A notebook would show standard error as a warning."""
+        self.display_pub.publish({"text/plain": text})
+
     def get_parent(self) -> Content:
         return self.kernel.get_parent()
 

@@ -17,6 +17,7 @@ from IPython.display import display
 from IPython.utils import timing
 
 from .. import _native
+from .._check import check
 from .._devices import describe_devices, select_device
 from .._inspect import explore, session, stages
 from .._inspect.display import Display
@@ -129,7 +130,7 @@ class LapilliMagics(Magics):
     def device(self, line: str) -> None:
         """%device NAME
 
-        Selects the device for new arrays: an index, part of a name, or `sim`.
+        Selects the device for new arrays: an index, part of a name, `gpu`, `cpu` or `sim`.
         """
         print(select_device(line or None))
 
@@ -165,6 +166,8 @@ class LapilliMagics(Magics):
         K is the kernel's last launch, and K(args) is compiled but not launched.
         """
         request = self._parse("spirv", line)
+        if request.path and request.path.suffix == ".spv" and request.compiled.is_native:
+            print(stages.NOT_WHAT_RAN)
         return request.shown(stages.spirv(request.subject, request.compiled, request.is_diff))
 
     @line_magic
@@ -212,6 +215,17 @@ class LapilliMagics(Magics):
             result = _run_here(self.shell, cell)
         display(times)
         return result
+
+    @cell_magic
+    @_showing
+    def check(self, line: str, cell: str) -> Any:
+        """%%check
+
+        Runs the cell's launches on the processor, wherever their arrays are, and watches every access.
+        A race, or a read of shared or private memory that nothing wrote, raises RaceError.
+        """
+        with check():
+            return _run_here(self.shell, cell)
 
     @cell_magic
     @_showing

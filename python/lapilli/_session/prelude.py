@@ -42,9 +42,10 @@ class Prelude:
 
             import lapilli
 
-            from .._devices import open_in_background
+            from .._devices import announce_with, open_in_background
             from .magics import register
 
+            announce_with(self._shell.announce)
             open_in_background()
             names = {"lp": lapilli, "np": np} | {name: getattr(lapilli, name) for name in _NAMES}
             self._shell.push(

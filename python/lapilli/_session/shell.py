@@ -49,6 +49,9 @@ class Shell(InteractiveShell):
         ):
             self.run_cell(code, silent=True)
 
+    def announce(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
     def ask_exit(self) -> None:
         self.exit_status = 0
 

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use ash::vk;
 
+use super::context::Context;
+use super::memory::{Buffer, Place, Pool};
 use crate::Result;
-use crate::context::Context;
-use crate::control::Control;
-use crate::memory::Pool;
+use crate::control::{self, Control, Mapped};
 
 /// How long recorded work may wait for more.
 pub const PATIENCE: Duration = Duration::from_micros(500);
@@ -36,7 +36,7 @@ pub struct Batch {
     /// Where the group counts of its other dispatches lie in the arena.
     pub cancellable: Vec<u32>,
     /// Holds those counts, and inputs that do not fit in push constants.
-    arena: Option<Control>,
+    arena: Option<Control<Buffer>>,
     arena_used: u32,
     operations: u32,
     /// The timeline's value once it is done.
@@ -57,7 +57,7 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(context: Arc<Context>, pool: Arc<Pool>) -> Result<Queue> {
-        let family = context.adapter.queue_family;
+        let family = context.physical.queue_family;
         let info = vk::CommandPoolCreateInfo::default()
             .queue_family_index(family)
             .flags(vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER);
@@ -106,7 +106,7 @@ impl Queue {
         let batch = self.open.insert(batch);
         batch.operations += 1;
         if arena_bytes > 0 && batch.arena.is_none() {
-            batch.arena = Some(Control::new(&self.pool, ARENA_BYTES)?);
+            batch.arena = Some(Control { buffer: self.pool.allocate(ARENA_BYTES.into(), Place::Control)? });
         }
         Ok(batch)
     }
@@ -199,7 +199,7 @@ impl Queue {
                 .iter_mut()
                 .for_each(|arena| batch.cancellable.iter().for_each(|&offset| arena.write(offset, 0)));
         }
-        Control::publish();
+        control::publish();
     }
 }
 

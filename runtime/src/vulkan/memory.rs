@@ -12,7 +12,8 @@ use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, 
 use gpu_allocator::{AllocationSizes, MemoryLocation};
 use parking_lot::Mutex;
 
-use crate::context::Context;
+use super::context::Context;
+use crate::control::Mapped;
 use crate::{Error, Result, session};
 
 /// Enough for the widest access, and for a whole line of any cache.
@@ -53,11 +54,19 @@ pub struct Buffer {
     pool: Arc<Pool>,
 }
 
-impl Buffer {
-    pub fn address(&self) -> u64 {
+impl Mapped for Buffer {
+    fn address(&self) -> u64 {
         self.block.address
     }
 
+    /// Empty for a buffer in [`Place::Device`].
+    fn mapping(&self) -> *mut [u8] {
+        let start = self.block.allocation.mapped_ptr().map_or(std::ptr::null_mut(), |start| start.as_ptr().cast());
+        std::ptr::slice_from_raw_parts_mut(start, if start.is_null() { 0 } else { self.capacity() as usize })
+    }
+}
+
+impl Buffer {
     /// At least the bytes that were asked for.
     pub fn capacity(&self) -> u64 {
         self.block.capacity
@@ -65,11 +74,6 @@ impl Buffer {
 
     pub(crate) fn handle(&self) -> vk::Buffer {
         self.block.handle
-    }
-
-    /// Where a buffer that is not in [`Place::Device`] is mapped.
-    pub(crate) fn host_address(&self) -> usize {
-        self.block.allocation.mapped_ptr().map_or(0, |pointer| pointer.as_ptr() as usize)
     }
 
     /// The bytes of a buffer that is not in [`Place::Device`].
@@ -122,9 +126,9 @@ fn size_class(bytes: u64) -> Option<u64> {
 impl Pool {
     pub fn new(context: Arc<Context>) -> Result<Arc<Pool>> {
         let allocator = Allocator::new(&AllocatorCreateDesc {
-            instance: context.adapter.instance.clone(),
+            instance: context.physical.instance.clone(),
             device: context.device.clone(),
-            physical_device: context.adapter.physical,
+            physical_device: context.physical.handle,
             debug_settings: Default::default(),
             buffer_device_address: true,
             allocation_sizes: AllocationSizes::new(BLOCK_BYTES, BLOCK_BYTES / 2),

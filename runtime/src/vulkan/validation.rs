@@ -15,13 +15,12 @@ pub fn is_wanted(check: &str) -> bool {
     std::env::var("LAPILLI_VALIDATE").is_ok_and(|checks| checks.split(',').any(|wanted| wanted == check))
 }
 
-pub fn check_spirv(words: &[u32]) -> Result<()> {
+pub fn check_spirv(bytes: &[u8]) -> Result<()> {
     let run = || {
         let mut command = Command::new("spirv-val");
         let mut child =
             command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        child.stdin.take().map(|mut input| input.write_all(&bytes)).transpose()?;
+        child.stdin.take().map(|mut input| input.write_all(bytes)).transpose()?;
         child.wait_with_output()
     };
     match is_wanted("spirv").then(run) {

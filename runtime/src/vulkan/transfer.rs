@@ -5,38 +5,18 @@
 use std::collections::VecDeque;
 
 use ash::vk;
-use ndarray::parallel::prelude::*;
 use ndarray::{ArrayView1, ArrayViewMut1, Axis};
 
-use crate::memory::{Buffer, Place};
-use crate::profile::{Activity, Profile};
-use crate::{Device, Error, Interrupt, Result};
+use super::Gpu;
+use super::memory::{Buffer, Place};
+use super::profile::Profile;
+use crate::usm::{copy_in_parallel, within};
+use crate::{Activity, Interrupt, Result};
 
 const CHUNK_BYTES: usize = 16 << 20;
 const CHUNKS_IN_FLIGHT: usize = 3;
-/// What one thread copies at a time.
-const PIECE_BYTES: usize = 1 << 20;
 
-pub fn copy_in_parallel(mut to: ArrayViewMut1<u8>, from: ArrayView1<u8>) {
-    let copy = |(mut to, from): (ArrayViewMut1<u8>, ArrayView1<u8>)| match to.as_slice_mut().zip(from.as_slice()) {
-        Some((to, from)) => to.copy_from_slice(from),
-        None => to.assign(&from),
-    };
-    if from.len() <= PIECE_BYTES {
-        return copy((to, from));
-    }
-    to.axis_chunks_iter_mut(Axis(0), PIECE_BYTES)
-        .into_par_iter()
-        .zip(from.axis_chunks_iter(Axis(0), PIECE_BYTES))
-        .for_each(copy);
-}
-
-pub fn within(buffer: &Buffer, offset: u64, bytes: u64) -> Result<()> {
-    let fits = offset.checked_add(bytes).is_some_and(|end| end <= buffer.capacity());
-    fits.then_some(()).ok_or_else(|| Error::BadLaunch("a copy reaches outside its buffer".into()))
-}
-
-impl Device {
+impl Gpu {
     /// Queues a copy between buffers of this device, which must not overlap.
     pub(crate) fn copy(
         &self,
@@ -44,7 +24,7 @@ impl Device {
         (from, from_offset): (&Buffer, u64),
         bytes: u64,
     ) -> Result<()> {
-        within(to, to_offset, bytes).and(within(from, from_offset, bytes))?;
+        within(to.capacity(), to_offset, bytes).and(within(from.capacity(), from_offset, bytes))?;
         let region = vk::BufferCopy { src_offset: from_offset, dst_offset: to_offset, size: bytes };
         let kind = match (to.place, from.place) {
             (Place::Staging | Place::Host, Place::Device) => "download",
@@ -85,7 +65,6 @@ impl Device {
         self.start_soon(&mut work)
     }
 
-    /// Whether so much has been queued that the caller should [`Device::drain`] before it queues more.
     pub fn is_backed_up(&self) -> bool {
         self.work().is_ok_and(|work| work.backlog >= self.longest_backlog())
     }

@@ -9,47 +9,26 @@ use ash::vk;
 use lapilli_compiler::Scratch;
 use lapilli_compiler::ir::Input;
 use lapilli_compiler::launch::Launch;
-use lapilli_compiler::layout::{self, Field};
+use lapilli_compiler::layout::{self, pack};
 use smallvec::SmallVec;
 
-use crate::kernel::Ready;
-use crate::profile::{Activity, Profile};
-use crate::queue::Reader;
-use crate::reports::{Launched, Tag};
-use crate::{Device, Kind, Result};
+use super::profile::Profile;
+use super::queue::Reader;
+use super::{Gpu, Pipeline};
+use crate::{Activity, Dispatch, Kind, Result};
 
 pub const PUSH_BYTES: usize = 256;
 /// The most chunks that are recorded in one go.
 const CHUNKS_AT_ONCE: u64 = 256;
 const COUNTS_BYTES: u32 = 16;
 
-pub struct Dispatch<'a> {
-    pub ready: &'a Ready,
-    pub launch: &'a Launch,
-    pub tag: &'a Tag,
-    /// An essential launch, such as one that fills a new array, runs even after an interrupt.
-    pub is_essential: bool,
-    /// The first chunk that has not been recorded.
-    pub next_chunk: u64,
-}
-
-fn pack(fields: &[Field], words: &mut [u32], value: impl Fn(Input) -> u64) {
-    for field in fields {
-        let (bits, index) = (value(field.input), field.offset as usize / 4);
-        words[index] = bits as u32;
-        if field.size() == 8 {
-            words[index + 1] = (bits >> 32) as u32;
-        }
-    }
-}
-
-impl Device {
+impl Gpu {
     /// The operations that the device does in a few hundredths of a second, and the groups that keep it busy.
     fn chunk_limits(&self) -> (u64, u64) {
         match self.adapter().kind {
             Kind::Discrete => (1 << 39, 4096),
             Kind::Integrated => (1 << 34, 256),
-            Kind::Software => (1 << 27, 4),
+            Kind::Cpu | Kind::Software => (1 << 27, 4),
         }
     }
 
@@ -62,14 +41,13 @@ impl Device {
         let (budget, least_groups) = self.chunk_limits();
         let mut room = (budget / group_cost).max(least_groups);
         std::array::from_fn(|axis| {
-            let length = launch.groups[axis].min(self.adapter().max_groups[axis].into()).min(room);
+            let length = launch.groups[axis].min(self.context.physical.max_groups[axis].into()).min(room);
             room /= length;
             length
         })
     }
 
-    /// Queues a launch, and says whether all of it fitted. If not, [`Device::drain`] and call again.
-    pub fn dispatch(&self, dispatch: &mut Dispatch, scratch: &mut Scratch) -> Result<bool> {
+    pub fn dispatch(&self, dispatch: &mut Dispatch, pipeline: &Pipeline, scratch: &mut Scratch) -> Result<bool> {
         let Dispatch { ready, launch, .. } = *dispatch;
         let (variant, device) = (&ready.program.variant, &self.context.device);
         let items: u32 = launch.local.iter().chain(&variant.tiling.tile).product();
@@ -102,13 +80,7 @@ impl Device {
             spill_bytes + if is_direct { 0 } else { COUNTS_BYTES * (end - dispatch.next_chunk) as u32 },
         )?;
         let (commands, time) = (batch.commands, batch.time);
-        let launched = || Launched {
-            program: ready.program.clone(),
-            global: launch.global,
-            local: launch.local,
-            tag: dispatch.tag.clone(),
-            time,
-        };
+        let launched = || dispatch.launched(time);
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
         let known = variant.inputs(launch, scratch);
         let value = |input| match input {
@@ -117,10 +89,10 @@ impl Device {
             other => known(other).unwrap_or(0),
         };
         let mut spilled: SmallVec<[u32; 128]> = smallvec::smallvec![0; spill_bytes as usize / 4];
-        pack(&fields.spilled, &mut spilled, value);
+        pack(fields.spilled.iter().copied(), &mut spilled, value);
         let (.., spill) = batch.place(&spilled);
 
-        if std::mem::replace(&mut batch.pipeline, ready.pipeline.handle) != ready.pipeline.handle {
+        if std::mem::replace(&mut batch.pipeline, pipeline.handle) != pipeline.handle {
             // SAFETY: the buffer is being recorded under the lock, and a pipeline is destroyed only after its work.
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
@@ -132,7 +104,7 @@ impl Device {
             let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);
             let [x, y, z] = std::array::from_fn(|axis| shape[axis].min(launch.groups[axis] - first[axis]) as u32);
             let mut pushed = [0; PUSH_BYTES / 4];
-            pack(&fields.pushed, &mut pushed, |input| match input {
+            pack(fields.pushed.iter().copied(), &mut pushed, |input| match input {
                 Input::GroupOffset(axis) => first[usize::from(axis)],
                 Input::Spill => spill,
                 other => value(other),

@@ -10,17 +10,12 @@ use ash::prelude::VkResult;
 use ash::vk;
 use parking_lot::Mutex;
 
-use crate::{Adapter, Error, Result, session};
-
-/// A failure to act out, so that recovery from it can be tested.
-pub enum Injection {
-    DeviceLost,
-    /// This many allocations fail.
-    OutOfMemory(u32),
-}
+use super::Physical;
+use crate::{Adapter, Error, Injection, Result, session};
 
 pub struct Context {
     pub adapter: &'static Adapter,
+    pub physical: &'static Physical,
     pub device: ash::Device,
     pub timeline: vk::Semaphore,
     pub layout: vk::PipelineLayout,
@@ -34,8 +29,8 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(adapter: &'static Adapter) -> Result<Context> {
-        let device = adapter.open().map_err(Error::Driver)?;
+    pub fn new(adapter: &'static Adapter, physical: &'static Physical) -> Result<Context> {
+        let device = physical.open(&adapter.target).map_err(Error::Driver)?;
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let pushed = [vk::PushConstantRange::default()
             .stage_flags(vk::ShaderStageFlags::COMPUTE)
@@ -53,7 +48,18 @@ impl Context {
         };
         let (recorded, failing_allocations, is_lost, will_be_lost, retired) = Default::default();
         let (timeline, layout) = (timeline.map_err(Error::Driver)?, layout.map_err(Error::Driver)?);
-        Ok(Context { adapter, device, timeline, layout, recorded, failing_allocations, is_lost, will_be_lost, retired })
+        Ok(Context {
+            adapter,
+            physical,
+            device,
+            timeline,
+            layout,
+            recorded,
+            failing_allocations,
+            is_lost,
+            will_be_lost,
+            retired,
+        })
     }
 
     pub fn inject(&self, injection: Injection) {

@@ -5,17 +5,11 @@ use std::time::Duration;
 
 use ash::vk;
 
-use crate::context::Context;
-use crate::{Launched, Result};
+use super::context::Context;
+use crate::{Activity, Result};
 
 /// More than can be queued between two drains.
 const OPERATIONS: u32 = 8192;
-
-pub enum Activity {
-    Launch(Launched),
-    /// What kind of copy, and its bytes.
-    Transfer(&'static str, u64),
-}
 
 pub struct Profile {
     queries: vk::QueryPool,
@@ -27,7 +21,7 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(context: Arc<Context>) -> Result<Profile> {
-        if context.adapter.timestamp_bits == 0 {
+        if context.physical.timestamp_bits == 0 {
             return Err(crate::Error::Driver(vk::Result::ERROR_FEATURE_NOT_PRESENT));
         }
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(2 * OPERATIONS);
@@ -60,7 +54,7 @@ impl Profile {
 
     /// Reads the timestamps. All work must be done.
     pub fn collect(&mut self) -> Result<()> {
-        let (mut ticks, adapter) = (vec![0u64; 2 * self.running.len()], self.context.adapter);
+        let (mut ticks, physical) = (vec![0u64; 2 * self.running.len()], self.context.physical);
         if !ticks.is_empty() {
             let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
             // SAFETY: each of these queries has been written by work that was submitted.
@@ -68,8 +62,8 @@ impl Profile {
             self.context.check(read)?;
         }
         let elapsed = |pair: &[u64]| {
-            let ticks = pair[1].wrapping_sub(pair[0]) & u64::MAX >> (64 - adapter.timestamp_bits);
-            Duration::from_nanos((ticks as f64 * f64::from(adapter.tick_nanoseconds)) as u64)
+            let ticks = pair[1].wrapping_sub(pair[0]) & u64::MAX >> (64 - physical.timestamp_bits);
+            Duration::from_nanos((ticks as f64 * f64::from(physical.tick_nanoseconds)) as u64)
         };
         self.finished.extend(self.running.drain(..).zip(ticks.chunks(2).map(elapsed)));
         Ok(())

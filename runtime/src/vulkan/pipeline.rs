@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use ash::vk;
-use lapilli_compiler::{Fingerprint, Variant};
+use lapilli_compiler::Fingerprint;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::context::Context;
+use super::context::Context;
 use crate::{Result, disk};
 
 const KEPT_PIPELINES: usize = 32;
@@ -29,23 +29,15 @@ impl Drop for Pipeline {
     }
 }
 
-/// A variant and its code.
-pub struct Program {
-    pub variant: Variant,
-    pub module: Arc<Module>,
-    /// Whether it may write to the status block.
-    pub(crate) reports: bool,
-}
-
-pub struct Module {
-    pub(crate) key: Fingerprint,
-    pub spirv: Vec<u32>,
+pub struct Spirv {
+    key: Fingerprint,
+    pub words: Vec<u32>,
     pipelines: Mutex<Vec<Arc<Pipeline>>>,
 }
 
-impl Module {
-    pub(crate) fn new(key: Fingerprint, spirv: Vec<u32>) -> Module {
-        Module { key, spirv, pipelines: Mutex::default() }
+impl Spirv {
+    pub(crate) fn new(key: Fingerprint, words: Vec<u32>) -> Spirv {
+        Spirv { key, words, pipelines: Mutex::default() }
     }
 
     pub(crate) fn pipeline(&self, context: &Arc<Context>, constants: &[u32]) -> Option<Arc<Pipeline>> {
@@ -56,9 +48,11 @@ impl Module {
 
     /// The driver's own work is kept on disk too, so that a later process need not wait for it.
     pub(crate) fn build_pipeline(&self, context: &Arc<Context>, constants: Constants) -> Result<Arc<Pipeline>> {
-        let key =
-            blake3::keyed_hash(&self.key, &[&context.adapter.pipeline_uuid, bytemuck::cast_slice(&constants)].concat())
-                .into();
+        let key = blake3::keyed_hash(
+            &self.key,
+            &[&context.physical.pipeline_uuid, bytemuck::cast_slice(&constants)].concat(),
+        )
+        .into();
         let (stored, device) = (disk::load(&key), &context.device);
         let info = vk::PipelineCacheCreateInfo::default().initial_data(stored.as_deref().unwrap_or_default());
         // SAFETY: the data is exactly what a driver with this identifier gave, and the cache is used by nothing else.
@@ -97,7 +91,7 @@ impl Module {
         // and the module is needed only until the pipeline has been made.
         let made = unsafe {
             let module = context
-                .check(device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&self.spirv), None))?;
+                .check(device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&self.words), None))?;
             let stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
@@ -121,7 +115,7 @@ impl Module {
     pub(crate) fn statistics(&self, pipeline: &Pipeline) -> Result<Vec<(String, String)>> {
         let context = &pipeline.context;
         context.usable()?;
-        if !context.adapter.has_statistics {
+        if !context.physical.has_statistics {
             return Ok(Vec::new());
         }
         // Asking for them may change how a pipeline is made, so it is done for a copy.
@@ -132,7 +126,7 @@ impl Module {
             vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
         )?;
         let extension =
-            ash::khr::pipeline_executable_properties::Device::new(&context.adapter.instance, &context.device);
+            ash::khr::pipeline_executable_properties::Device::new(&context.physical.instance, &context.device);
         let describe = |statistic: &vk::PipelineExecutableStatisticKHR| {
             use vk::PipelineExecutableStatisticFormatKHR as Format;
             // SAFETY: the format says which member of the union was written.

@@ -1,0 +1,81 @@
+"""Times the device `cpu` beside lavapipe and Numba, its scaling, and the race checker."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+
+# Numba's threads would otherwise spin on the cores while the next peer is timed.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+import problems
+from peers import Lapilli, Numba
+from run import EDITED, ROUNDS, edit_times, kernel_times, launch_times, on_device, per_launch, table
+
+
+def kernels(cpu: Lapilli, others: list, options: argparse.Namespace) -> None:
+    rows = {}
+    for problem in problems.suite(options.shrink, options.only):
+        able = [peer for peer in others if not (isinstance(peer, Numba) and problem.uses_groups)]
+        rows[problem.name] = kernel_times([cpu, *able], problem)
+    table("Kernel, ms", rows, [peer.name for peer in (cpu, *others)], 1e-3)
+
+
+def n_body_seconds(cpu: Lapilli) -> float:
+    return kernel_times([cpu], problems.n_body("", 2**16 + 3))[cpu.name]
+
+
+def scaling() -> None:
+    """The number of threads is fixed when the device opens, so each gets a process."""
+    cores = len(os.sched_getaffinity(0))
+    print("\n| n-body, threads | ms | Speed-up |\n|---|---|---|")
+    alone = None
+    for threads in (2**power for power in range(cores.bit_length())):
+        environment = os.environ | {"RAYON_NUM_THREADS": str(threads)}
+        seconds = float(subprocess.check_output([sys.executable, __file__, "--parts=n-body"], env=environment))
+        alone = alone or seconds
+        print(f"| {threads} | {seconds * 1e3:.0f} | {alone / seconds:.2f} |", flush=True)
+
+
+def checker(cpu: Lapilli) -> None:
+    problem = problems.product("", "tiled_product", 256)
+    launch = cpu.launcher(problem, on_device(cpu, problem))
+    plain, checked = [], []
+    for _ in range(ROUNDS + 1):
+        plain.append(per_launch(cpu, launch, 20))
+        with cpu.lp.check():
+            checked.append(per_launch(cpu, launch, 1))
+    times = {cpu.name: statistics.median(checked[1:]), "the plain launch": statistics.median(plain[1:])}
+    table("Under `check`, ms", {"tiled product, 256 by 256": times}, list(times), 1e-3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="parts of the names of kernels, separated by |")
+    parser.add_argument("--parts", default="kernels,launches,edits,scaling,checker")
+    parser.add_argument("--peers", default="lavapipe,Numba", help="may be empty")
+    parser.add_argument("--shrink", type=int, default=4, help="divides each side of the problems")
+    options = parser.parse_args()
+    cpu, parts = Lapilli(device="cpu"), options.parts.split(",")
+    if parts == ["n-body"]:
+        return print(n_body_seconds(cpu))
+    others = [peer for peer in (Lapilli("lavapipe", "llvmpipe"), Numba()) if peer.name in options.peers]
+    compilers = [peer for peer in (cpu, *others) if isinstance(peer, Lapilli)]
+    names = [peer.name for peer in compilers]
+    print(cpu.lp.get_device("cpu").driver, "on", len(os.sched_getaffinity(0)), "cores")
+    if "kernels" in parts:
+        kernels(cpu, others, options)
+    if "launches" in parts:
+        table("Launch, µs", {"and wait": launch_times(compilers)[1]}, names, 1e-6)
+    if "edits" in parts:
+        edited = (problem for problem in problems.suite(64, options.only or EDITED) if "odd" not in problem.name)
+        table("Edit to result, ms", {problem.name: edit_times(compilers, problem) for problem in edited}, names, 1e-3)
+    if "scaling" in parts:
+        scaling()
+    if "checker" in parts:
+        checker(cpu)
+
+
+if __name__ == "__main__":
+    main()

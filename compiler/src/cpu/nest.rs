@@ -1,0 +1,209 @@
+//! The loops over groups and subgroups, and the ids that they give each work-item.
+//!
+//! ```text
+//! for group { for phase { for z, y, x { resume; kernel up to its next barrier } } }
+//! ```
+
+use super::choice::Plan;
+use crate::ir::*;
+use crate::lower::is_stopped;
+use crate::passes::aggregate::Aggregate;
+use crate::passes::has_loop;
+
+pub struct Nest {
+    pub lanes: u32,
+    pub shared: Value,
+    pub private: Value,
+    /// The subgroup's index where there are barriers, since then each needs memory of its own. Otherwise zero.
+    pub frame: Value,
+    frames: Value,
+    first_group: [Value; 3],
+    count: Value,
+    /// The counters of the loops: of groups, and of the subgroups along each axis of one.
+    group: Temp,
+    turns: [Temp; 3],
+    ndim: u8,
+    is_packed: bool,
+    is_full: bool,
+}
+
+impl Nest {
+    /// Gives the function the parameters of an [`super::Entry`].
+    pub fn new(function: &mut Function, plan: &Plan, ndim: u8, has_barrier: bool) -> Nest {
+        let mut b = Builder::new(std::mem::take(&mut function.ids));
+        let mut named = |name: &str, ty| {
+            let temp = b.temp(ty);
+            b.name(temp.into(), &name.into());
+            temp
+        };
+        let pointers = ["inputs", "shared", "private", "frames", "watcher"].map(|name| named(name, Type::Ptr));
+        let [x, y, z, count, group, subgroup, row, plane, frame] =
+            ["group.x", "group.y", "group.z", "groups", "group", "subgroup", "row", "plane", "frame"]
+                .map(|name| named(name, Type::I64));
+        (function.ids, function.params) = (b.ids, [&pointers[..], &[x, y, z, count]].concat());
+        let [_, shared, private, frames, _] = pointers.map(Value::from);
+        Nest {
+            lanes: plan.lanes,
+            shared,
+            private,
+            frame: if has_barrier { frame.into() } else { Value::i64(0) },
+            frames,
+            first_group: [x, y, z].map(Value::from),
+            count: count.into(),
+            group,
+            turns: [subgroup, row, plane],
+            ndim,
+            is_packed: plan.is_packed,
+            is_full: plan.is_full,
+        }
+    }
+
+    pub fn lane(&self, b: &mut Builder) -> Value {
+        if self.lanes == 1 { Value::i64(0) } else { b.work_id(Id::SubgroupLane, Type::I64) }
+    }
+
+    fn sizes(&self, b: &mut Builder) -> [Value; 3] {
+        [0, 1, 2].map(|axis| {
+            let size = if axis < self.ndim { b.input(Input::LocalSize(axis), Type::I32) } else { Value::i32(1) };
+            b.convert(size, Sign::Unsigned, Type::I64)
+        })
+    }
+
+    /// The work-items along each axis of the loops. Packed subgroups all lie along the first.
+    fn extents(&self, b: &mut Builder) -> [Value; 3] {
+        let sizes = self.sizes(b);
+        let items = sizes.into_iter().fold(Value::i64(1), |items, size| b.mul(items, size));
+        if self.is_packed { [items, Value::i64(1), Value::i64(1)] } else { sizes }
+    }
+
+    fn turn(&self, axis: usize) -> Value {
+        if axis > 0 && (self.is_packed || axis >= self.ndim.into()) { Value::i64(0) } else { self.turns[axis].into() }
+    }
+
+    /// The position within the loops' extents of the work-item in a lane.
+    fn position(&self, b: &mut Builder, lane: Value) -> [Value; 3] {
+        let first = b.mul(self.turn(0), Value::i64(self.lanes.into()));
+        [b.add(first, lane), self.turn(1), self.turn(2)]
+    }
+
+    fn subgroups_in_row(&self, b: &mut Builder) -> Value {
+        let width = self.extents(b)[0];
+        let beyond = b.add(width, Value::i64(i64::from(self.lanes) - 1));
+        b.op(Op::Shr(Sign::Unsigned), &[beyond, Value::i64(self.lanes.ilog2().into())])
+    }
+
+    fn linear(&self, b: &mut Builder, lane: Value) -> Value {
+        let (position, extents) = (self.position(b, lane), self.extents(b));
+        ravel(b, position, extents)
+    }
+
+    fn id(&self, b: &mut Builder, id: Id) -> Value {
+        let lane = self.lane(b);
+        match id {
+            Id::SubgroupLane => lane,
+            Id::Subgroup => self.turn(0),
+            Id::SubgroupCount => self.subgroups_in_row(b),
+            Id::LocalLinear => self.linear(b, lane),
+            Id::Local(axis) if self.is_packed => {
+                let (linear, sizes) = (self.linear(b, lane), self.sizes(b));
+                // A processor divides vectors lane by lane, and soonest in 32 bits.
+                let [mut rest, x, y, z] =
+                    [linear, sizes[0], sizes[1], sizes[2]].map(|wide| b.convert(wide, Sign::Unsigned, Type::I32));
+                let sizes = [x, y, z];
+                sizes[..axis.into()].iter().for_each(|&size| rest = b.op(Op::Div(Sign::Unsigned), &[rest, size]));
+                let own = b.op(Op::Mod(Sign::Unsigned), &[rest, sizes[usize::from(axis)]]);
+                b.convert(own, Sign::Unsigned, Type::I64)
+            }
+            Id::Local(axis) => self.position(b, lane)[usize::from(axis)],
+            Id::Group(0) | Id::DispatchGroup(0) => b.add(self.first_group[0], self.group.into()),
+            Id::Group(axis) | Id::DispatchGroup(axis) => self.first_group[usize::from(axis)],
+            Id::Global(axis) => {
+                let (group, size) = (self.id(b, Id::Group(axis)), self.sizes(b)[usize::from(axis)]);
+                let (first, local) = (b.mul(group, size), self.id(b, Id::Local(axis)));
+                b.add(first, local)
+            }
+        }
+    }
+
+    /// Leaves the lane as the only id, and keeps out the lanes that lie past the end of a row.
+    pub fn place_work_items(&self, function: &mut Function) {
+        Builder::rebuild(function, |b, body| {
+            let lane = self.lane(b);
+            let (position, width) = (self.position(b, lane)[0], self.extents(b)[0]);
+            let exists = if self.is_full { Value::TRUE } else { b.lt(position, width) };
+            b.when(exists, |b| {
+                b.expand(body, &mut |b, mut inst| match inst.op {
+                    Op::Id(id) => {
+                        let wide = self.id(b, id);
+                        let value = b.convert(wide, Sign::Unsigned, inst.results[0].ty);
+                        b.define(inst.results[0], value);
+                    }
+                    Op::Watch(_) => {
+                        inst.args.push(self.linear(b, Value::i64(0)));
+                        b.push(inst);
+                    }
+                    _ => b.push(inst),
+                });
+            });
+        });
+    }
+
+    pub fn surround(&self, function: &mut Function, aggregate: Option<&Aggregate>) {
+        Builder::rebuild(function, |b, body| {
+            let all = b.label();
+            aggregate.iter().for_each(|aggregate| aggregate.clear(b));
+            b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all)));
+            aggregate.iter().for_each(|aggregate| aggregate.flush(b));
+        });
+    }
+
+    fn phases(&self, b: &mut Builder, body: Body, all: Label) {
+        let Value::Temp(frame) = self.frame else {
+            return self.each_subgroup(b, has_loop(&body), all, |b, _| b.body.extend(body));
+        };
+        let (phase, [phases, turn]) = (b.temp(Type::I64), [b.label(), b.label()]);
+        let one = b.nested(|b| {
+            let is_start = b.eq(phase.into(), Value::i64(0));
+            self.each_subgroup(b, has_loop(&body), all, |b, counts| {
+                let index = ravel(b, [0, 1, 2].map(|axis| self.turn(axis)), counts);
+                b.define(frame, index);
+                b.block(turn, |b| {
+                    b.effect(Op::Resume(turn), &[index, is_start]);
+                    b.body.extend(body);
+                });
+            });
+            // Every subgroup passes the same barriers, so the first speaks for all.
+            let next =
+                b.typed(Op::Load(Access { space: Space::Status, storage: Storage::I32 }), &[self.frames], Type::I32);
+            let is_done = b.eq(next, Value::i32(super::Frames::DONE as i32));
+            b.when(is_done, |b| b.exit(phases));
+        });
+        b.repeat(phases, Some((phase, Value::i64(i64::MAX))), one);
+    }
+
+    /// Loops that are short for one work-item can be long for a group, so with those each subgroup looks for a stop.
+    fn each_subgroup(&self, b: &mut Builder, is_slow: bool, all: Label, build: impl FnOnce(&mut Builder, [Value; 3])) {
+        let [_, rows, planes] = self.extents(b);
+        let counts = [self.subgroups_in_row(b), rows, planes];
+        let mut body = b.nested(|b| {
+            if is_slow {
+                let stopped = is_stopped(b);
+                b.when(stopped, |b| b.exit(all));
+            }
+            build(b, counts);
+        });
+        for (axis, count) in counts.into_iter().enumerate() {
+            if let Value::Temp(turn) = self.turn(axis) {
+                body = b.nested(|b| b.count(turn, count, |b| b.body.extend(body)));
+            }
+        }
+        b.body.extend(body);
+    }
+}
+
+fn ravel(b: &mut Builder, position: [Value; 3], extents: [Value; 3]) -> Value {
+    position.into_iter().zip(extents).rev().fold(Value::i64(0), |outer, (index, extent)| {
+        let start = b.mul(outer, extent);
+        b.add(start, index)
+    })
+}

@@ -1,0 +1,145 @@
+//! How values are held on a processor: one for all lanes or one for each, and in registers or in a subgroup's frame.
+//! For Vulkan, nothing is a vector and nothing is in a frame.
+
+use inkwell::types::{BasicTypeEnum, VectorType};
+use inkwell::values::{BasicValueEnum, InstructionOpcode, IntValue, PointerValue};
+
+use super::Resumption;
+use crate::cpu::{self, Frames, Shape};
+use crate::error::Error;
+use crate::ir::{Inst, Label, Type, Value};
+use crate::llvm::build::{Emitter, llvm_type, vector_of};
+
+impl<'c> Emitter<'c, '_> {
+    pub(super) fn lanes(&self) -> u32 {
+        self.native.as_ref().map_or(1, |native| native.lanes.count)
+    }
+
+    pub(super) fn shape(&self, value: Value) -> Shape {
+        self.native.as_ref().map_or(Shape::UNIFORM, |native| native.lanes.shapes.of_value(value))
+    }
+
+    pub fn is_vector(&self, id: u32) -> bool {
+        self.native.as_ref().is_some_and(|native| native.lanes.shapes.of_id(id).is_vector())
+    }
+
+    pub fn is_kept(&self, id: u32) -> bool {
+        self.native.as_ref().is_some_and(|native| native.lanes.frames.slots.contains_key(&id))
+    }
+
+    pub fn type_of(&self, id: u32, ty: Type) -> BasicTypeEnum<'c> {
+        vector_of(llvm_type(self.context, ty), if self.is_vector(id) { self.lanes() as usize } else { 1 })
+    }
+
+    /// A value in the form that the temporary or variable with this id has.
+    pub fn value_for(&self, id: u32, value: Value) -> Result<BasicValueEnum<'c>, Error> {
+        if self.is_vector(id) { self.spread(value) } else { self.value(value) }
+    }
+
+    /// Repeats a single value in every lane.
+    pub fn splat(&self, value: BasicValueEnum<'c>) -> Result<BasicValueEnum<'c>, Error> {
+        let (BasicTypeEnum::VectorType(ty), false) =
+            (vector_of(value.get_type(), self.lanes() as usize), value.is_vector_value())
+        else {
+            return Ok(value);
+        };
+        let first = self.b.build_insert_element(ty.get_poison(), value, self.word(0), "")?;
+        let from_first = self.context.i32_type().vec_type(self.lanes()).const_zero();
+        Ok(self.b.build_shuffle_vector(first, ty.get_poison(), from_first, "")?.into())
+    }
+
+    /// A value for each lane.
+    pub fn spread(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
+        let first = self.value(value)?;
+        let Shape::Linear(stride @ (..=-1 | 1..)) = self.shape(value) else { return self.splat(first) };
+        let ty = llvm_type(self.context, value.ty().integer()).into_int_type();
+        let step = |lane: u32| {
+            ty.const_int(stride.wrapping_mul(lane.into()) as u64 & u64::MAX >> (64 - value.ty().bits()), false)
+        };
+        let steps = VectorType::const_vector(&(0..self.lanes()).map(step).collect::<Vec<_>>()).into();
+        if value.ty() == Type::Ptr {
+            return Ok(self.offset(first, steps));
+        }
+        Ok(self.b.build_binop(InstructionOpcode::Add, self.splat(first)?, steps, "")?)
+    }
+
+    /// One bit for each lane.
+    pub(super) fn ballot(&self, condition: Value) -> Result<BasicValueEnum<'c>, Error> {
+        let narrow = self.context.custom_width_int_type(self.lanes().try_into().unwrap_or(std::num::NonZeroU32::MIN));
+        let bits = self.b.build_bit_cast(self.spread(condition)?, narrow.map_err(Error::bug)?, "")?.into_int_value();
+        Ok(self.b.build_int_z_extend_or_bit_cast(bits, self.context.i64_type(), "")?.into())
+    }
+
+    pub(super) fn shuffle(&self, value: Value, lane: Value) -> Result<BasicValueEnum<'c>, Error> {
+        if self.shape(value) == Shape::UNIFORM {
+            return self.value(value);
+        }
+        let values = self.spread(value)?.into_vector_value();
+        let pick = |lane: IntValue<'c>| {
+            let lane = self.b.build_and(lane, self.word(u64::from(self.lanes()) - 1), "")?;
+            self.b.build_extract_element(values, lane, "")
+        };
+        if self.shape(lane) == Shape::UNIFORM {
+            return Ok(pick(self.integer(lane)?)?);
+        }
+        // LLVM makes one permutation of these.
+        let lanes = self.spread(lane)?.into_vector_value();
+        let gathered = (0..self.lanes().into()).try_fold(values.get_type().get_poison(), |gathered, own| {
+            let lane = self.b.build_extract_element(lanes, self.word(own), "")?.into_int_value();
+            self.b.build_insert_element(gathered, pick(lane)?, self.word(own), "")
+        });
+        Ok(gathered?.into())
+    }
+
+    /// The place of a value that is kept in the frame, and its alignment.
+    pub fn frame_slot(&self, id: u32) -> Result<Option<(PointerValue<'c>, u32)>, Error> {
+        let slot =
+            self.native.as_ref().and_then(|native| native.lanes.frames.slots.get(&id).zip(native.resumption.as_ref()));
+        let Some((&(offset, alignment), resumption)) = slot else { return Ok(None) };
+        let place = self.offset(resumption.frame, self.value(Value::i64(offset as i64))?);
+        Ok(Some((place.into_pointer_value(), alignment as u32)))
+    }
+
+    pub(super) fn resume(&mut self, inst: &Inst, turn: Label) -> Result<(), Error> {
+        let bytes = self.native.as_ref().map_or(0, |native| native.lanes.frames.bytes);
+        let offset = self.b.build_int_mul(self.integer(inst.args[0])?, self.integer(Value::i64(bytes as i64))?, "")?;
+        let frame = self.offset(self.own.get_params()[cpu::FRAMES], offset.into());
+        let stopped_at = self.b.build_load(self.context.i32_type(), frame.into_pointer_value(), "")?;
+        let place =
+            self.b.build_select(self.integer(inst.args[1])?, self.word(Frames::START).into(), stopped_at, "place")?;
+        self.b.build_store(frame.into_pointer_value(), self.word(Frames::DONE))?;
+        let (dispatch, start) = (self.block("dispatch"), self.block("begin"));
+        self.jump(dispatch, dispatch)?;
+        start.move_after(dispatch).ok();
+        self.b.position_at_end(start);
+        let places = vec![(self.word(Frames::START), start)];
+        let resumption = Resumption { frame, dispatch: (dispatch, place.into_int_value()), places, turn };
+        if let Some(native) = &mut self.native {
+            native.resumption = Some(resumption);
+        }
+        Ok(())
+    }
+
+    /// Notes where this subgroup is to go on, and gives way to the next.
+    pub(super) fn barrier(&mut self) -> Result<(), Error> {
+        let after = self.block("barrier");
+        let resumption = self.native.as_mut().and_then(|native| native.resumption.as_mut());
+        let resumption = resumption.ok_or_else(|| Error::bug("a barrier has no frame"))?;
+        let number = self.context.i32_type().const_int(Frames::START + resumption.places.len() as u64, false);
+        resumption.places.push((number, after));
+        self.b.build_store(resumption.frame.into_pointer_value(), number)?;
+        let end = self.ends[&resumption.turn];
+        self.jump(end, after)
+    }
+
+    /// For when all the barriers are known.
+    pub fn connect_barriers(&self) -> Result<(), Error> {
+        if let Some(Resumption { dispatch: (block, place), places, turn, .. }) =
+            self.native.as_ref().and_then(|native| native.resumption.as_ref())
+        {
+            self.b.position_at_end(*block);
+            self.b.build_switch(*place, self.ends[turn], places)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Builds a kernel's module for a processor, and its object code.
+
+mod lanes;
+mod memory;
+mod operations;
+
+use std::sync::Once;
+
+use inkwell::OptimizationLevel;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::basic_block::BasicBlock;
+use inkwell::context::Context;
+use inkwell::llvm_sys::target::{LLVM_InitializeNativeAsmPrinter, LLVM_InitializeNativeTarget};
+use inkwell::module::{Linkage, Module};
+use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
+use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
+
+use super::build::{Emitter, declare, llvm_type};
+use super::{DEBUG_PASSES, Unit, calls, optimise};
+use crate::cpu::{self, Lanes};
+use crate::error::Error;
+use crate::front::TypedKernel;
+use crate::ir::{Label, Routine, Shared, Type, Value};
+
+/// The work-items are vectorised already, so these only tidy up.
+const PASSES: &str = "function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
+    cgscc(inline),function(simplifycfg,loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-unroll-full),\
+    sccp,gvn,instcombine<no-verify-fixpoint>,dse,loop-mssa(licm<allowspeculation>),adce,simplifycfg),globaldce";
+
+/// What an [`Emitter`] needs besides, for a processor.
+pub(super) struct Native<'c, 'a> {
+    lanes: &'a Lanes,
+    resumption: Option<Resumption<'c>>,
+    /// The functions that have been declared and are yet to be built, each with its lanes.
+    callees: Vec<(Shared<Routine>, u32, FunctionValue<'c>)>,
+}
+
+/// How a subgroup gets back to where it was.
+struct Resumption<'c> {
+    frame: BasicValueEnum<'c>,
+    /// The block that is to end by jumping to the place with this number.
+    dispatch: (BasicBlock<'c>, IntValue<'c>),
+    places: Vec<(IntValue<'c>, BasicBlock<'c>)>,
+    turn: Label,
+}
+
+/// Also readies LLVM to make and to load code for it.
+pub fn host_processor() -> (String, String) {
+    static READY: Once = Once::new();
+    // SAFETY: these only register the host's target, and no other thread does so at once.
+    READY.call_once(|| unsafe {
+        LLVM_InitializeNativeTarget();
+        LLVM_InitializeNativeAsmPrinter();
+    });
+    (TargetMachine::get_host_cpu_name().to_string(), TargetMachine::get_host_cpu_features().to_string())
+}
+
+fn machine(typed: &TypedKernel) -> Result<TargetMachine, Error> {
+    let triple = TargetMachine::get_default_triple();
+    let target = Target::from_triple(&triple).map_err(|error| Error::bug(error.to_string()))?;
+    let level = if typed.options.debug { OptimizationLevel::None } else { OptimizationLevel::Default };
+    let made = typed.target.processor.as_ref().and_then(|host| {
+        target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small)
+    });
+    made.ok_or_else(|| Error::bug("LLVM cannot make code for this processor"))
+}
+
+pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
+    let (context, machine) = (Context::create(), machine(typed)?);
+    let module = build(&context, &machine, unit, typed, false)?;
+    finish(&module, &machine, typed)?;
+    let object = machine.write_to_memory_buffer(&module, FileType::Object);
+    Ok(object.map_err(|error| Error::bug(error.to_string()))?.as_slice().to_vec())
+}
+
+pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
+    let (context, machine) = (Context::create(), machine(typed)?);
+    let module = build(&context, &machine, unit, typed, true)?;
+    if optimised {
+        finish(&module, &machine, typed)?;
+    }
+    Ok(module.to_string())
+}
+
+fn finish(module: &Module, machine: &TargetMachine, typed: &TypedKernel) -> Result<(), Error> {
+    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES }, Some(machine))
+}
+
+fn attribute(context: &Context, name: &str, value: u64) -> Attribute {
+    context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
+}
+
+fn build<'c>(
+    context: &'c Context,
+    machine: &TargetMachine,
+    unit: &Unit,
+    typed: &TypedKernel,
+    with_lines: bool,
+) -> Result<Module<'c>, Error> {
+    let lowered = unit.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not lowered for a processor"))?;
+    let (module, function) = (context.create_module(&unit.function.name), &unit.function);
+    module.set_triple(&machine.get_triple());
+    module.set_data_layout(&machine.get_target_data().get_data_layout());
+    let params: Vec<_> = function.params.iter().map(|param| llvm_type(context, param.ty).into()).collect();
+    let own = declare(&module, &cpu::ENTRY.to_string_lossy(), &params, None);
+    own.add_attribute(AttributeLoc::Function, attribute(context, "nounwind", 0));
+    (0..=cpu::FRAMES as u32)
+        .for_each(|index| own.add_attribute(AttributeLoc::Param(index), attribute(context, "noalias", 0)));
+
+    let mut emitter = Emitter::new(context, &module, own, function, &unit.roots, typed);
+    (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
+    for field in unit.layout.flat() {
+        // The first block holds nothing else yet, so the function's own builder can borrow it.
+        own.get_first_basic_block().into_iter().for_each(|entry| emitter.b.position_at_end(entry));
+        let place = emitter.offset(own.get_params()[cpu::INPUTS], emitter.value(Value::i64(field.offset.into()))?);
+        let name = calls::input_name(field.input, &typed.slot_names);
+        let value = emitter.b.build_load(llvm_type(context, field.ty), place.into_pointer_value(), &name)?;
+        emitter.inputs.insert((field.input, field.ty), value);
+    }
+    let mut pending = emitter.finish_natively(&lowered.lanes)?;
+    while let Some((routine, count, own)) = pending.pop() {
+        let mut function = routine.function.clone();
+        let lanes = cpu::routine(&mut function, count, &typed.target);
+        own.set_linkage(Linkage::Internal);
+        own.add_attribute(AttributeLoc::Function, attribute(context, "nounwind", 0));
+        pending.extend(Emitter::new(context, &module, own, &function, &unit.roots, typed).finish_natively(&lanes)?);
+    }
+    Ok(module)
+}
+
+impl<'c, 'a> Emitter<'c, 'a> {
+    /// Gives the functions that it was the first to call.
+    fn finish_natively(mut self, lanes: &'a Lanes) -> Result<Vec<(Shared<Routine>, u32, FunctionValue<'c>)>, Error> {
+        self.native = Some(Native { lanes, resumption: None, callees: Vec::new() });
+        self.finish()?;
+        Ok(self.native.map_or(Vec::new(), |native| native.callees))
+    }
+
+    fn word(&self, value: u64) -> IntValue<'c> {
+        llvm_type(self.context, Type::I32).into_int_type().const_int(value, false)
+    }
+}

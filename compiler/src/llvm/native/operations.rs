@@ -1,0 +1,113 @@
+//! What each operation is on a processor.
+
+use inkwell::intrinsics::Intrinsic;
+use inkwell::llvm_sys::core::LLVMBuildFreeze;
+use inkwell::types::BasicTypeEnum;
+use inkwell::values::{AsValueRef, BasicMetadataValueEnum, BasicValueEnum, CallSiteValue, InstructionOpcode};
+
+use crate::cpu;
+use crate::error::Error;
+use crate::ir::{Id, Inst, Math, Op, Routine, Shared, Subgroup, Type, Value};
+use crate::llvm::build::{Emitter, declare, llvm_type, vector_of};
+use crate::llvm::calls;
+
+impl<'c> Emitter<'c, '_> {
+    pub fn on_processor(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
+        match inst.op {
+            Op::Load(access) | Op::Store(access) => self.access(inst, access),
+            Op::Atomic(atomic, access, order) => self.atomic(inst, atomic, access, order),
+            Op::Fence(order) => self.fence(order).map(|()| None),
+            Op::Resume(turn) => self.resume(inst, turn).map(|()| None),
+            Op::Barrier(_) => self.barrier().map(|()| None),
+            Op::Watch(event) => self.watch(event, &inst.args).map(|()| None),
+            Op::Id(Id::SubgroupLane) => self.value(Value::zero(ty)).map(Some),
+            Op::Subgroup(Subgroup::Ballot) => self.ballot(inst.args[0]).map(Some),
+            Op::Subgroup(Subgroup::Shuffle) => self.shuffle(inst.args[0], inst.args[1]).map(Some),
+            Op::Call(ref routine) => self.call_routine(routine, inst),
+            _ => self.compute(inst, ty).map(Some),
+        }
+    }
+
+    fn compute(&self, inst: &Inst, ty: Type) -> Result<BasicValueEnum<'c>, Error> {
+        let unlowered = || Error::bug(format!("{:?} was not lowered", inst.op));
+        let result = inst.results.first().ok_or_else(unlowered)?;
+        // A gather from one base is cheaper, and so is a choice of whole vectors.
+        let stays_single = |index: usize| {
+            index == 0 && (inst.op == Op::Select || ty == Type::Ptr) && self.shape(inst.args[0]) == cpu::Shape::UNIFORM
+        };
+        let operand =
+            |(index, &arg)| if stays_single(index) { self.value(arg) } else { self.value_for(result.id, arg) };
+        let args = inst.args.iter().enumerate().map(operand).collect::<Result<Vec<_>, _>>()?;
+        let unary = |name: &str, args: &[BasicValueEnum<'c>]| {
+            self.intrinsic(name, &[args[0].get_type()], args)?.try_as_basic_value().basic().ok_or_else(unlowered)
+        };
+        match (self.arithmetic(inst, &args, ty)?, &inst.op) {
+            (Some(value), Op::Convert(_)) if inst.args[0].ty().is_float() && !ty.is_float() => {
+                // An idle lane may hold a float that is out of range, and its poison must not reach a mask.
+                // SAFETY: any value can be frozen.
+                Ok(unsafe {
+                    BasicValueEnum::new(LLVMBuildFreeze(self.b.as_mut_ptr(), value.as_value_ref(), c"".as_ptr()))
+                })
+            }
+            (Some(value), _) => Ok(value),
+            (None, Op::Math(Math::InverseSqrt)) => {
+                let one = self.constant_like(args[0], Value::float(ty, 1.0))?;
+                Ok(self.b.build_binop(InstructionOpcode::FDiv, one, unary("sqrt", &args)?, "")?)
+            }
+            (None, Op::Math(Math::HighestBit)) => {
+                let (zeros, top) = (unary("ctlz", &[args[0], self.value(Value::FALSE)?])?, i64::from(ty.bits()) - 1);
+                Ok(self.b.build_binop(
+                    InstructionOpcode::Sub,
+                    self.constant_like(zeros, Value::integer(ty, top))?,
+                    zeros,
+                    "",
+                )?)
+            }
+            (None, Op::Math(math)) => unary(math.name(), &args),
+            (None, op) => unary(calls::extreme(op).ok_or_else(unlowered)?, &args),
+        }
+    }
+
+    pub(super) fn intrinsic(
+        &self,
+        name: &str,
+        overloads: &[BasicTypeEnum<'c>],
+        args: &[BasicValueEnum<'c>],
+    ) -> Result<CallSiteValue<'c>, Error> {
+        let function =
+            Intrinsic::find(&format!("llvm.{name}")).and_then(|found| found.get_declaration(self.module, overloads));
+        let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
+        Ok(self.b.build_call(function.ok_or_else(|| Error::bug(format!("LLVM has no `{name}`")))?, &args, "")?)
+    }
+
+    /// A function has one form for uniform arguments, and one for vectors that takes the mask too.
+    fn call_routine(&mut self, routine: &Shared<Routine>, inst: &Inst) -> Result<Option<BasicValueEnum<'c>>, Error> {
+        let (result, function) = (inst.results[0], &routine.function);
+        let (lanes, given) =
+            if self.is_vector(result.id) { (self.lanes(), inst.args.len()) } else { (1, function.params.len()) };
+        let args = inst.args[..given].iter().map(|&arg| Ok(self.value_for(result.id, arg)?.into()));
+        let args = args.collect::<Result<Vec<BasicMetadataValueEnum>, Error>>()?;
+        let name = format!("{}.x{lanes}", function.name);
+        let callee = self.module.get_function(&name).unwrap_or_else(|| {
+            let wide = |ty| vector_of(llvm_type(self.context, ty), lanes as usize);
+            let params: Vec<_> = inst.args[..given].iter().map(|arg| wide(arg.ty()).into()).collect();
+            let callee = declare(self.module, &name, &params, Some(wide(result.ty)));
+            self.native.iter_mut().for_each(|native| native.callees.push((routine.clone(), lanes, callee)));
+            callee
+        });
+        Ok(self.b.build_call(callee, &args, "")?.try_as_basic_value().basic())
+    }
+
+    /// Calls the [`crate::watch::Hook`]. The operands are the place, the first work-item, and perhaps a mask.
+    fn watch(&self, event: u32, args: &[Value]) -> Result<(), Error> {
+        let (watcher, places) = (self.own.get_params()[cpu::WATCHER], self.spread(args[0])?);
+        let buffer = self.entry.build_alloca(places.get_type(), "places")?;
+        self.b.build_store(buffer, places)?;
+        let lanes = self.ballot(args.get(2).copied().unwrap_or(Value::TRUE))?;
+        let args = [watcher, self.word(event.into()).into(), self.value(args[1])?, lanes, buffer.into()];
+        let signature = self.context.void_type().fn_type(&args.map(|arg| arg.get_type().into()), false);
+        let hook = self.b.build_load(buffer.get_type(), watcher.into_pointer_value(), "hook")?;
+        self.b.build_indirect_call(signature, hook.into_pointer_value(), &args.map(Into::into), "")?;
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Memory for the processor's arrays.
+
+use std::alloc::{self, Layout};
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+use rustix::mm::{Advice, madvise};
+
+use crate::control::Mapped;
+use crate::usm::PIECE_BYTES;
+
+/// A line of the cache, and the widest vector.
+const ALIGNMENT: usize = 64;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+pub struct Block {
+    address: usize,
+    bytes: usize,
+    owner: Owner,
+}
+
+enum Owner {
+    /// With the count of bytes in use.
+    Us(Layout, Arc<AtomicU64>),
+    Other {
+        _keeps_alive: Box<dyn Any + Send + Sync>,
+    },
+}
+
+impl Block {
+    pub fn new(bytes: u64, used: Arc<AtomicU64>) -> Option<Block> {
+        let bytes = usize::try_from(bytes.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
+        let layout = Layout::from_size_align(bytes, ALIGNMENT).ok()?;
+        // SAFETY: the size is not zero.
+        let start = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
+        let skipped = start.align_offset(HUGE_PAGE_BYTES);
+        if bytes >= skipped + HUGE_PAGE_BYTES {
+            // Large pages are quicker to fault in and to walk across. They are only a wish, which may be refused.
+            // SAFETY: the pages lie within the allocation, and the advice leaves their contents alone.
+            unsafe {
+                madvise(start.add(skipped).cast(), (bytes - skipped) & !(HUGE_PAGE_BYTES - 1), Advice::LinuxHugepage)
+            }
+            .ok();
+        }
+        used.fetch_add(bytes as u64, Relaxed);
+        Some(Block { address: start.expose_provenance(), bytes, owner: Owner::Us(layout, used) })
+    }
+
+    pub fn borrowed(bytes: *mut [u8], owner: Box<dyn Any + Send + Sync>) -> Block {
+        Block { address: bytes.expose_provenance(), bytes: bytes.len(), owner: Owner::Other { _keeps_alive: owner } }
+    }
+
+    /// Leaves borrowed memory alone.
+    pub fn fill(&self, word: u32) {
+        let Owner::Us(..) = self.owner else { return };
+        // SAFETY: the block is ours, aligned, and a whole number of words, and no launch is running on it.
+        let words = unsafe { std::slice::from_raw_parts_mut(self.address as *mut u32, self.bytes / 4) };
+        if self.bytes <= PIECE_BYTES {
+            return words.fill(word);
+        }
+        words.par_chunks_mut(PIECE_BYTES / 4).for_each(|piece| piece.fill(word));
+    }
+}
+
+impl Mapped for Block {
+    fn address(&self) -> u64 {
+        self.address as u64
+    }
+
+    fn mapping(&self) -> *mut [u8] {
+        std::ptr::slice_from_raw_parts_mut(self.address as *mut u8, self.bytes)
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Owner::Us(layout, used) = &self.owner {
+            used.fetch_sub(self.bytes as u64, Relaxed);
+            // SAFETY: it was allocated with this layout, and whatever used it held this block.
+            unsafe { alloc::dealloc(self.address as *mut u8, *layout) };
+        }
+    }
+}

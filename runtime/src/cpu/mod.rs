@@ -1,0 +1,189 @@
+//! The processor as a device. It has no queue: a launch has ended when its call returns.
+
+mod block;
+mod threads;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+
+use lapilli_compiler::ir::Input;
+use lapilli_compiler::target::{Feature, Features, Processor, Target};
+use lapilli_compiler::{Scratch, layout, status};
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use smallvec::{SmallVec, smallvec};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+pub use block::Block;
+use threads::Job;
+
+use crate::adapter::setting;
+use crate::cache::Module;
+use crate::check::Check;
+use crate::device::misplaced;
+use crate::reports::Status;
+use crate::{Activity, Adapter, Dispatch, Error, Injection, Interrupt, Kind, Reports, Result, session};
+
+/// Room for what a very large kernel spills from its registers.
+const STACK_BYTES: usize = 64 << 20;
+
+pub fn adapter() -> Adapter {
+    let mut processor = Processor::host();
+    let subgroup_size = processor.lanes;
+    if let Some(lanes) = setting::<u32>("LAPILLI_LANES").filter(|lanes| lanes.is_power_of_two() && *lanes <= 64) {
+        processor.insist_on(lanes);
+    }
+    let mut features = Features::all();
+    [Feature::FusedFma32, Feature::FusedFma64].into_iter().for_each(|fma| features.set(fma, processor.has_fma()));
+    Adapter {
+        kind: Kind::Cpu,
+        driver: format!("LLVM for {}", processor.model),
+        memory_bytes: memory_bytes().unwrap_or(u64::MAX),
+        target: Target {
+            name: "cpu".to_owned(),
+            features,
+            push_constant_bytes: u32::MAX,
+            // These are the most that GPUs have, so that what runs on one runs here.
+            shared_bytes: 64 << 10,
+            max_group_items: 1024,
+            max_group_size: [1024; 3],
+            subgroup_size,
+            saturation: setting("LAPILLI_SATURATION").unwrap_or(1 << 12),
+            processor: Some(processor),
+        },
+        vulkan: None,
+    }
+}
+
+/// The machine's memory, or a container's share of it.
+fn memory_bytes() -> Option<u64> {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())).ok()?;
+    Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
+}
+
+pub struct Cpu {
+    adapter: &'static Adapter,
+    pool: ThreadPool,
+    used: Arc<AtomicU64>,
+    failing_allocations: AtomicU32,
+    /// Each launch takes a block for itself, so that those of several threads need not wait for each other.
+    spare: Mutex<Vec<Status<Block>>>,
+    unread: Mutex<Reports>,
+    profile: Mutex<Option<Vec<(Activity, Duration)>>>,
+    /// How often all launches have been told to stop.
+    stops: AtomicU64,
+}
+
+impl Cpu {
+    pub fn open(adapter: &'static Adapter) -> Result<Cpu> {
+        let pool = ThreadPoolBuilder::new().thread_name(|_| "lapilli-cpu".into()).stack_size(STACK_BYTES).build()?;
+        let (used, failing_allocations, spare, unread, profile, stops) = Default::default();
+        Ok(Cpu { adapter, pool, used, failing_allocations, spare, unread, profile, stops })
+    }
+
+    pub fn usable(&self) -> Result<()> {
+        session::not_forked()
+    }
+
+    pub fn inject(&self, injection: Injection) {
+        if let Injection::OutOfMemory(count) = injection {
+            self.failing_allocations.store(count, Relaxed);
+        }
+    }
+
+    pub fn memory_usage(&self) -> (u64, u64) {
+        (self.used.load(Relaxed), 0)
+    }
+
+    /// The bytes that arrays leave. The system would promise more, and end the process when they were touched.
+    pub fn room(&self) -> u64 {
+        self.adapter.memory_bytes.saturating_sub(self.used.load(Relaxed))
+    }
+
+    pub fn shortage(&self, requested: u64) -> Error {
+        let (device, used) = (self.adapter.target.name.clone(), self.used.load(Relaxed));
+        Error::OutOfMemory { device, requested, used, total: self.adapter.memory_bytes }
+    }
+
+    pub fn allocate(&self, bytes: u64) -> Result<Block> {
+        self.usable()?;
+        let is_injected = self.failing_allocations.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok();
+        let block = (!is_injected && bytes <= self.room()).then(|| Block::new(bytes, self.used.clone()));
+        block.flatten().ok_or_else(|| self.shortage(bytes))
+    }
+
+    pub fn with_unread(&self, take: fn(&mut Reports) -> Reports) -> Result<Reports> {
+        self.usable().map(|()| take(&mut self.unread.lock()))
+    }
+
+    pub fn start_profile(&self) -> Result<()> {
+        self.usable()?;
+ self.profile.lock().get_or_insert_default();
+ Ok(())
+    }
+
+    pub fn finish_profile(&self, _: Interrupt) -> Result<Vec<(Activity, Duration)>> {
+        self.usable().map(|()| self.profile.lock().take().unwrap_or_default())
+    }
+
+    pub fn timed<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        if let Some(profile) = &mut *self.profile.lock() {
+            profile.push((activity(), start.elapsed()));
+        }
+        result
+    }
+
+    /// A launch that another thread is making then ends as if that thread had been interrupted.
+    pub fn stop(&self, _: Interrupt) -> Result<()> {
+        self.stops.fetch_add(1, Relaxed);
+        self.usable()
+    }
+
+    fn status(&self) -> Result<Status<Block>> {
+        let fresh = || Block::new(status::BYTES.into(), Arc::default()).map(Status::new);
+        let spare = self.spare.lock().pop();
+        spare.or_else(fresh).ok_or_else(|| self.shortage(status::BYTES.into()))
+    }
+
+    pub fn run(
+        &self,
+        dispatch: &Dispatch,
+        scratch: &mut Scratch,
+        check: Option<&Check>,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        self.usable()?;
+        let Dispatch { ready, launch, .. } = *dispatch;
+        let (variant, Module::Native(code)) = (&ready.program.variant, &*ready.program.module) else {
+            return Err(misplaced());
+        };
+        let mut status = self.status()?;
+        let serial = if ready.program.reports { status.expect(dispatch.launched(0)) } else { 0 };
+        let (fields, known) = (variant.layout(), variant.inputs(launch, scratch));
+        let mut inputs: SmallVec<[u64; 64]> = smallvec![0; fields.flat().count()];
+        layout::pack(fields.flat(), bytemuck::cast_slice_mut(&mut inputs), |input| match input {
+            Input::Status => status.address(),
+            Input::Serial => serial.into(),
+            other => known(other).unwrap_or(0),
+        });
+        let (stops, mut is_stopped) = (self.stops.load(Relaxed), false);
+        let mut should_stop = || {
+            // Another thread's launch may be keeping ours from the workers, so all are stopped.
+            self.stops.fetch_add(interrupt().into(), Relaxed);
+            is_stopped = self.stops.load(Relaxed) != stops;
+            status.set_stop(is_stopped);
+            is_stopped
+        };
+        let job = Job::new(code, &inputs, variant, launch, ready.cost, check);
+        self.timed(|| Activity::Launch(dispatch.launched(0)), || job.run(&self.pool, &mut should_stop));
+        status.set_stop(false);
+        status.collect(&mut self.unread.lock());
+        self.spare.lock().push(status);
+        if is_stopped { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,142 @@
+//! Shares a launch's groups out among threads.
+//!
+//! Groups are claimed in order, so one that waits for an earlier one is sure to see it run. The thread that made the
+//! launch must stay free to see an interrupt, so it takes part only if every group is short.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Instant;
+
+use lapilli_compiler::launch::Launch;
+use lapilli_compiler::{Loaded, Variant};
+use rayon::ThreadPool;
+
+use crate::check::{Check, Watcher};
+use crate::device::NAP;
+
+/// These are in the compiler's estimated operations. This many are worth waking a thread for.
+const LEAST_SHARE: u64 = 1 << 21;
+/// A claim is at most this large, unless one group is larger. It takes some milliseconds at the most.
+const LARGEST_CLAIM: u64 = 1 << 25;
+/// How much slower the checker makes an operation.
+const WATCHED_COST: u64 = 8;
+/// A thread keeps a workspace of at most this many lines for its next launch.
+const KEPT_LINES: usize = 1 << 15;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line {
+    _bytes: [u8; 64],
+}
+
+thread_local! {
+    static WORKSPACE: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+}
+
+pub struct Job<'a> {
+    code: &'a Loaded,
+    inputs: &'a [u64],
+    workspace: [u64; 3],
+    groups: [u64; 3],
+    total: u64,
+    group_cost: u64,
+    is_brief: bool,
+    check: Option<&'a Check<'a>>,
+    /// The first group that no thread has claimed.
+    next: AtomicU64,
+}
+
+impl<'a> Job<'a> {
+    /// `code` and `inputs` are the variant's, for a launch that meets its conditions.
+    pub fn new(
+        code: &'a Loaded,
+        inputs: &'a [u64],
+        variant: &Variant,
+        launch: &Launch,
+        item_cost: u64,
+        check: Option<&'a Check<'a>>,
+    ) -> Job<'a> {
+        let items: u32 = launch.local.iter().product();
+        let group_cost = item_cost.saturating_mul(u64::from(items) * check.map_or(1, |_| WATCHED_COST));
+        Job {
+            code,
+            inputs,
+            workspace: variant.workspace(launch),
+            groups: launch.groups,
+            total: launch.groups.iter().product(),
+            group_cost,
+            is_brief: !variant.is_polled && group_cost <= LARGEST_CLAIM,
+            check,
+            next: AtomicU64::new(0),
+        }
+    }
+
+    /// `should_stop` is asked now and then, and once it says so, has set the kernel's stop flag.
+    pub fn run(&self, pool: &ThreadPool, should_stop: &mut dyn FnMut() -> bool) {
+        let worth = if self.is_brief { self.group_cost.saturating_mul(self.total) / LEAST_SHARE } else { u64::MAX };
+        let most = if self.check.is_some_and(Check::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
+        let threads = worth.min(self.total).clamp(1, most);
+        let (mut asked, mut is_stopped) = (Instant::now(), false);
+        let mut look_up = || {
+            if !is_stopped && asked.elapsed() >= NAP {
+                (is_stopped, asked) = (should_stop(), Instant::now());
+                self.next.fetch_max(if is_stopped { self.total } else { 0 }, Relaxed);
+            }
+        };
+        if self.is_brief && threads == 1 {
+            return self.work(threads, &mut look_up);
+        }
+        pool.in_place_scope(|scope| {
+            let (is_working, workers) = mpsc::channel::<()>();
+            for held in std::iter::repeat_n(is_working, (threads - u64::from(self.is_brief)) as usize) {
+                scope.spawn(move |_| {
+                    self.work(threads, &mut || ());
+                    drop(held);
+                });
+            }
+            if self.is_brief {
+                self.work(threads, &mut look_up);
+            }
+            while workers.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
+                look_up();
+            }
+        });
+    }
+
+    /// Claims get smaller towards the end, so that the threads finish together.
+    fn claim(&self, threads: u64) -> Option<Range<u64>> {
+        let [least, most] = [LEAST_SHARE / 8, LARGEST_CLAIM].map(|cost| (cost / self.group_cost).max(1));
+        let end = |first: u64| self.total.min(first + ((self.total - first) / (4 * threads)).clamp(least, most));
+        let first = self.next.fetch_update(Relaxed, Relaxed, |first| (first < self.total).then(|| end(first))).ok()?;
+        Some(first..end(first))
+    }
+
+    fn work(&self, threads: u64, between_claims: &mut dyn FnMut()) {
+        let (mut lines, sizes) = (WORKSPACE.take(), self.workspace.map(|bytes| bytes as usize / size_of::<Line>()));
+        lines.resize(lines.len().max(sizes.iter().sum()), Line { _bytes: [0; 64] });
+        let start = lines.as_mut_ptr();
+        let [shared, private, frames] = [0, sizes[0], sizes[0] + sizes[1]].map(|line| start.wrapping_add(line).cast());
+        let (mut watcher, [width, height, _]) = (self.check.map(Watcher::new), self.groups);
+        while let Some(Range { start: mut group, end }) = self.claim(threads) {
+            while group < end {
+                let (x, row) = (group % width, group / width);
+                let count = if watcher.is_some() { 1 } else { (end - group).min(width - x) };
+                let hook = watcher.as_mut().map_or(std::ptr::null_mut(), |watcher| watcher.begin(group));
+                let inputs = self.inputs.as_ptr().cast();
+                // SAFETY: the areas have the sizes that the variant asked for, and are this thread's alone. The launch
+                // meets the variant's conditions, so its checks keep it within its arrays, which the caller holds.
+                unsafe {
+                    (self.code.entry)(inputs, shared, private, frames, hook, x, row % height, row / height, count)
+                };
+                group += count;
+            }
+            between_claims();
+        }
+        if lines.len() <= KEPT_LINES {
+            WORKSPACE.set(lines);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! An open device: allocation, waiting and stopping.
+//!
+//! The lock on the queue is never held during a wait, so a thread that waits holds up no other.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use lapilli_compiler::status;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::context::Context;
+use super::memory::{Buffer, Place, Pool};
+use super::profile::Profile;
+use super::queue::{PATIENCE, Queue};
+use super::{Physical, validation};
+use crate::device::NAP;
+use crate::reports::{Reports, Status};
+use crate::{Activity, Adapter, Error, Injection, Interrupt, Kind, Result};
+
+/// Waking from sleep takes longer than a short kernel does, so a wait spins first, unless the device is the processor.
+const SPIN: Duration = Duration::from_millis(5);
+/// How long the thread that submits left-over work stays awake after the last submission.
+const VIGIL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Work {
+    pub queue: Queue,
+    pub status: Status<Buffer>,
+    /// What has been read from the status block and not yet handed over.
+    unread: Reports,
+    pub profile: Option<Profile>,
+    /// Dispatches since the device was last seen idle.
+    pub backlog: u32,
+    /// While the stop flag is set, how far the work had got before that.
+    pub stopped_at: Option<u64>,
+    is_flusher_awake: bool,
+}
+
+pub struct Gpu {
+    work: Mutex<Work>,
+    flusher: OnceLock<Thread>,
+    pub(super) pool: Arc<Pool>,
+    pub(crate) context: Arc<Context>,
+}
+
+impl Gpu {
+    pub fn open(adapter: &'static Adapter, physical: &'static Physical) -> Result<Arc<Gpu>> {
+        let context = Arc::new(Context::new(adapter, physical)?);
+        let pool = Pool::new(context.clone())?;
+        let queue = Queue::new(context.clone(), pool.clone())?;
+        let status = Status::new(pool.allocate(status::BYTES.into(), Place::Control)?);
+        let (unread, profile, backlog, stopped_at, is_flusher_awake) = Default::default();
+        let work = Mutex::new(Work { queue, status, unread, profile, backlog, stopped_at, is_flusher_awake });
+        let device = Arc::new(Gpu { work, flusher: OnceLock::new(), pool, context });
+        let weak = Arc::downgrade(&device);
+        let flusher = std::thread::Builder::new().name("lapilli-flusher".into()).spawn(move || flush_leftovers(&weak));
+        let flusher = flusher.map_err(|_| Error::Driver(ash::vk::Result::ERROR_OUT_OF_HOST_MEMORY))?;
+        device.flusher.get_or_init(|| flusher.thread().clone());
+        Ok(device)
+    }
+
+    pub fn adapter(&self) -> &'static Adapter {
+        self.context.adapter
+    }
+
+    pub fn inject(&self, injection: Injection) {
+        self.context.inject(injection);
+    }
+
+    pub fn usable(&self) -> Result<()> {
+        self.context.usable()
+    }
+
+    pub(crate) fn work(&self) -> Result<MutexGuard<'_, Work>> {
+        self.usable()?;
+        Ok(self.work.lock())
+    }
+
+    /// Makes sure that what has just been recorded starts soon, whatever the host does next.
+    pub(crate) fn start_soon(&self, work: &mut Work) -> Result<()> {
+        work.queue.pace()?;
+        if work.queue.has_open_batch() && !std::mem::replace(&mut work.is_flusher_awake, true) {
+            self.flusher.get().into_iter().for_each(Thread::unpark);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn allocate(&self, bytes: u64, place: Place) -> Result<Buffer> {
+        self.pool.allocate(bytes, place)
+    }
+
+    pub fn memory_usage(&self) -> (u64, u64) {
+        self.pool.usage()
+    }
+
+    /// Gives every unused buffer back to the driver.
+    pub fn release_memory(&self, interrupt: Interrupt) -> Result<()> {
+        self.drain(interrupt)?;
+        self.pool.trim(true)
+    }
+
+    pub(crate) fn wait_until(&self, time: u64, interrupt: Interrupt) -> Result<()> {
+        let spin_until = Instant::now() + if self.adapter().kind == Kind::Software { Duration::ZERO } else { SPIN };
+        while Instant::now() < spin_until {
+            if self.context.completed()? >= time {
+                return Ok(());
+            }
+        }
+        while !self.context.sleep_until(time, NAP)? {
+            if interrupt() {
+                self.stop(interrupt)?;
+                return Err(Error::Interrupted);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn drain(&self, interrupt: Interrupt) -> Result<()> {
+        loop {
+            let time = self.work()?.queue.submit()?;
+            self.wait_until(time, interrupt)?;
+            let mut work = self.work()?;
+            work.queue.end_burst();
+            self.context.destroy_retired(time);
+            if work.queue.finished(time) {
+                let Work { status, unread, .. } = &mut *work;
+                status.collect(unread);
+                work.profile.iter_mut().try_for_each(Profile::collect)?;
+                work.backlog = 0;
+                if let Some(stopped_at) = work.stopped_at.take() {
+                    // Nobody expects the results of a launch that they interrupted.
+                    work.unread.cut_short.take_if(|launch| launch.time > stopped_at);
+                    work.status.set_stop(false);
+                }
+                break;
+            }
+            // Another thread has queued more. The block cannot be read under a running kernel, so if there is
+            // anything in it, that work is waited for too.
+            if work.status.is_quiet() && work.stopped_at.is_none() {
+                break;
+            }
+        }
+        self.pool.trim(false)?;
+        validation::check_layer()
+    }
+
+    pub fn start_profile(&self) -> Result<()> {
+        let mut work = self.work()?;
+        if work.profile.is_none() {
+            work.profile = Some(Profile::new(self.context.clone())?);
+        }
+        Ok(())
+    }
+
+    pub fn finish_profile(&self, interrupt: Interrupt) -> Result<Vec<(Activity, Duration)>> {
+        let drained = self.drain(interrupt);
+        let profile = self.work()?.profile.take();
+        drained.map(|()| profile.map_or(Vec::new(), |mut profile| std::mem::take(&mut profile.finished)))
+    }
+
+    pub fn with_unread(&self, take: fn(&mut Reports) -> Reports) -> Result<Reports> {
+        Ok(take(&mut self.work()?.unread))
+    }
+
+    /// Copies, and launches that are essential, still run.
+    pub fn stop(&self, interrupt: Interrupt) -> Result<()> {
+        {
+            let mut work = self.work()?;
+            // A second interrupt gives up waiting. The flag stays set, and the next wait clears it.
+            if work.stopped_at.is_some() {
+                return Ok(());
+            }
+            work.stopped_at = Some(self.context.completed()?);
+            work.status.set_stop(true);
+            work.queue.cancel();
+        }
+        self.drain(interrupt)
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        self.flusher.get().into_iter().for_each(Thread::unpark);
+    }
+}
+
+/// Submits a batch that has waited long enough for more launches.
+fn flush_leftovers(device: &Weak<Gpu>) {
+    std::thread::park();
+    loop {
+        std::thread::sleep(PATIENCE);
+        let Some(device) = device.upgrade() else { return };
+        let Ok(mut work) = device.work() else { return };
+        // A failure marks the device as lost, which its next use reports.
+        if work.queue.idle_for() > PATIENCE && work.queue.submit().is_err() {
+            return;
+        }
+        work.is_flusher_awake = work.queue.idle_for() < VIGIL;
+        if !work.is_flusher_awake {
+            drop(work);
+            drop(device);
+            std::thread::park();
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! A Vulkan device: its memory, its pipelines and its queue.
+
+mod context;
+mod device;
+mod dispatch;
+mod memory;
+mod physical;
+mod pipeline;
+mod profile;
+mod queue;
+mod transfer;
+mod usm;
+mod validation;
+
+pub use device::Gpu;
+pub use physical::{Physical, discover};
+pub use pipeline::{Constants, Pipeline, Spirv};
+pub use usm::Allocation;
+pub use validation::check_spirv;

@@ -1,0 +1,86 @@
+//! An array's memory on a Vulkan device.
+//!
+//! While the host has a view of shared memory on a discrete GPU, that memory has a *mirror* on the host, which holds
+//! the true contents: each operation copies in the part that it touches, and copies out what it may have written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lapilli_compiler::target::Feature;
+use ndarray::{ArrayView1, ArrayViewMut1};
+use parking_lot::Mutex;
+
+use super::Gpu;
+use super::memory::{Buffer, Place};
+use crate::control::Mapped;
+use crate::{Interrupt, Result, Usm};
+
+pub struct Allocation {
+    gpu: Arc<Gpu>,
+    /// What kernels address.
+    buffer: Buffer,
+    mirror: Mutex<Option<Buffer>>,
+}
+
+impl Allocation {
+    pub fn new(gpu: &Arc<Gpu>, usm: Usm, bytes: u64) -> Result<Allocation> {
+        let is_unified = gpu.adapter().target.has(Feature::UnifiedMemory);
+        let place = if usm == Usm::Host || usm == Usm::Shared && is_unified { Place::Host } else { Place::Device };
+        Ok(Allocation { gpu: gpu.clone(), buffer: gpu.allocate(bytes, place)?, mirror: Mutex::default() })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.buffer.address()
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.buffer.capacity()
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.buffer.place == Place::Host || self.mirror.lock().is_some()
+    }
+
+    /// Gives `keep` the host's address of the contents, which are current once the queued work is done.
+    pub fn show<T>(&self, keep: impl FnOnce(usize) -> T) -> Result<T> {
+        let mut mirror = self.mirror.lock();
+        if mirror.is_none() && self.buffer.place == Place::Device {
+            let made = self.gpu.allocate(self.capacity(), Place::Host)?;
+            self.gpu.copy((&made, 0), (&self.buffer, 0), self.capacity())?;
+            *mirror = Some(made);
+        }
+        Ok(keep(mirror.as_ref().unwrap_or(&self.buffer).mapping().expose_provenance()))
+    }
+
+    /// Once no view is left, the memory stays on the device.
+    pub fn before_work(&self, bytes: Range<u64>, is_viewed: impl FnOnce() -> bool) -> Result<()> {
+        let mut mirror = self.mirror.lock();
+        let Some(host) = mirror.as_ref() else { return Ok(()) };
+        let is_viewed = is_viewed();
+        let bytes = if is_viewed { bytes } else { 0..self.capacity() };
+        self.gpu.copy((&self.buffer, bytes.start), (host, bytes.start), bytes.end - bytes.start)?;
+        mirror.take_if(|_| !is_viewed);
+        Ok(())
+    }
+
+    pub fn after_writing(&self, bytes: Range<u64>) -> Result<()> {
+        let copy = |host| self.gpu.copy((host, bytes.start), (&self.buffer, bytes.start), bytes.end - bytes.start);
+        self.mirror.lock().as_ref().map_or(Ok(()), copy)
+    }
+
+    pub fn upload(&self, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
+        self.gpu.upload(&self.buffer, offset, bytes, interrupt)
+    }
+
+    pub fn download(&self, offset: u64, bytes: ArrayViewMut1<u8>, interrupt: Interrupt) -> Result<()> {
+        self.gpu.download(&self.buffer, offset, bytes, interrupt)
+    }
+
+    pub fn fill(&self, word: u32) -> Result<()> {
+        self.gpu.fill(&self.buffer, word)
+    }
+
+    pub fn copy_from(&self, offset: u64, source: &Allocation, source_offset: u64, bytes: u64) -> Result<()> {
+        self.gpu.copy((&self.buffer, offset), (&source.buffer, source_offset), bytes)
+    }
+}
