@@ -117,7 +117,7 @@ impl Processor {
     pub fn host() -> Processor {
         let (model, extensions) = crate::llvm::host_processor();
         let mut host = Processor { model, extensions, lanes: 8, insists: false, watches: false };
-        host.lanes = if host.has_masks() { 16 } else { 8 };
+        host.lanes = if host.has("avx512bw") { 16 } else { 8 };
         host
     }
 
@@ -131,11 +131,6 @@ impl Processor {
 
     fn has(&self, extension: &str) -> bool {
         self.extensions.split(',').any(|listed| listed.strip_prefix('+') == Some(extension))
-    }
-
-    /// Whether an access by only some lanes is as cheap as one by all.
-    pub fn has_masks(&self) -> bool {
-        self.has("avx512bw")
     }
 
     pub fn has_fma(&self) -> bool {

@@ -131,7 +131,7 @@ impl Stage<'_, '_> {
             addresses::split_constants(function);
             widen::widen_accesses(function, tape);
             induction::step_pointers(function);
-            prove::narrow(function, tape, &typed.target, tile);
+            prove::narrow(function, tape, &typed.target, tile, &|_| true);
         }
         let limit = tape.constant(SHORT_AXIS);
         let is_short = |tape: &mut Tape, axis| {
@@ -139,17 +139,23 @@ impl Stage<'_, '_> {
         };
         let are_short = tape.all(|tape| (0..typed.grid.ndim()).all(|axis| is_short(tape, axis)));
         let coverage = Coverage { tile, position: if are_short { Type::I32 } else { Type::I64 } };
-        let sites = lower::control(function, roots, typed, coverage, aggregate.as_ref());
+        let sites = lower::control(function, roots, typed, Some(coverage), aggregate.as_ref());
         lower::operations(function, &typed.target);
         (tiling, sites, None)
     }
 
-    /// Integers stay 64 bits wide, so that an address is an exact linear function of the lane.
     fn for_processor(&mut self, processor: &Processor, short_loops: &FxHashSet<Label>) -> Result<Staged, Error> {
         let Stage { function, roots, typed, tape, aggregate } = self;
         let plan = cpu::plan(function, typed, processor, tape).map_err(|refusal| refusal.resolve(&typed.sources))?;
+        // Around barriers, a branch costs more than it saves.
+        if plan.lanes == 1 && !passes::has_barrier(&function.body) {
+            cpu::unwrap_indices(function);
+        } else if plan.lanes > 1 && !typed.options.debug {
+            prove::narrow(function, tape, &typed.target, [1; 3], &|stmt| plan.gains_by_narrowing(stmt));
+        }
         polls::add_polls(function, short_loops);
-        let sites = lower::control(function, roots, typed, Coverage { tile: [1; 3], position: Type::I64 }, None);
+        let coverage = (!plan.is_clipped).then_some(Coverage { tile: [1; 3], position: Type::I64 });
+        let sites = lower::control(function, roots, typed, coverage, None);
         Ok((plan.tiling, sites, Some(cpu::kernel(function, roots, typed, &plan, aggregate.as_ref()))))
     }
 }

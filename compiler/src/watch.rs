@@ -9,9 +9,12 @@ use crate::launch::Launch;
 use crate::source::{Sources, Span};
 use crate::variant::{Variant, local_elements};
 
-/// A watcher starts with one of these. Bit `n` of `lanes` is set if the work-item `first + n` of the group takes part,
-/// and its place is then `places[n]`: an address in global memory, and a cell's index in a root.
-pub type Hook = unsafe extern "C" fn(watcher: *mut c_void, event: u32, first: u64, lanes: u64, places: *const u64);
+/// A watcher starts with one of these. Bit `n` of `lanes` is set if the work-item `first + n` of the group takes part.
+/// Its place is then `start + n * stride`, or if the stride is [`SCATTERED`], item `n` of the array at `start`. A place
+/// is an address in global memory, and a cell's index in a root.
+pub type Hook = unsafe extern "C" fn(watcher: *mut c_void, event: u32, first: u64, lanes: u64, start: u64, stride: i64);
+
+pub const SCATTERED: i64 = i64::MIN;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
@@ -24,14 +27,17 @@ pub enum Touch {
 }
 
 impl Touch {
+    #[inline]
     pub fn writes(self) -> bool {
         !matches!(self, Touch::Read | Touch::AtomicRead)
     }
 
+    #[inline]
     pub fn reads(self) -> bool {
         !matches!(self, Touch::Write | Touch::AtomicWrite)
     }
 
+    #[inline]
     pub fn is_atomic(self) -> bool {
         !matches!(self, Touch::Read | Touch::Write)
     }

@@ -1,18 +1,11 @@
 //! Memory accesses by several lanes at once. Afterwards every atomic is one of single values.
 
 use super::shapes::{Shape, Shapes};
-use super::subgroups::{self, Vector};
+use super::subgroups;
 use crate::ir::*;
 
 /// Gives the result of a load.
-pub fn plain(
-    b: &mut Builder,
-    inst: &Inst,
-    access: Access,
-    shapes: &Shapes,
-    vector: Vector,
-    mask: Value,
-) -> Option<Value> {
+pub fn plain(b: &mut Builder, inst: &Inst, access: Access, shapes: &Shapes, mask: Value) -> Option<Value> {
     let (place, stored, size) = (inst.args[0], inst.args.get(1).copied(), i64::from(access.storage.size()));
     let load = |b: &mut Builder, place, mask| b.typed(Op::Load(access), &[place, mask], access.storage.register());
     let masked = |b: &mut Builder, place, mask| {
@@ -20,11 +13,13 @@ pub fn plain(
         b.effect(inst.op.clone(), &[place, value, mask]);
         None
     };
+    // Even processors that have masked accesses may not prefetch for them.
     let adjacent = |b: &mut Builder, place| {
-        if vector.has_masks || mask == Value::TRUE {
+        if mask == Value::TRUE {
             return masked(b, place, mask);
         }
         let is_full = subgroups::all(b, mask, Value::TRUE);
+        let is_full = b.op(Op::Usual, &[is_full]);
         b.either(is_full, |b, is_full| masked(b, place, if is_full { Value::TRUE } else { mask }))
     };
     match shapes.of_value(place) {
@@ -62,14 +57,7 @@ fn straighten(b: &mut Builder, place: Value, stride: i64, mask: Value) -> (Value
 }
 
 /// Gives the old value, if it is used.
-pub fn atomic(
-    b: &mut Builder,
-    inst: &Inst,
-    is_used: bool,
-    shapes: &Shapes,
-    vector: Vector,
-    mask: Value,
-) -> Option<Value> {
+pub fn atomic(b: &mut Builder, inst: &Inst, is_used: bool, shapes: &Shapes, width: u32, mask: Value) -> Option<Value> {
     let single = |b: &mut Builder, args: &[Value]| {
         let types: Vec<_> = inst.results.iter().map(|temp| temp.ty).collect();
         b.multiple(inst.op.clone(), args, &types).first().copied()
@@ -84,7 +72,7 @@ pub fn atomic(
     };
     // Integers give the same result in any order, so they can meet before they go to memory.
     if let Some(how) = combination.filter(|_| is_one_place && !is_used && inst.args[1].ty().is_integer()) {
-        let total = subgroups::combine(b, how, Scan::Reduce, inst.args[1], vector, mask);
+        let total = subgroups::combine(b, how, Scan::Reduce, inst.args[1], width, mask);
         return single(b, &[inst.args[0], total]).and(None);
     }
     let result = inst.results.first().filter(|_| is_used).map(|temp| b.var(temp.ty));

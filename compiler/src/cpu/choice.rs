@@ -4,9 +4,10 @@ use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
 use crate::error::Refusal;
 use crate::front::TypedKernel;
+use crate::host::Grid;
 use crate::ir::*;
 use crate::passes::merge::Tiling;
-use crate::passes::{has_loop, observes_group};
+use crate::passes::{has_barrier, has_loop, observes_group};
 use crate::prove::Tape;
 use crate::target::Processor;
 
@@ -26,6 +27,23 @@ pub struct Plan {
     pub is_packed: bool,
     /// Whether every lane of every subgroup has a work-item.
     pub is_full: bool,
+    /// Whether the loops stop at the end of the grid, so that the kernel need not look for it.
+    pub is_clipped: bool,
+    shapes: Shapes,
+}
+
+impl Plan {
+    /// Other work stays in 64 bits, so that an address is an exact linear function of the lane.
+    pub fn gains_by_narrowing(&self, stmt: &Stmt) -> bool {
+        let Stmt::Inst(inst) = stmt else { return false };
+        let shapes = || inst.args.iter().map(|&arg| self.shapes.of_value(arg));
+        shapes().any(|shape| shape != Shape::UNIFORM)
+            && match inst.op {
+                Op::Compare(..) => !shapes().any(Shape::is_vector),
+                Op::Convert(_) | Op::Div(_) | Op::Mod(_) => true,
+                _ => false,
+            }
+    }
 }
 
 pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tape: &mut Tape) -> Result<Plan, Refusal> {
@@ -45,11 +63,17 @@ pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tap
         return Err(Refusal::new(typed.span, format!("subgroups of {lanes} cannot run on the processor")));
     }
     let streams = !estimate.scatters && !has_loop(&function.body) && !observes_group(&function.body);
+    let is_packed = has_subgroups && typed.grid.ndim() > 1;
+    let is_clipped = !matches!(typed.grid, Grid::Groups(_)) && !is_packed && !has_barrier(&function.body);
+    // A variant for each remainder of the grid's size would gain too little.
+    let is_full = lanes == 1 || !is_clipped && tape.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
     Ok(Plan {
         lanes,
         tiling: if streams { Tiling { row: STREAMING_ROW, ..Tiling::PLAIN } } else { Tiling::PLAIN },
-        is_packed: has_subgroups && typed.grid.ndim() > 1,
-        is_full: lanes == 1 || tape.want_multiple(Input::LocalSize(0), Type::I64, lanes.into()),
+        is_packed,
+        is_full,
+        is_clipped,
+        shapes: estimate.shapes,
     })
 }
 
@@ -102,7 +126,7 @@ impl Estimate {
         let is_vector = inst.results.iter().any(|temp| self.shapes.of_id(temp.id).is_vector());
         match &inst.op {
             Op::Get(_) | Op::Set(_) | Op::Input(_) | Op::Id(_) | Op::Bitcast => (0.0, 0.0),
-            Op::Atomic(..) => (4.0, 12.0 * self.lanes),
+            Op::Atomic(..) => (4.0, 20.0 * self.lanes),
             Op::Load(access) | Op::Store(access) => {
                 let adjacent = match access.space {
                     Space::Private(_) => 0,

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::access;
 use super::shapes::Shapes;
-use super::subgroups::{self, Vector};
+use super::subgroups;
 use crate::ir::*;
 use crate::source::Span;
 
@@ -25,7 +25,7 @@ struct Meeting {
 
 struct Masker<'a> {
     shapes: &'a Shapes,
-    vector: Vector,
+    width: u32,
     used: FxHashSet<Value>,
     /// The mask is also kept in a variable, for where paths join that may each have lost some lanes.
     mask: Value,
@@ -36,7 +36,7 @@ struct Masker<'a> {
 }
 
 /// `shapes` must be of this very body.
-pub fn apply(function: &mut Function, shapes: &Shapes, vector: Vector, mask: Value) {
+pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) {
     Builder::rebuild(function, |b, body| {
         let (mut used, mut blended) = (FxHashSet::default(), FxHashSet::default());
         walk(&body, &mut |stmt| {
@@ -50,7 +50,7 @@ pub fn apply(function: &mut Function, shapes: &Shapes, vector: Vector, mask: Val
         });
         let kept = b.named_var("mask", Type::Bool);
         b.set(kept, mask);
-        Masker { shapes, vector, used, mask, kept, meetings: Vec::new(), furthest: usize::MAX }.body(b, &body);
+        Masker { shapes, width, used, mask, kept, meetings: Vec::new(), furthest: usize::MAX }.body(b, &body);
     });
 }
 
@@ -92,12 +92,13 @@ impl Masker<'_> {
                 let blend = b.typed(Op::Select, &[self.mask, inst.args[0], old], var.ty);
                 return b.set(var, blend);
             }
-            Op::Load(access) | Op::Store(access) => access::plain(b, inst, access, self.shapes, self.vector, self.mask),
+            Op::Load(access) | Op::Store(access) => access::plain(b, inst, access, self.shapes, self.mask),
             Op::Atomic(..) => {
                 let is_used = inst.results.iter().any(|&temp| self.used.contains(&temp.into()));
-                access::atomic(b, inst, is_used, self.shapes, self.vector, self.mask)
+                access::atomic(b, inst, is_used, self.shapes, self.width, self.mask)
             }
-            Op::Subgroup(operation) => return subgroups::expand(b, inst, operation, self.vector, self.mask),
+            Op::Subgroup(operation) => return subgroups::expand(b, inst, operation, self.width, self.mask),
+            Op::Call(_) if self.shapes.is_uniform(inst.results[0].into()) => return b.push(inst.clone()),
             Op::Call(_) | Op::Watch(_) => {
                 return b.push(Inst { args: [&inst.args[..], &[self.mask]].concat().into(), ..inst.clone() });
             }

@@ -7,6 +7,7 @@
 mod access;
 mod choice;
 mod frames;
+mod indices;
 mod live;
 mod masks;
 mod nest;
@@ -18,6 +19,7 @@ use std::ffi::{CStr, c_void};
 
 pub use choice::{Plan, plan};
 pub use frames::Frames;
+pub use indices::unwrap_indices;
 pub use shapes::{Shape, Shapes};
 
 use crate::front::TypedKernel;
@@ -86,7 +88,7 @@ pub fn kernel(
     let private_bytes = roots::address(function, roots, &nest);
     nest.place_work_items(function);
     lower::operations(function, &typed.target);
-    let lanes = vectorise(function, plan.lanes, Value::TRUE, Shape::UNIFORM, &typed.target);
+    let lanes = vectorise(function, plan.lanes, Value::TRUE, Shape::UNIFORM);
     nest.surround(function, aggregate);
     roots::address(function, roots, &nest);
     Builder::rebuild(function, |b, body| b.expand(body, &mut access::without_shared_atomics));
@@ -97,22 +99,21 @@ pub fn kernel(
 pub fn routine(function: &mut Function, count: u32, target: &Target) -> Lanes {
     lower::routine(function, target);
     if count == 1 {
-        return vectorise(function, count, Value::TRUE, Shape::UNIFORM, target);
+        return vectorise(function, count, Value::TRUE, Shape::UNIFORM);
     }
     let mask = Builder::rebuild(function, |b, body| {
         b.body = body;
         b.temp(Type::Bool)
     });
     function.params.push(mask);
-    vectorise(function, count, mask.into(), Shape::Varying, target)
+    vectorise(function, count, mask.into(), Shape::Varying)
 }
 
-fn vectorise(function: &mut Function, count: u32, mask: Value, params: Shape, target: &Target) -> Lanes {
+fn vectorise(function: &mut Function, count: u32, mask: Value, params: Shape) -> Lanes {
     live::initialise(function);
     if count > 1 {
-        let has_masks = target.processor.as_ref().is_some_and(|processor| processor.has_masks());
         let shapes = Shapes::of(function, &Liveness::of(&function.body), params);
-        masks::apply(function, &shapes, subgroups::Vector { lanes: count, has_masks }, mask);
+        masks::apply(function, &shapes, count, mask);
     }
     let liveness = Liveness::of(&function.body);
     let shapes = if count > 1 { Shapes::of(function, &liveness, params) } else { Shapes::default() };

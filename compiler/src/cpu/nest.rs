@@ -25,6 +25,7 @@ pub struct Nest {
     ndim: u8,
     is_packed: bool,
     is_full: bool,
+    is_clipped: bool,
 }
 
 impl Nest {
@@ -55,6 +56,7 @@ impl Nest {
             ndim,
             is_packed: plan.is_packed,
             is_full: plan.is_full,
+            is_clipped: plan.is_clipped,
         }
     }
 
@@ -76,6 +78,18 @@ impl Nest {
         if self.is_packed { [items, Value::i64(1), Value::i64(1)] } else { sizes }
     }
 
+    /// The extents, without what lies past the end of the grid.
+    fn reaches(&self, b: &mut Builder) -> [Value; 3] {
+        let mut extents = self.extents(b);
+        for (axis, extent) in (0..self.ndim).zip(&mut extents).filter(|_| self.is_clipped) {
+            let (group, size) = (self.id(b, Id::Group(axis)), b.input(Input::GlobalSize(axis), Type::I64));
+            let first = b.mul(group, *extent);
+            let left = b.sub(size, first);
+            *extent = b.min(*extent, left);
+        }
+        extents
+    }
+
     fn turn(&self, axis: usize) -> Value {
         if axis > 0 && (self.is_packed || axis >= self.ndim.into()) { Value::i64(0) } else { self.turns[axis].into() }
     }
@@ -86,8 +100,7 @@ impl Nest {
         [b.add(first, lane), self.turn(1), self.turn(2)]
     }
 
-    fn subgroups_in_row(&self, b: &mut Builder) -> Value {
-        let width = self.extents(b)[0];
+    fn subgroups_in(&self, b: &mut Builder, width: Value) -> Value {
         let beyond = b.add(width, Value::i64(i64::from(self.lanes) - 1));
         b.op(Op::Shr(Sign::Unsigned), &[beyond, Value::i64(self.lanes.ilog2().into())])
     }
@@ -102,7 +115,10 @@ impl Nest {
         match id {
             Id::SubgroupLane => lane,
             Id::Subgroup => self.turn(0),
-            Id::SubgroupCount => self.subgroups_in_row(b),
+            Id::SubgroupCount => {
+                let width = self.extents(b)[0];
+                self.subgroups_in(b, width)
+            }
             Id::LocalLinear => self.linear(b, lane),
             Id::Local(axis) if self.is_packed => {
                 let (linear, sizes) = (self.linear(b, lane), self.sizes(b));
@@ -129,7 +145,8 @@ impl Nest {
     pub fn place_work_items(&self, function: &mut Function) {
         Builder::rebuild(function, |b, body| {
             let lane = self.lane(b);
-            let (position, width) = (self.position(b, lane)[0], self.extents(b)[0]);
+            let [position, width] =
+                [self.position(b, lane)[0], self.reaches(b)[0]].map(|wide| b.convert(wide, Sign::Unsigned, Type::I32));
             let exists = if self.is_full { Value::TRUE } else { b.lt(position, width) };
             b.when(exists, |b| {
                 b.expand(body, &mut |b, mut inst| match inst.op {
@@ -183,8 +200,8 @@ impl Nest {
 
     /// Loops that are short for one work-item can be long for a group, so with those each subgroup looks for a stop.
     fn each_subgroup(&self, b: &mut Builder, is_slow: bool, all: Label, build: impl FnOnce(&mut Builder, [Value; 3])) {
-        let [_, rows, planes] = self.extents(b);
-        let counts = [self.subgroups_in_row(b), rows, planes];
+        let [width, rows, planes] = self.reaches(b);
+        let counts = [self.subgroups_in(b, width), rows, planes];
         let mut body = b.nested(|b| {
             if is_slow {
                 let stopped = is_stopped(b);

@@ -3,12 +3,6 @@
 
 use crate::ir::*;
 
-#[derive(Clone, Copy)]
-pub struct Vector {
-    pub lanes: u32,
-    pub has_masks: bool,
-}
-
 pub fn bits(b: &mut Builder, condition: Value) -> Value {
     b.typed(Op::Subgroup(Subgroup::Ballot), &[condition], Type::I64)
 }
@@ -43,7 +37,7 @@ pub fn first_lane(b: &mut Builder, mask: Value) -> Value {
     lowest(b, bits)
 }
 
-pub fn expand(b: &mut Builder, inst: &Inst, operation: Subgroup, vector: Vector, mask: Value) {
+pub fn expand(b: &mut Builder, inst: &Inst, operation: Subgroup, width: u32, mask: Value) {
     let value = match operation {
         Subgroup::Shuffle => return b.push(inst.clone()),
         Subgroup::Ballot => {
@@ -69,13 +63,13 @@ pub fn expand(b: &mut Builder, inst: &Inst, operation: Subgroup, vector: Vector,
             let first = first_lane(b, mask);
             shuffle(b, inst.args[0], first)
         }
-        Subgroup::Combine(how, scan) => combine(b, how, scan, inst.args[0], vector, mask),
+        Subgroup::Combine(how, scan) => combine(b, how, scan, inst.args[0], width, mask),
     };
     b.define(inst.results[0], value);
 }
 
 /// A scan that doubles its reach at each step.
-pub fn combine(b: &mut Builder, how: Combine, scan: Scan, value: Value, vector: Vector, mask: Value) -> Value {
+pub fn combine(b: &mut Builder, how: Combine, scan: Scan, value: Value, width: u32, mask: Value) -> Value {
     let (identity, own) = (identity(how, value.ty()), b.work_id(Id::SubgroupLane, Type::I32));
     let earlier = |b: &mut Builder, value: Value, distance: i32| {
         let (lane, exists) = (b.sub(own, Value::i32(distance)), b.le(Value::i32(distance), own));
@@ -87,12 +81,12 @@ pub fn combine(b: &mut Builder, how: Combine, scan: Scan, value: Value, vector: 
     let is_number = if matches!(how, Combine::Min(_) | Combine::Max(_)) { b.eq(value, value) } else { Value::TRUE };
     let counts = b.and(mask, is_number);
     let mut total = b.select(counts, value, identity);
-    for step in 0..vector.lanes.ilog2() {
+    for step in 0..width.ilog2() {
         let before = earlier(b, total, 1 << step);
         total = apply(b, how, before, total);
     }
     match scan {
-        Scan::Reduce => shuffle(b, total, Value::i32(vector.lanes as i32 - 1)),
+        Scan::Reduce => shuffle(b, total, Value::i32(width as i32 - 1)),
         Scan::Inclusive => total,
         Scan::Exclusive => earlier(b, total, 1),
     }

@@ -10,7 +10,7 @@ mod grid;
 mod report;
 
 use crate::front::TypedKernel;
-use crate::ir::{Builder, Function, Op, Type, any_op};
+use crate::ir::{Builder, Function, Op, Type, Value, any_op};
 use crate::passes::{self, aggregate::Aggregate, fuse::fuse_products, simplify};
 use crate::roots::Roots;
 use crate::status::Site;
@@ -27,12 +27,13 @@ pub struct Coverage {
     pub position: Type,
 }
 
-/// The first half, after which every work-item of a group reaches every barrier.
+/// The first half, after which every work-item of a group reaches every barrier. With no coverage, no invocation
+/// lies outside the grid.
 pub fn control(
     function: &mut Function,
     roots: &mut Roots,
     typed: &TypedKernel,
-    coverage: Coverage,
+    coverage: Option<Coverage>,
     aggregate: Option<&Aggregate>,
 ) -> Vec<Site> {
     atomics::expand(function, roots, &typed.target);
@@ -40,7 +41,8 @@ pub fn control(
     let varying = passes::has_barrier(&function.body).then(|| collective::survey(function));
     let sites = Builder::rebuild(function, |b, body| {
         let mut reporter = Reporter::new(b, &body);
-        let (present, end) = (grid::is_present(b, typed.grid, coverage), b.label());
+        let (present, end) =
+            (coverage.map_or(Value::TRUE, |coverage| grid::is_present(b, typed.grid, coverage)), b.label());
         aggregate.iter().for_each(|aggregate| aggregate.clear(b));
         let lowered = b.nested(|b| match varying {
             Some(varying) => collective::lower(b, body, varying, &mut reporter, roots, present, end),

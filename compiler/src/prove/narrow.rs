@@ -14,9 +14,16 @@ use crate::target::Target;
 /// Says that a statement can work in 32 bits, and how to widen its result.
 type Narrow = Sign;
 
-pub fn narrow(function: &mut Function, tape: &mut Tape, target: &Target, tile: [u32; 3]) {
-    let verdicts =
-        analyse(function, tape, target, Stage::Narrowing(tile), &|bounds, stmt, _| judge(bounds, stmt)).verdicts;
+/// Only the statements that `gain` are considered.
+pub fn narrow(
+    function: &mut Function,
+    tape: &mut Tape,
+    target: &Target,
+    tile: [u32; 3],
+    gains: &dyn Fn(&Stmt) -> bool,
+) {
+    let judge = |bounds: &mut Bounds, stmt: &Stmt, _| gains(stmt).then(|| judge(bounds, stmt)).flatten();
+    let verdicts = analyse(function, tape, target, Stage::Narrowing(tile), &judge).verdicts;
     let mut wide_vars = FxHashSet::default();
     walk(&function.body, &mut |stmt| match stmt {
         Stmt::Inst(Inst { op: Op::Set(var), .. }) if verdicts.get(stmt).is_none() => drop(wide_vars.insert(var.id)),

@@ -4,6 +4,8 @@
 //! by being the same work-item's, by a barrier between them in one group, or by a release and an acquire. None of that
 //! depends on which ran first, so one run finds a race that any schedule could show.
 
+mod lanes;
+mod local;
 mod mirror;
 mod order;
 mod shadow;
@@ -41,6 +43,13 @@ pub struct Finding {
     pub access: Party,
     /// The access that it races with. With none, it read what nothing had written.
     pub rival: Option<Party>,
+}
+
+/// A finding, as a watcher has it.
+struct Fault {
+    place: u64,
+    mark: Mark,
+    rival: Option<Mark>,
 }
 
 /// Addresses that a launch may write, with all the arrays that overlap them.
@@ -119,6 +128,7 @@ impl<'a> Check<'a> {
         self.has_ordering
     }
 
+    #[inline]
     fn is_exhausted(&self) -> bool {
         self.spent.load(Relaxed) > self.budget
     }
@@ -135,13 +145,13 @@ impl<'a> Check<'a> {
         Party { position, group: mark.group(), event: self.variant.events[mark.event()].clone() }
     }
 
-    fn report(&self, space: Space, place: u64, access: Mark, rival: Option<Mark>) {
+    fn report(&self, space: Space, &Fault { place, mark, rival }: &Fault) {
         let element = match space {
             Space::Shared(root) | Space::Private(root) => self.variant.name_cell(root, place, self.launch),
             Space::Global(origins) => self.variant.name_address(origins, place, self.launch),
             Space::Status => return,
         };
-        let new = Finding { element, space, access: self.party(access), rival: rival.map(|rival| self.party(rival)) };
+        let new = Finding { element, space, access: self.party(mark), rival: rival.map(|rival| self.party(rival)) };
         let rank = |finding: &Finding| (finding.rival.is_none(), finding.access.group);
         let mut finding = self.finding.lock();
         if finding.as_ref().is_none_or(|old| rank(&new) < rank(old)) {

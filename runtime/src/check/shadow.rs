@@ -21,12 +21,14 @@ struct Kind(u64);
 impl Kind {
     const WRITE: Kind = Kind(1);
 
+    #[inline]
     fn conflicts_with(self, other: Kind) -> bool {
         (self.0 | other.0) & 1 != 0 && self.0 & other.0 & 2 == 0
     }
 }
 
 impl Mark {
+    #[inline]
     pub fn new(group: u64, local: usize, time: u64, event: usize, touch: Touch) -> Mark {
         let kind = u64::from(touch.writes()) | u64::from(touch.is_atomic()) << 1;
         Mark {
@@ -36,22 +38,27 @@ impl Mark {
     }
 
     /// The same access by the work-item this many lanes on.
+    #[inline]
     pub fn in_lane(self, lane: usize) -> Mark {
         Mark { item: self.item + lane as u64, ..self }
     }
 
+    #[inline]
     pub fn group(self) -> u64 {
         self.item >> LOCAL_BITS
     }
 
+    #[inline]
     pub fn local(self) -> usize {
         self.item as usize % (1 << LOCAL_BITS)
     }
 
+    #[inline]
     pub fn is_by_same_item(self, other: Mark) -> bool {
         self.item == other.item
     }
 
+    #[inline]
     pub fn time(self) -> u64 {
         self.stamp >> (EVENT_BITS + KIND_BITS)
     }
@@ -60,6 +67,7 @@ impl Mark {
         (self.stamp >> KIND_BITS) as usize % (1 << EVENT_BITS)
     }
 
+    #[inline]
     fn kind(self) -> Kind {
         Kind(self.stamp % (1 << KIND_BITS))
     }
@@ -74,13 +82,6 @@ pub trait History {
     fn two_suffice(&self) -> bool;
 
     fn spend(&self, bytes: usize);
-}
-
-/// What is known of a cell after an access that did not race.
-pub struct Seen {
-    pub was_written: bool,
-    /// Whether more accesses of this kind by this group, before its next barrier, would change nothing.
-    pub is_saturated: bool,
 }
 
 pub struct Page {
@@ -102,9 +103,9 @@ impl Page {
     }
 
     /// Notes an access, or gives one that it races with. Marks from before `since` are of memory that has gone.
-    #[inline]
-    pub fn touch(&mut self, cell: usize, new: Mark, since: u64, history: &impl History) -> Result<Seen, Mark> {
-        let (kind, mut kept, mut was_written) = (new.kind(), 0, false);
+    #[inline(always)]
+    pub fn touch(&mut self, cell: usize, new: Mark, since: u64, history: &impl History) -> Result<(), Mark> {
+        let (kind, mut kept) = (new.kind(), 0);
         // Of the concurrent marks of the same kind: how many, and whether all are of the one other group.
         let (mut peers, mut stranger, mut are_strangers) = (0, None, true);
         for layer in 0..self.layers.len() {
@@ -112,7 +113,6 @@ impl Page {
             if old.time() < since.max(1) {
                 break;
             }
-            was_written |= old.kind().0 & 1 != 0;
             if old.kind() == kind || old.kind().conflicts_with(kind) {
                 match history.is_before(old, new) {
                     // Whatever would race with the old one races with the new.
@@ -144,7 +144,7 @@ impl Page {
             history.spend(size_of::<Mark>());
             marks.push(new);
         }
-        Ok(Seen { was_written, is_saturated: peers > 0 && history.two_suffice() })
+        Ok(())
     }
 
     fn against_surplus(&mut self, cell: usize, new: Mark, history: &impl History) -> Result<(), Mark> {

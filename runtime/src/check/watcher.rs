@@ -3,13 +3,14 @@
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fixedbitset::FixedBitSet;
 use lapilli_compiler::ir::{Access, Ordering, Root, Space};
 use lapilli_compiler::watch::{Action, Hook, Touch};
 
+use super::lanes::{Lanes, Places, each_lane};
+use super::local::{Private, Shared};
 use super::order::{Moment, Order, RELEASE_BYTES};
-use super::shadow::{History, Mark, Page};
-use super::{Check, PAGE_CELLS};
+use super::shadow::{History, Mark};
+use super::{Check, Fault, PAGE_CELLS};
 
 /// Sets the locations in shared memory apart from addresses.
 const SHARED_LOCATION: u64 = 1 << 63;
@@ -19,15 +20,12 @@ pub struct Watcher<'a> {
     /// The kernel finds this at the start.
     hook: Hook,
     clock: Clock<'a>,
-    /// When the group began.
-    start: u64,
     /// How many barriers the group has passed, and each subgroup, by its first work-item.
     barriers: u64,
     passed: Vec<u64>,
     /// By root. Each is made on first use.
     shared: Vec<Option<Shared>>,
-    /// Which cells of each root each work-item has written.
-    private: Vec<FixedBitSet>,
+    private: Vec<Option<Private>>,
     has_found_unset: bool,
     is_done: bool,
 }
@@ -38,15 +36,6 @@ struct Clock<'a> {
     order: Option<Order>,
 }
 
-struct Shared {
-    page: Page,
-    /// For each cell, the barrier since which more plain reads need no notice.
-    saturated: Vec<u64>,
-}
-
-/// An access that races with an earlier one, or with none, that read unset memory.
-type Fault = (Mark, Option<Mark>);
-
 impl History for Clock<'_> {
     #[inline]
     fn is_before(&self, earlier: Mark, later: Mark) -> bool {
@@ -55,6 +44,7 @@ impl History for Clock<'_> {
             || self.order.as_ref().is_some_and(|order| order.leads(earlier, later.local(), later.group()))
     }
 
+    #[inline]
     fn two_suffice(&self) -> bool {
         self.order.is_none()
     }
@@ -64,49 +54,37 @@ impl History for Clock<'_> {
     }
 }
 
-unsafe extern "C" fn hook(watcher: *mut c_void, event: u32, first: u64, lanes: u64, places: *const u64) {
-    // SAFETY: the kernel passes back what `begin` gave, on the same thread, with a place up to the last active lane.
-    let (watcher, places) = unsafe {
-        (&mut *watcher.cast::<Watcher>(), std::slice::from_raw_parts(places, 64 - lanes.leading_zeros() as usize))
-    };
+unsafe extern "C" fn hook(watcher: *mut c_void, event: u32, first: u64, active: u64, start: u64, stride: i64) {
+    // SAFETY: the kernel passes back what `begin` gave, on the same thread.
+    let (watcher, places) = unsafe { (&mut *watcher.cast::<Watcher>(), Places::new(active, start, stride)) };
     if !watcher.is_done {
-        watcher.notice(event as usize, first as usize, lanes, places);
+        watcher.notice(event as usize, first as usize, active, places);
     }
 }
 
-fn active(mut lanes: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (lanes != 0).then_some(lanes.trailing_zeros() as usize);
-        lanes &= lanes.wrapping_sub(1);
-        lane
-    })
+#[inline]
+fn of_root<T>(all: &mut Vec<Option<T>>, root: Root, make: impl FnOnce() -> T) -> &mut T {
+    if all.len() <= root.0 as usize {
+        all.resize_with(root.0 as usize + 1, || None);
+    }
+    all[root.0 as usize].get_or_insert_with(make)
 }
 
 impl<'a> Watcher<'a> {
     pub fn new(check: &'a Check<'a>) -> Watcher<'a> {
         let (now, items) = (Moment { group: 0, time: 0, barrier: 0 }, check.launch.local.iter().product::<u32>());
         let clock = Clock { check, now, order: check.has_ordering.then(Order::default) };
-        let (start, barriers, shared, private, has_found_unset, is_done) = Default::default();
-        Watcher {
-            hook,
-            clock,
-            start,
-            barriers,
-            passed: vec![0; items as usize],
-            shared,
-            private,
-            has_found_unset,
-            is_done,
-        }
+        let (barriers, shared, private, has_found_unset, is_done) = Default::default();
+        Watcher { hook, clock, barriers, passed: vec![0; items as usize], shared, private, has_found_unset, is_done }
     }
 
     /// Gives what the kernel is to pass to its hook.
     pub fn begin(&mut self, group: u64) -> *mut c_void {
-        self.clock.now.group = group;
+        (self.clock.now.group, self.barriers) = (group, 0);
         self.meet();
-        (self.start, self.barriers) = (self.clock.now.time, 0);
         self.passed.fill(0);
-        self.private.iter_mut().for_each(FixedBitSet::clear);
+        self.shared.iter_mut().flatten().for_each(|shared| shared.begin_group(self.clock.now.time));
+        self.private.iter_mut().flatten().for_each(Private::begin_group);
         self.clock.order.iter_mut().for_each(Order::begin_group);
         std::ptr::from_mut(self).cast()
     }
@@ -119,10 +97,11 @@ impl<'a> Watcher<'a> {
     /// All that the group has done comes before all that it will do.
     fn meet(&mut self) {
         self.clock.now.barrier = self.tick().time;
-        self.shared.iter_mut().flatten().for_each(|shared| shared.page.settle());
+        self.shared.iter_mut().flatten().for_each(Shared::pass_barrier);
     }
 
-    fn notice(&mut self, event: usize, first: usize, lanes: u64, places: &[u64]) {
+    #[inline]
+    fn notice(&mut self, event: usize, first: usize, active: u64, places: Places) {
         let check = self.clock.check;
         match check.variant.events[event].action {
             Action::Barrier(scope) => {
@@ -135,18 +114,25 @@ impl<'a> Watcher<'a> {
             }
             Action::Fence(ordering) => {
                 let at = self.tick();
-                self.clock
-                    .order
-                    .iter_mut()
-                    .for_each(|order| active(lanes).for_each(|lane| order.fence(first + lane, ordering, at)));
-            }
-            Action::Access(access, touch, ordering) if touch.is_atomic() && check.has_ordering => {
-                for lane in active(lanes) {
-                    self.ordered_atomic(event, first + lane, places[lane], access, touch, ordering);
+                if let Some(order) = &mut self.clock.order {
+                    each_lane(active).for_each(|lane| order.fence(first + lane, ordering, at));
                 }
             }
-            Action::Access(access, touch, _) => self.access(event, first, lanes, places, access, touch),
+            Action::Access(Access { space: Space::Global(_), .. }, ..) if !check.matters[event] => {}
+            Action::Access(ref access, touch, ordering) if touch.is_atomic() && check.has_ordering => {
+                for lane in each_lane(active) {
+                    self.ordered_atomic(event, first + lane, places.of(lane), access, touch, ordering);
+                }
+            }
+            Action::Access(ref access, touch, _) => {
+                self.access(Lanes { first: self.mark(first, event, touch), active, places }, access, touch);
+            }
         }
+    }
+
+    #[inline]
+    fn mark(&self, local: usize, event: usize, touch: Touch) -> Mark {
+        Mark::new(self.clock.now.group, local, self.clock.now.time, event, touch)
     }
 
     fn ordered_atomic(
@@ -154,94 +140,52 @@ impl<'a> Watcher<'a> {
         event: usize,
         local: usize,
         place: u64,
-        access: Access,
+        access: &Access,
         touch: Touch,
         ordering: Ordering,
     ) {
         let location = access.space.root().map_or(place, |root| SHARED_LOCATION | u64::from(root.0) << 32 | place);
         let at = self.clock.now;
         self.clock.order.iter_mut().for_each(|order| order.before_atomic(local, location, touch, ordering, at));
-        self.access(event, local, 1, &[place], access, touch);
+        self.access(Lanes::single(self.mark(local, event, touch), place), access, touch);
         let at = self.tick();
         let made =
             self.clock.order.as_mut().map_or(0, |order| order.after_atomic(local, location, touch, ordering, at));
         self.clock.spend(made * RELEASE_BYTES);
     }
 
-    fn access(&mut self, event: usize, first: usize, lanes: u64, places: &[u64], access: Access, touch: Touch) {
+    #[inline]
+    fn access(&mut self, lanes: Lanes, access: &Access, touch: Touch) {
         let check = self.clock.check;
-        let mark = Mark::new(self.clock.now.group, first, self.clock.now.time, event, touch);
+        let cells = |root| check.variant.root_cells(root, check.launch) as usize;
         let fault = match access.space {
-            Space::Shared(root) => self.in_shared(root, mark, touch, lanes, places),
-            Space::Private(root) => self.in_private(root, mark, touch, lanes, places),
-            _ if check.matters[event] => self.in_global(mark, access.storage.size(), lanes, places),
-            _ => return,
+            Space::Shared(root) => {
+                of_root(&mut self.shared, root, || Shared::new(cells(root))).access(lanes, touch, &self.clock)
+            }
+            Space::Private(root) => {
+                of_root(&mut self.private, root, || Private::new(cells(root), self.passed.len())).access(lanes, touch)
+            }
+            _ => self.in_global(lanes, access.storage.size()),
         };
-        if let Some((culprit, rival)) = fault {
-            check.report(access.space, places[culprit.local() - first], culprit, rival);
-            (self.is_done, self.has_found_unset) = (rival.is_some(), true);
+        if let Some(fault) = fault.filter(|fault| fault.rival.is_some() || !self.has_found_unset) {
+            check.report(access.space, &fault);
+            (self.is_done, self.has_found_unset) = (fault.rival.is_some(), true);
         }
         self.is_done |= check.is_exhausted();
     }
 
-    fn in_shared(&mut self, root: Root, first: Mark, touch: Touch, lanes: u64, places: &[u64]) -> Option<Fault> {
-        let (check, barrier, index) = (self.clock.check, self.clock.now.barrier, root.0 as usize);
-        if self.shared.len() <= index {
-            self.shared.resize_with(index + 1, || None);
-        }
-        let Shared { page, saturated } = self.shared[index].get_or_insert_with(|| {
-            let cells = check.variant.root_cells(root, check.launch) as usize;
-            Shared { page: Page::new(cells), saturated: vec![0; cells] }
-        });
-        let mut unset = None;
-        for lane in active(lanes) {
-            let cell = places[lane] as usize;
-            // A kernel with no bounds checks may be outside its array.
-            let Some(since) = saturated.get_mut(cell).filter(|since| touch != Touch::Read || **since != barrier) else {
-                continue;
-            };
-            let mark = first.in_lane(lane);
-            match page.touch(cell, mark, self.start, &self.clock) {
-                Err(rival) => return Some((mark, Some(rival))),
-                Ok(seen) => {
-                    *since = if touch == Touch::Read && seen.is_saturated { barrier } else { 0 };
-                    if touch.reads() && !seen.was_written && !self.has_found_unset {
-                        unset.get_or_insert((mark, None));
-                    }
-                }
-            }
-        }
-        unset
-    }
-
-    fn in_private(&mut self, root: Root, first: Mark, touch: Touch, lanes: u64, places: &[u64]) -> Option<Fault> {
-        let (check, items, index) = (self.clock.check, self.passed.len(), root.0 as usize);
-        self.private.resize_with(self.private.len().max(index + 1), FixedBitSet::new);
-        let written = &mut self.private[index];
-        if written.is_empty() {
-            written.grow(items * check.variant.root_cells(root, check.launch) as usize);
-        }
-        let cells = (written.len() / items) as u64;
-        let mut inside = active(lanes).filter(|&lane| places[lane] < cells);
-        let bit = |lane: usize| places[lane] as usize * items + first.local() + lane;
-        if touch.writes() {
-            written.extend(inside.map(bit));
-            return None;
-        }
-        inside.find(|&lane| !self.has_found_unset && !written[bit(lane)]).map(|lane| (first.in_lane(lane), None))
-    }
-
-    fn in_global(&self, first: Mark, bytes: u32, lanes: u64, places: &[u64]) -> Option<Fault> {
-        let regions = &self.clock.check.regions;
-        for lane in active(lanes) {
-            let (start, end, mark) = (places[lane], places[lane].saturating_add(bytes.into()), first.in_lane(lane));
-            for region in regions.iter().filter(|region| region.span.start < end && start < region.span.end) {
-                let [low, high] = [start.max(region.span.start), end.min(region.span.end) - 1]
+    fn in_global(&self, lanes: Lanes, bytes: u32) -> Option<Fault> {
+        for (mark, place) in lanes.each() {
+            let end = place.saturating_add(bytes.into());
+            for region in
+                self.clock.check.regions.iter().filter(|region| region.span.start < end && place < region.span.end)
+            {
+                let [low, high] = [place.max(region.span.start), end.min(region.span.end) - 1]
                     .map(|address| (address - region.span.start) >> region.cell_bits);
                 for cell in low..=high {
                     let mut page = region.pages[(cell / PAGE_CELLS) as usize].lock();
                     if let Err(rival) = page.touch((cell % PAGE_CELLS) as usize, mark, 0, &self.clock) {
-                        return Some((mark, Some(rival)));
+                        return Some(Fault { place, mark, rival: Some(rival) });
                     }
                 }
             }

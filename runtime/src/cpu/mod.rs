@@ -121,8 +121,8 @@ impl Cpu {
 
     pub fn start_profile(&self) -> Result<()> {
         self.usable()?;
- self.profile.lock().get_or_insert_default();
- Ok(())
+        self.profile.lock().get_or_insert_default();
+        Ok(())
     }
 
     pub fn finish_profile(&self, _: Interrupt) -> Result<Vec<(Activity, Duration)>> {

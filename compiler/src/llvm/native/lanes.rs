@@ -75,15 +75,15 @@ impl<'c> Emitter<'c, '_> {
             return self.value(value);
         }
         let values = self.spread(value)?.into_vector_value();
-        let pick = |lane: IntValue<'c>| {
-            let lane = self.b.build_and(lane, self.word(u64::from(self.lanes()) - 1), "")?;
-            self.b.build_extract_element(values, lane, "")
-        };
-        if self.shape(lane) == Shape::UNIFORM {
-            return Ok(pick(self.integer(lane)?)?);
+        let pick = |lane: IntValue<'c>| self.b.build_extract_element(values, lane, "");
+        let lanes = if self.shape(lane) == Shape::UNIFORM { self.value(lane)? } else { self.spread(lane)? };
+        let last = self.constant_like(lanes, Value::i32(self.lanes() as i32 - 1))?;
+        let lanes = self.b.build_binop(InstructionOpcode::And, lanes, last, "")?;
+        if !lanes.is_vector_value() {
+            return Ok(pick(lanes.into_int_value())?);
         }
         // LLVM makes one permutation of these.
-        let lanes = self.spread(lane)?.into_vector_value();
+        let lanes = lanes.into_vector_value();
         let gathered = (0..self.lanes().into()).try_fold(values.get_type().get_poison(), |gathered, own| {
             let lane = self.b.build_extract_element(lanes, self.word(own), "")?.into_int_value();
             self.b.build_insert_element(gathered, pick(lane)?, self.word(own), "")

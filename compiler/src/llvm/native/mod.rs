@@ -23,8 +23,8 @@ use crate::front::TypedKernel;
 use crate::ir::{Label, Routine, Shared, Type, Value};
 
 /// The work-items are vectorised already, so these only tidy up.
-const PASSES: &str = "function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
-    cgscc(inline),function(simplifycfg,loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-unroll-full),\
+const PASSES: &str = "function(lower-expect,sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
+    cgscc(inline),function(early-cse,jump-threading,simplifycfg,loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-unroll-full),\
     sccp,gvn,instcombine<no-verify-fixpoint>,dse,loop-mssa(licm<allowspeculation>),adce,simplifycfg),globaldce";
 
 /// What an [`Emitter`] needs besides, for a processor.

@@ -10,6 +10,7 @@ use crate::error::Error;
 use crate::ir::{Id, Inst, Math, Op, Routine, Shared, Subgroup, Type, Value};
 use crate::llvm::build::{Emitter, declare, llvm_type, vector_of};
 use crate::llvm::calls;
+use crate::watch::SCATTERED;
 
 impl<'c> Emitter<'c, '_> {
     pub fn on_processor(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
@@ -50,6 +51,7 @@ impl<'c> Emitter<'c, '_> {
                 })
             }
             (Some(value), _) => Ok(value),
+            (None, Op::Usual) => unary("expect", &[args[0], self.constant_like(args[0], Value::TRUE)?]),
             (None, Op::Math(Math::InverseSqrt)) => {
                 let one = self.constant_like(args[0], Value::float(ty, 1.0))?;
                 Ok(self.b.build_binop(InstructionOpcode::FDiv, one, unary("sqrt", &args)?, "")?)
@@ -100,13 +102,28 @@ impl<'c> Emitter<'c, '_> {
 
     /// Calls the [`crate::watch::Hook`]. The operands are the place, the first work-item, and perhaps a mask.
     fn watch(&self, event: u32, args: &[Value]) -> Result<(), Error> {
-        let (watcher, places) = (self.own.get_params()[cpu::WATCHER], self.spread(args[0])?);
-        let buffer = self.entry.build_alloca(places.get_type(), "places")?;
-        self.b.build_store(buffer, places)?;
-        let lanes = self.ballot(args.get(2).copied().unwrap_or(Value::TRUE))?;
-        let args = [watcher, self.word(event.into()).into(), self.value(args[1])?, lanes, buffer.into()];
+        let (start, stride) = match self.shape(args[0]) {
+            cpu::Shape::Linear(stride) if stride != SCATTERED => (self.value(args[0])?, stride),
+            _ => {
+                let places = self.spread(args[0])?;
+                let buffer = self.entry.build_alloca(places.get_type(), "places")?;
+                self.b.build_store(buffer, places)?;
+                (self.b.build_ptr_to_int(buffer, self.context.i64_type(), "")?.into(), SCATTERED)
+            }
+        };
+        let (watcher, lanes) =
+            (self.own.get_params()[cpu::WATCHER], self.ballot(args.get(2).copied().unwrap_or(Value::TRUE))?);
+        let args = [
+            watcher,
+            self.word(event.into()).into(),
+            self.value(args[1])?,
+            lanes,
+            start,
+            self.value(Value::i64(stride))?,
+        ];
         let signature = self.context.void_type().fn_type(&args.map(|arg| arg.get_type().into()), false);
-        let hook = self.b.build_load(buffer.get_type(), watcher.into_pointer_value(), "hook")?;
+        let hook =
+            self.b.build_load(self.context.ptr_type(Default::default()), watcher.into_pointer_value(), "hook")?;
         self.b.build_indirect_call(signature, hook.into_pointer_value(), &args.map(Into::into), "")?;
         Ok(())
     }

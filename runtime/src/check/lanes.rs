@@ -1,0 +1,63 @@
+//! One access by some lanes of a vector.
+
+use lapilli_compiler::watch::SCATTERED;
+
+use super::shadow::Mark;
+
+#[derive(Clone, Copy)]
+pub struct Lanes<'a> {
+    /// The mark that lane 0 would make.
+    pub first: Mark,
+    pub active: u64,
+    pub places: Places<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Places<'a> {
+    Linear { start: u64, stride: i64 },
+    Scattered(&'a [u64]),
+}
+
+impl Places<'_> {
+    /// # Safety
+    /// These are what a kernel gave its hook, and that call has not returned.
+    #[inline]
+    pub unsafe fn new(active: u64, start: u64, stride: i64) -> Self {
+        if stride != SCATTERED {
+            return Places::Linear { start, stride };
+        }
+        // SAFETY: the kernel's array has a place for every lane, and so for those up to the last active one.
+        Places::Scattered(unsafe {
+            std::slice::from_raw_parts(start as *const u64, 64 - active.leading_zeros() as usize)
+        })
+    }
+
+    #[inline]
+    pub fn of(self, lane: usize) -> u64 {
+        match self {
+            Places::Linear { start, stride } => start.wrapping_add_signed(stride.wrapping_mul(lane as i64)),
+            Places::Scattered(places) => places[lane],
+        }
+    }
+}
+
+#[inline]
+pub fn each_lane(mut active: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (active != 0).then_some(active.trailing_zeros() as usize);
+        active &= active.wrapping_sub(1);
+        lane
+    })
+}
+
+impl Lanes<'_> {
+    pub fn single(mark: Mark, place: u64) -> Lanes<'static> {
+        Lanes { first: mark, active: 1, places: Places::Linear { start: place, stride: 0 } }
+    }
+
+    /// Each active lane's mark and place.
+    #[inline]
+    pub fn each(self) -> impl Iterator<Item = (Mark, u64)> {
+        each_lane(self.active).map(move |lane| (self.first.in_lane(lane), self.places.of(lane)))
+    }
+}
