@@ -16,13 +16,35 @@ import pytest
 
 import lapilli as lp
 
+_VULKAN = [device for device in lp.list_devices() if device.kind != "CPU"]
+assert _VULKAN, "the tests need a Vulkan device: run ./install.sh --dev"
+# With no GPU, the default would be the processor, and the way through SPIR-V would go untested.
+os.environ.setdefault("LAPILLI_DEVICE", str(_VULKAN[0].index))
 
-@pytest.fixture(params=["vulkan", "sim"])
-def device(request):
-    """Runs a test on the default Vulkan device, and again in the simulator."""
+
+def _selected(name, monkeypatch):
     default = lp.get_device()
-    yield lp.select_device("sim" if request.param == "sim" else default)
+    if name == "cpu":
+        monkeypatch.setenv("LAPILLI_DEVICE", name)
+    yield lp.select_device(default if name == "vulkan" else name)
     lp.select_device(default)
+
+
+@pytest.fixture(params=["vulkan", "cpu", "sim"])
+def device(request, monkeypatch):
+    """Runs a test on the best Vulkan device, on the processor and in the simulator."""
+    yield from _selected(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["vulkan", "cpu"])
+def compiled(request, monkeypatch):
+    """Runs a test, and the scripts that it starts, on both kinds of device that compile."""
+    yield from _selected(request.param, monkeypatch)
+
+
+@pytest.fixture
+def cpu(monkeypatch):
+    yield from _selected("cpu", monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +70,5 @@ def page():
 
 @pytest.fixture(autouse=True)
 def nothing_left_to_report():
-    assert lp.get_device().index is not None, "the tests need a Vulkan device"
     yield
     lp.synchronize()

@@ -95,7 +95,7 @@ class Graph:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_edits_recompile_exactly_the_kernels_whose_meaning_is_new(seed):
+def test_random_edits_recompile_exactly_the_kernels_whose_meaning_is_new(compiled, seed):
     graph, seen = Graph(seed), set()
     for _ in range(25):
         for name in graph.kernels:
@@ -128,7 +128,7 @@ def test_every_kind_of_captured_value_is_read_at_each_launch(device):
     assert result(total) == 2232
 
 
-def test_a_global_that_keeps_changing_stops_recompiling():
+def test_a_global_that_keeps_changing_stops_recompiling(compiled):
     names = define("@lp.kernel\ndef stepped(out):\n    out[0] = STEP * 2 + 0.5")
     with Counted() as counted:
         for step in range(-20, 20):
@@ -155,7 +155,7 @@ def test_a_changing_global_that_is_static_stays_right(body, expected):
         assert result(names["static"]) == expected(n)
 
 
-def test_a_moved_kernel_compiles_nothing_and_reports_its_new_line():
+def test_a_moved_kernel_compiles_nothing_and_reports_its_new_line(compiled):
     source = "@lp.kernel\ndef moved(out):\n{}    out[out[0] + 1] = 98765"
     with pytest.raises(IndexError, match="line 3, in moved"):
         result(define(source.format(""))["moved"])
@@ -209,7 +209,7 @@ def run(tmp_path):
     return run
 
 
-def test_a_second_process_compiles_nothing_and_the_cache_is_private(run, tmp_path):
+def test_a_second_process_compiles_nothing_and_the_cache_is_private(compiled, run, tmp_path):
     assert (run(), run()) == (COLD, WARM)
     for path in (tmp_path / "cache", *(tmp_path / "cache").iterdir()):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
@@ -268,7 +268,7 @@ def test_the_cache_stays_within_its_bound_and_keeps_other_files(run, tmp_path):
     assert (tmp_path / "cache" / "notes.txt").read_text() == "mine"
 
 
-def test_processes_share_a_cache(run, tmp_path):
+def test_processes_share_a_cache(compiled, run, tmp_path):
     command, environment = (
         [sys.executable, script_file(tmp_path, SCRIPT)],
         os.environ | {"LAPILLI_CACHE_DIR": str(tmp_path / "cache")},

@@ -86,7 +86,7 @@ def test_prange_with_reductions(device):
     assert totals == [30, 4, -2, 16, 6] and type(totals[0]) is np.float32
 
 
-def test_nested_pranges_are_one_launch_with_any_start_and_step():
+def test_nested_pranges_are_one_launch_with_any_start_and_step(compiled):
     def mark(a, rows):
         for i in lp.prange(1, rows):
             for j in prange(a.shape[1] - 1,
@@ -131,7 +131,7 @@ def formula(a, b, c):
     return (a * b + a * 2).sum() + len(a), [x * 2 for x in (1, 2)], "%d" % 3  # noqa: UP031
 
 
-def test_each_array_expression_is_one_kernel_with_numpys_result():
+def test_each_array_expression_is_one_kernel_with_numpys_result(compiled):
     host = [np.arange(5, dtype=np.float32) + n for n in range(3)]
     a, b, c = map(lp.asarray, host)
     total, *rest = dpjit(formula)(a, b, c)

@@ -61,7 +61,7 @@ def test_a_write_to_a_read_only_array(device):
         lp.synchronize()
 
 
-def test_the_error_shows_the_line_the_values_the_work_item_and_the_launch():
+def test_the_error_shows_the_line_the_values_the_work_item_and_the_launch(compiled):
     module = define("""
         @lp.kernel
         def shift(item, grid):
@@ -84,7 +84,7 @@ def test_the_error_shows_the_line_the_values_the_work_item_and_the_launch():
     ]
 
 
-def test_raise_carries_its_class_and_values():
+def test_raise_carries_its_class_and_values(compiled):
     def spend(x):
         if x[0] > 1:
             raise BudgetError(f"spent {x[0]:.1f}")
@@ -93,7 +93,7 @@ def test_raise_carries_its_class_and_values():
         once(spend, np.array([2.5]))
 
 
-def test_other_work_items_and_later_launches_run():
+def test_other_work_items_and_later_launches_run(compiled):
     first, second = lp.zeros(64, int), lp.zeros(64, int)
     call_kernel(poke, Range(64), first, 1)
     call_kernel(poke, Range(64), second, 0)
@@ -102,7 +102,7 @@ def test_other_work_items_and_later_launches_run():
     assert first.tolist() == [0] + [1] * 63 and second.tolist() == [1] * 64
 
 
-def test_a_fault_is_neither_lost_nor_blamed_on_another_launch():
+def test_a_fault_is_neither_lost_nor_blamed_on_another_launch(compiled):
     array = lp.zeros(8, int)
     with general_variants():
         checked = kernel(poke.py_func)
@@ -113,7 +113,7 @@ def test_a_fault_is_neither_lost_nor_blamed_on_another_launch():
     assert "`array[20" in caught.value.__notes__[0]
 
 
-def test_many_faulty_launches_are_counted():
+def test_many_faulty_launches_are_counted(compiled):
     array = lp.zeros(1, int)
     for _ in range(40):
         call_kernel(poke, Range(1), array, 1)
@@ -122,7 +122,7 @@ def test_many_faulty_launches_are_counted():
     assert caught.value.__notes__[-1] == "So did 36 more."
 
 
-def test_the_first_fault_of_a_group_is_reported_and_the_rest_reach_their_barriers():
+def test_the_first_fault_of_a_group_is_reported_and_the_rest_reach_their_barriers(compiled):
     @kernel
     def spread(x, order):
         t, staged = lp.local_id(0), lp.shared.array(64, np.int64)
@@ -137,7 +137,7 @@ def test_the_first_fault_of_a_group_is_reported_and_the_rest_reach_their_barrier
         spread[1, 64](np.ones(64, int), order)
 
 
-def test_a_barrier_error_names_the_line():
+def test_a_barrier_error_names_the_line(compiled):
     module = define("""
         @lp.kernel
         def early(x):
@@ -172,7 +172,7 @@ def test_boundscheck_false_leaves_no_check():
     assert x.tolist() == [-2, 2, 0] and "status" not in gather.llvm_ir()
 
 
-def test_a_long_loop_finishes_or_is_reported():
+def test_a_long_loop_finishes_or_is_reported(compiled):
     def count(out, step):
         for _ in range(1_000_000):
             out[0] += step[0]
@@ -186,7 +186,7 @@ def test_a_long_loop_finishes_or_is_reported():
             once(count, out, np.ones(1, int))
 
 
-def test_prints_past_the_buffer_are_counted(capsys):
+def test_prints_past_the_buffer_are_counted(compiled, capsys):
     kernel(lambda: print(lp.global_id(0))).forall(100_000)()
     lp.synchronize()
     shown = capsys.readouterr()
@@ -194,13 +194,13 @@ def test_prints_past_the_buffer_are_counted(capsys):
     assert 0 < dropped < 50_000 and shown.err == f"lapilli: {dropped} more prints did not fit in the device's buffer\n"
 
 
-def test_a_fault_fails_the_script_at_its_exit(tmp_path):
+def test_a_fault_fails_the_script_at_its_exit(compiled, tmp_path):
     result = run_script(tmp_path, "lp.kernel(lambda x: print(x[9])).forall(1)(lp.zeros(2))\nprint('end')")
     assert (result.returncode, result.stdout) == (1, "end\n")
     assert result.stderr.startswith("IndexError: `x[9]`")
 
 
-def test_launches_from_several_threads():
+def test_launches_from_several_threads(compiled):
     @kernel
     def bump(item, x, step):
         x[item.get_id(0)] += step
@@ -218,7 +218,7 @@ def test_launches_from_several_threads():
     assert seen == {step: [step * (turn + 1) for turn in range(0, 300, 50)] for step in seen}
 
 
-def test_an_array_that_is_deleted_under_a_queued_launch_stays_valid():
+def test_an_array_that_is_deleted_under_a_queued_launch_stays_valid(compiled):
     @kernel
     def accumulate(item, total, part):
         for _ in range(20):

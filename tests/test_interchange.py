@@ -67,7 +67,7 @@ def test_a_view_that_is_passed_to_a_kernel_is_the_array_itself(device, kind):
     assert a.tolist() == [5, 10]
 
 
-def test_a_fault_is_raised_before_a_view_shows_its_results():
+def test_a_fault_is_raised_before_a_view_shows_its_results(compiled):
     a = lp.zeros(2, usm_type="shared")
     lp.kernel(lambda x: x.fill(x[2])).forall(1)(a)
     with pytest.raises(IndexError):
@@ -131,7 +131,7 @@ def test_a_mask_is_never_dropped():
 
 
 @pytest.mark.parametrize("kind", ["shared", "host"])
-def test_dlpack_needs_no_copy_of_a_shared_or_host_array(kind):
+def test_dlpack_needs_no_copy_of_a_shared_or_host_array(compiled, kind):
     a = lp.arange(6, usm_type=kind)
     view = np.from_dlpack(a[::2], copy=False)
     back = lp.from_dlpack(view[1:], copy=False)

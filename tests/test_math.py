@@ -54,13 +54,13 @@ def assert_same_kind(got, expected, rtol):
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("name", CASES)
-def test_error_is_within_its_bound(name, dtype):
+def test_error_is_within_its_bound(compiled, name, dtype):
     assert worst_error(name, dtype, 1200) <= CASES[name].bound
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("name", CASES)
-def test_special_values_agree_with_the_simulator(name, dtype):
+def test_special_values_agree_with_the_simulator(compiled, name, dtype):
     case = CASES[name]
     args = np.array(list(itertools.product(SPECIAL, repeat=len(case.ranges))), dtype).T
     assert_same_kind(on_device(case.function, *args), simulated(case.function, *args), 20 * np.finfo(dtype).eps)
@@ -68,7 +68,7 @@ def test_special_values_agree_with_the_simulator(name, dtype):
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("function", EXACT + UNARY, ids=lambda function: function.__name__)
-def test_exact_functions(function, dtype):
+def test_exact_functions(compiled, function, dtype):
     values = SPECIAL + list(np.random.default_rng(1).normal(size=12) * 10.0 ** np.arange(-4, 20, 2))
     args = np.array(list(itertools.product(values, repeat=2 if function in EXACT else 1)), dtype).T
     assert_same_kind(on_device(function, *args), simulated(function, *args), 0)
@@ -105,7 +105,7 @@ def test_math_keeps_float32():
 
 
 @pytest.mark.parametrize("name", ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"])
-def test_complex_functions(name):
+def test_complex_functions(compiled, name):
     z = np.array([1 + 2j, -3 + 0.5j, -4, 0.001 - 1j, 1.001])
     assert_allclose(
         mapped(getattr(cmath, name), z), [getattr(cmath, name)(value) for value in z], rtol=1e-14, atol=1e-300
@@ -126,7 +126,7 @@ def test_fastmath_uses_the_drivers_instructions():
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
-def test_subnormals_are_kept_where_the_device_can(dtype):
+def test_subnormals_are_kept_where_the_device_can(compiled, dtype):
     tiny = np.array([np.finfo(dtype).smallest_subnormal * 48], dtype)
     is_kept = f"keeps_subnormals_{dtype.__name__}" in features()
     assert mapped(operator.truediv, tiny, np.array([3], dtype)) == tiny / 3 * is_kept
@@ -164,7 +164,7 @@ def test_the_coefficients_are_the_generators():
 
 @pytest.mark.parametrize("divisor", [1.0, 3.0, 0.7, -2.5])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_remainder_by_a_constant(divisor, dtype):
+def test_a_remainder_by_a_constant(compiled, divisor, dtype):
     x = np.array([5.75, 7.1, 3, 1e5, -4, -0.3], dtype)
     assert_array_equal(mapped(lambda v: v % divisor, x), x % divisor)
     assert_array_equal(mapped(lambda v: v // divisor, x), x // divisor)

@@ -21,7 +21,7 @@ EXACT = "add subtract negative floor_divide minimum maximum fmin fmax floor ceil
 
 
 @pytest.mark.parametrize("name", sorted(ufunc.__name__ for ufunc in UFUNCS))
-def test_each_ufunc(name):
+def test_each_ufunc(compiled, name):
     source, ufunc = Source(list(name.encode())), getattr(np, name)
     for dtype in source.random.permutation(DTYPES)[: 4 * ROUNDS]:
         if (dtype.kind == "c" and name.startswith(("arc", "expm1", "log1p"))) or (
@@ -37,7 +37,7 @@ def test_each_ufunc(name):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_operators_promote_and_broadcast(seed):
+def test_operators_promote_and_broadcast(compiled, seed):
     source = Source(seed)
     names = "add sub mul truediv floordiv mod and_ xor lt ge eq ne rshift".split()
     for _ in range(15):
@@ -64,7 +64,7 @@ def test_small_integers_wrap_and_never_raise(device):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_operands_that_overlap_the_result(seed):
+def test_operands_that_overlap_the_result(compiled, seed):
     source = Source(seed)
     views = [np.s_[:-1], np.s_[1:], np.s_[-2::-1], np.s_[:1], np.s_[1:, ::-1], np.s_[:-1, :1]]
     for _ in range(8):
@@ -97,7 +97,7 @@ def test_out_where_and_dtype(device):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_casts_choices_and_comparisons(seed):
+def test_casts_choices_and_comparisons(compiled, seed):
     source = Source(seed)
     for _ in range(5):
         shape, dtype = source.shape(), source.pick(DTYPES)
@@ -112,7 +112,7 @@ def test_casts_choices_and_comparisons(seed):
 
 
 @pytest.mark.parametrize("name", "sum prod min max argmin argmax any all mean var count_nonzero cumsum cumprod".split())
-def test_reductions(name):
+def test_reductions(compiled, name):
     source = Source(list(name.encode()))
     for _ in range(8 * ROUNDS):
         shape = list(source.shape())
@@ -134,14 +134,14 @@ def test_reductions(name):
 
 
 @pytest.mark.parametrize("length", [16384, 16385, 3 * 16384 + 257])
-def test_long_reductions_and_scans(length):
+def test_long_reductions_and_scans(compiled, length):
     pair = Source(length).pair((2, length), np.int32)
     for name in ("sum", "argmax", "cumsum"):
         agree(lambda xp, x, name=name: getattr(x, name)(1), pair)
     agree(lambda xp, x: x.max(0, initial=5), pair)
 
 
-def test_a_float32_sum_of_a_hundred_million_values_is_accurate():
+def test_a_float32_sum_of_a_hundred_million_values_is_accurate(compiled):
     tenth = lp.broadcast_to(lp.asarray(np.float32(0.1)), 10**8)
     assert_allclose(float(tenth.sum()), float(np.float32(0.1)) * 1e8, rtol=1e-6)
     assert_allclose(float(tenth[: 10**6].cumsum()[-1]), 1e5, rtol=1e-6)
@@ -149,7 +149,7 @@ def test_a_float32_sum_of_a_hundred_million_values_is_accurate():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_products(seed):
+def test_products(compiled, seed):
     source = Source(seed)
     for _ in range(4):
         stack, (rows, depth, columns) = source.shape(most=2), source.shape(3, 3)
@@ -198,7 +198,7 @@ def random_key(source, shape):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_indexing_and_assignment(seed):
+def test_indexing_and_assignment(compiled, seed):
     source = Source(seed)
     for _ in range(40):
         shape = tuple(extent or 2 for extent in source.shape(1))
@@ -297,7 +297,7 @@ def test_the_packages_functions_work_in_kernels(device):
     assert out.tolist() == [5, 13]
 
 
-def test_philox_gives_its_published_answers():
+def test_philox_gives_its_published_answers(compiled):
     words = [np.uint64(word) for word in (0x85A308D3_243F6A88, 0x03707344_13198A2E, 0x299F31D0_A4093822)]
     with np.errstate(over="ignore"):
         assert lp.random._philox(*words) == (0x94FDCCEB_D16CFE09, 0x24126EA1_5001E420)
@@ -322,7 +322,7 @@ def test_random_streams_are_seeded_and_the_same_on_every_device():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_random_distributions(dtype):
+def test_random_distributions(compiled, dtype):
     random, count = lp.random.default_rng(0), 200_000
     uniform, normal = random.uniform(2, 4, count, dtype).asnumpy(), random.normal(1, 2, count, dtype).asnumpy()
     assert uniform.dtype == normal.dtype == dtype and 2 <= uniform.min() < uniform.max() <= 4

@@ -15,20 +15,18 @@ import pytest
 
 import lapilli as lp
 from lapilli import NdRange, Range, call_kernel, kernel
-from support import define, lapilli, once, run_script, script_file
-
-NO_DRIVER = {"VK_DRIVER_FILES": "/nowhere.json", "VK_ICD_FILENAMES": "/nowhere.json"}
+from support import define, once, run_script, script_file
 
 # Each takes well over the time that the test allows, and ends by itself. Old lavapipe cuts one work-item's loops short.
 SLOW_WORK = {
     "long loops": "spin.forall(2**22 if is_software else 2**10)(x, 2**31 if is_software else 2**30)",
     "long loops with a barrier": "spin_together[2**16 if is_software else 64, 64](x, 2**27)",
-    "a huge grid": "spin.forall(2**34 if is_software else 2**41)(x, 2)",
+    "a huge grid": "spin.forall(2**37 if is_software else 2**41)(x, 2)",
     "a long queue": "[spin.forall(2**12 if is_software else 2**21)(x, 2**12) for _ in range(6000)]",
 }
 SLOW_KERNELS = """
     import sys, time
-    is_software = lp.get_device().kind == "software"
+    is_software = not lp.get_device().is_gpu
 
     @lp.kernel
     def spin(x, turns):
@@ -55,7 +53,7 @@ def fill(item, x, value):
 
 
 @pytest.mark.parametrize("work", SLOW_WORK)
-def test_an_interrupt_ends_the_work_and_keeps_the_arrays(tmp_path, work):
+def test_an_interrupt_ends_the_work_and_keeps_the_arrays(compiled, tmp_path, work):
     source = f"""{SLOW_KERNELS}
     x = lp.asarray([5, 6])
     try:
@@ -82,7 +80,7 @@ def test_an_interrupt_ends_the_work_and_keeps_the_arrays(tmp_path, work):
     assert state == "[5, 6] True" and child.returncode == 0
 
 
-def test_an_unhandled_interrupt_ends_the_script(tmp_path):
+def test_an_unhandled_interrupt_ends_the_script(compiled, tmp_path):
     source = f"{SLOW_KERNELS}\n    x = lp.asarray([5, 6])\n    print(flush=True)\n    {SLOW_WORK['long loops']}\n    time.sleep(60)"
     with subprocess.Popen(
         [sys.executable, script_file(tmp_path, source)], stdout=subprocess.PIPE, stderr=subprocess.PIPE
@@ -142,7 +140,7 @@ def test_a_lost_device_is_opened_again():
             touch()
 
 
-def test_running_out_of_memory_frees_what_it_can_and_tries_again():
+def test_running_out_of_memory_frees_what_it_can_and_tries_again(compiled):
     index, cycle = lp.get_device().index, [lp.empty(1 << 20, np.uint8)]
     cycle.append(cycle)
     gc.collect()
@@ -173,7 +171,7 @@ def test_arrays_outlive_a_change_of_device():
         lp.select_device(default)
 
 
-def test_a_device_cannot_be_used_after_a_fork(tmp_path):
+def test_a_device_cannot_be_used_after_a_fork(compiled, tmp_path):
     source = """
         import os, sys
         x = lp.ones(4)
@@ -190,15 +188,6 @@ def test_a_device_cannot_be_used_after_a_fork(tmp_path):
     assert run_script(tmp_path, source).stdout == "True\nTrue\nTrue\n0 [1.0, 1.0, 1.0, 1.0]\n"
 
 
-def test_with_no_driver_the_cause_and_the_fix_are_named():
-    for result in (lapilli("devices", **NO_DRIVER), lapilli(stdin="print('alive')\nlp.zeros(3)\n", **NO_DRIVER)):
-        assert result.returncode == 1 and "found no driver" in result.stderr and "mesa-vulkan-drivers" in result.stderr
-    assert result.stdout == "alive\n"
-    assert (
-        lapilli(stdin="lp.ones(2)\n", LAPILLI_DEVICE="sim", **NO_DRIVER).stdout == "ndarray([1., 1.], dtype=float64)\n"
-    )
-
-
 def test_importing_opens_nothing_and_leaves_ipython_alone(tmp_path):
     source = "import sys\nprint('IPython' in sys.modules, 'libvulkan' in open('/proc/self/maps').read())"
     assert run_script(tmp_path, source).stdout == "False False\n"
@@ -207,7 +196,7 @@ def test_importing_opens_nothing_and_leaves_ipython_alone(tmp_path):
 @pytest.mark.parametrize(
     "grid", [Range(2**24 + 3), Range(70_000 * 16, 16), Range(70_000, 16, 16), NdRange((70_000, 1), (1, 1))]
 )
-def test_grids_past_the_devices_group_limits(grid):
+def test_grids_past_the_devices_group_limits(compiled, grid):
     @kernel
     def mark(x):
         x[lp.global_id(2), lp.global_id(1), lp.global_id(0)] += 1
@@ -218,7 +207,7 @@ def test_grids_past_the_devices_group_limits(grid):
     assert (x.asnumpy() == 1).all()
 
 
-def test_inputs_past_the_push_constants():
+def test_inputs_past_the_push_constants(compiled):
     @kernel
     def total(out, *arrays):
         for weight, array in enumerate(arrays):
@@ -230,7 +219,7 @@ def test_inputs_past_the_push_constants():
     assert out.tolist() == [300 * sum(n * n for n in range(60))]
 
 
-def test_large_copies_go_in_chunks():
+def test_large_copies_go_in_chunks(compiled):
     host = np.random.default_rng(0).integers(0, 255, (70 << 20) + 5, np.uint8)
     assert np.array_equal(lp.asarray(host)[3:].asnumpy(), host[3:])
 
@@ -245,7 +234,7 @@ def test_large_copies_go_in_chunks():
     ],
     ids=["terms", "arms", "returns"],
 )
-def test_large_kernels_below_the_limits(body):
+def test_large_kernels_below_the_limits(compiled, body):
     x = np.array([0, 1])
     once(define(f"def function(x):\n    {body}")["function"], x)
     assert x[0] == 5995

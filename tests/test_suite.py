@@ -19,7 +19,7 @@ def launched(problem):
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
-def test_results_are_numpys_in_both_variants(problem):
+def test_results_are_numpys_in_both_variants(compiled, problem):
     assert problem.is_right(launched(problem)[0])
     with general_variants():
         assert problem.is_right(launched(problem)[0])
@@ -38,7 +38,7 @@ def test_neighbours_are_merged_into_wide_accesses_and_register_tiles():
     assert product._last_run.tile == [4, 4, 1] and "load <4 x float>" in product.llvm_ir()
 
 
-def test_a_chain_of_dependent_launches():
+def test_a_chain_of_dependent_launches(compiled):
     @lp.kernel
     def step(item, source, target):
         i = item.get_id(0)

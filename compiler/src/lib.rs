@@ -28,7 +28,7 @@ pub mod target;
 mod variant;
 pub mod watch;
 
-pub use cpu::Entry;
+pub use cpu::{CLOSING, Entry, OPENING};
 pub use error::Error;
 pub use fingerprint::Fingerprint;
 pub use front::{TypedKernel, type_kernel};

@@ -3,6 +3,8 @@
 By hand, from `tests/`: `python -m generated KIND FIRST_SEED COUNT`.
 """
 
-from . import barriers, control_flow, expressions, variants
+from . import barriers, control_flow, expressions, races, variants
 
-KINDS = {module.__name__.rpartition(".")[2]: module for module in (control_flow, expressions, barriers, variants)}
+KINDS = {
+    module.__name__.rpartition(".")[2]: module for module in (control_flow, expressions, barriers, variants, races)
+}

@@ -7,7 +7,8 @@ from support import define
 
 from .common import Writer, outcome, verdict
 
-GROUPS, SIZE = 2, 12
+# A group is more than one subgroup on the processor and on lavapipe, and not a whole number of them.
+GROUPS, SIZE = 2, 20
 
 
 class Barriers(Writer):
@@ -23,7 +24,7 @@ class Barriers(Writer):
 
     def steering(self):
         return (
-            self.choice(["a", "t", "(t // 11)"]) if self.fault == "barrier" and self.random() < 0.15 else self.uniform()
+            self.choice(["a", "t", "(t // 19)"]) if self.fault == "barrier" and self.random() < 0.15 else self.uniform()
         )
 
     def condition(self):
@@ -69,4 +70,9 @@ def check(seed):
     def run(call):
         return outcome(lambda *arrays: call(kernel, grid, seed % 5, *arrays), *arrays)
 
-    return verdict(source, run(lp.call_kernel), run(lp.kernel_api.call_kernel))
+    expected = run(lp.kernel_api.call_kernel)
+    if lp.get_device().kind == "CPU":
+        # No program here has a race.
+        with lp.check():
+            verdict(source, run(lp.call_kernel), expected)
+    return verdict(source, run(lp.call_kernel), expected)

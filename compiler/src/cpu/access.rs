@@ -4,6 +4,18 @@ use super::shapes::{Shape, Shapes};
 use super::subgroups;
 use crate::ir::*;
 
+/// A processor's own prefetcher stops at the end of each page.
+const PREFETCH_BYTES: i64 = 4096;
+
+/// For an access outside the kernel's loops, which the subgroups after this one will carry on.
+pub fn prefetch(b: &mut Builder, place: Value, access: Access, shapes: &Shapes) {
+    if matches!(access.space, Space::Global(_)) && shapes.of_value(place) == Shape::Linear(access.storage.size().into())
+    {
+        let ahead = b.add(place, Value::i64(PREFETCH_BYTES));
+        b.effect(Op::Prefetch, &[ahead]);
+    }
+}
+
 /// Gives the result of a load.
 pub fn plain(b: &mut Builder, inst: &Inst, access: Access, shapes: &Shapes, mask: Value) -> Option<Value> {
     let (place, stored, size) = (inst.args[0], inst.args.get(1).copied(), i64::from(access.storage.size()));

@@ -30,6 +30,7 @@ struct Masker<'a> {
     /// The mask is also kept in a variable, for where paths join that may each have lost some lanes.
     mask: Value,
     kept: Var,
+    loops: usize,
     meetings: Vec<Meeting>,
     /// The outermost meeting for which lanes have left the statement at hand.
     furthest: usize,
@@ -50,7 +51,7 @@ pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) 
         });
         let kept = b.named_var("mask", Type::Bool);
         b.set(kept, mask);
-        Masker { shapes, width, used, mask, kept, meetings: Vec::new(), furthest: usize::MAX }.body(b, &body);
+        Masker { shapes, width, used, mask, kept, loops: 0, meetings: Vec::new(), furthest: usize::MAX }.body(b, &body);
     });
 }
 
@@ -92,7 +93,12 @@ impl Masker<'_> {
                 let blend = b.typed(Op::Select, &[self.mask, inst.args[0], old], var.ty);
                 return b.set(var, blend);
             }
-            Op::Load(access) | Op::Store(access) => access::plain(b, inst, access, self.shapes, self.mask),
+            Op::Load(access) | Op::Store(access) => {
+                if self.loops == 0 {
+                    access::prefetch(b, inst.args[0], access, self.shapes);
+                }
+                access::plain(b, inst, access, self.shapes, self.mask)
+            }
             Op::Atomic(..) => {
                 let is_used = inst.results.iter().any(|&temp| self.used.contains(&temp.into()));
                 access::atomic(b, inst, is_used, self.shapes, self.width, self.mask)
@@ -249,7 +255,9 @@ impl Masker<'_> {
                 let is_done = b.le(count, turn.into());
                 self.leave_if(b, is_done, label);
             }
+            self.loops += 1;
             self.body(b, body);
+            self.loops -= 1;
         });
         let endless = uneven.map(|(turn, _)| (turn, Value::integer(turn.ty, i64::MAX >> (64 - turn.ty.bits()))));
         b.body.push(Stmt::Loop { label, counter: endless.or(counter), body, span });

@@ -5,6 +5,7 @@
 //! ```
 
 use super::choice::Plan;
+use super::{CLOSING, OPENING};
 use crate::ir::*;
 use crate::lower::is_stopped;
 use crate::passes::aggregate::Aggregate;
@@ -167,10 +168,13 @@ impl Nest {
 
     pub fn surround(&self, function: &mut Function, aggregate: Option<&Aggregate>) {
         Builder::rebuild(function, |b, body| {
+            if let Some(aggregate) = aggregate {
+                let [opens, closes] = [OPENING, CLOSING].map(|count| b.eq(self.count, Value::i64(count)));
+                b.when(opens, |b| aggregate.clear(b));
+                b.when(closes, |b| aggregate.flush(b));
+            }
             let all = b.label();
-            aggregate.iter().for_each(|aggregate| aggregate.clear(b));
             b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all)));
-            aggregate.iter().for_each(|aggregate| aggregate.flush(b));
         });
     }
 

@@ -72,6 +72,8 @@ pub enum Op {
     Keep,
     /// Tells the race checker of the event with this index. Takes the place of an access.
     Watch(u32),
+    /// On a processor, asks for the memory at an address that will soon be accessed. It need not be valid.
+    Prefetch,
     /// On a processor, takes the index of a subgroup and whether it is just starting. If not, it goes on from the
     /// barrier at which it stopped. A barrier leaves the block with this label.
     Resume(Label),
@@ -92,7 +94,14 @@ impl Op {
         match self {
             Op::Call(routine) => !routine.pure,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
-            Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Keep | Op::Watch(_) | Op::Resume(_) => true,
+            Op::Check(_)
+            | Op::Print(_)
+            | Op::Poll
+            | Op::Spend
+            | Op::Keep
+            | Op::Watch(_)
+            | Op::Prefetch
+            | Op::Resume(_) => true,
             _ => false,
         }
     }

@@ -5,13 +5,14 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Instant;
+use std::sync::mpsc::{self, RecvTimeoutError, TryRecvError};
+use std::time::{Duration, Instant};
 
 use lapilli_compiler::launch::Launch;
-use lapilli_compiler::{Loaded, Variant};
+use lapilli_compiler::{CLOSING, Loaded, OPENING, Variant};
 use rayon::ThreadPool;
 
 use crate::check::{Check, Watcher};
@@ -23,6 +24,8 @@ const LEAST_SHARE: u64 = 1 << 21;
 const LARGEST_CLAIM: u64 = 1 << 25;
 /// How much slower the checker makes an operation.
 const WATCHED_COST: u64 = 8;
+/// The others usually end sooner than a thread could wake from sleep.
+const SPIN: Duration = Duration::from_micros(200);
 /// A thread keeps a workspace of at most this many lines for its next launch.
 const KEPT_LINES: usize = 1 << 15;
 
@@ -99,6 +102,10 @@ impl<'a> Job<'a> {
             }
             if self.is_brief {
                 self.work(threads, &mut look_up);
+                let spin_until = Instant::now() + SPIN;
+                while workers.try_recv() == Err(TryRecvError::Empty) && Instant::now() < spin_until {
+                    std::thread::yield_now();
+                }
             }
             while workers.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
                 look_up();
@@ -120,21 +127,27 @@ impl<'a> Job<'a> {
         let start = lines.as_mut_ptr();
         let [shared, private, frames] = [0, sizes[0], sizes[0] + sizes[1]].map(|line| start.wrapping_add(line).cast());
         let (mut watcher, [width, height, _]) = (self.check.map(Watcher::new), self.groups);
+        let inputs = self.inputs.as_ptr().cast();
+        // SAFETY: the areas have the sizes that the variant asked for, and are this thread's alone. The launch meets the
+        // variant's conditions, so its checks keep it within its arrays, which the caller holds.
+        let call = |hook, x, row: u64, count| unsafe {
+            (self.code.entry)(inputs, shared, private, frames, hook, x, row % height, row / height, count);
+        };
+        call(null_mut(), 0, 0, OPENING);
         while let Some(Range { start: mut group, end }) = self.claim(threads) {
             while group < end {
-                let (x, row) = (group % width, group / width);
-                let count = if watcher.is_some() { 1 } else { (end - group).min(width - x) };
-                let hook = watcher.as_mut().map_or(std::ptr::null_mut(), |watcher| watcher.begin(group));
-                let inputs = self.inputs.as_ptr().cast();
-                // SAFETY: the areas have the sizes that the variant asked for, and are this thread's alone. The launch
-                // meets the variant's conditions, so its checks keep it within its arrays, which the caller holds.
-                unsafe {
-                    (self.code.entry)(inputs, shared, private, frames, hook, x, row % height, row / height, count)
-                };
+                let count = if watcher.is_some() { 1 } else { (end - group).min(width - group % width) };
+                call(
+                    watcher.as_mut().map_or(null_mut(), |watcher| watcher.begin(group)),
+                    group % width,
+                    group / width,
+                    count as i64,
+                );
                 group += count;
             }
             between_claims();
         }
+        call(null_mut(), 0, 0, CLOSING);
         if lines.len() <= KEPT_LINES {
             WORKSPACE.set(lines);
         }

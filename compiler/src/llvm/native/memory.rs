@@ -96,6 +96,12 @@ impl<'c> Emitter<'c, '_> {
         }))
     }
 
+    pub(super) fn prefetch(&self, place: Value) -> Result<(), Error> {
+        let (place, [to_read, into_nearest_cache, is_data]) =
+            (self.value(place)?, [0, 3, 1].map(|flag| self.word(flag).into()));
+        self.intrinsic("prefetch", &[place.get_type()], &[place, to_read, into_nearest_cache, is_data]).map(drop)
+    }
+
     pub(super) fn fence(&self, order: Ordering) -> Result<(), Error> {
         Ok(self.b.build_fence(ordering(order), false, "").map(drop)?)
     }

@@ -18,6 +18,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Load(access) | Op::Store(access) => self.access(inst, access),
             Op::Atomic(atomic, access, order) => self.atomic(inst, atomic, access, order),
             Op::Fence(order) => self.fence(order).map(|()| None),
+            Op::Prefetch => self.prefetch(inst.args[0]).map(|()| None),
             Op::Resume(turn) => self.resume(inst, turn).map(|()| None),
             Op::Barrier(_) => self.barrier().map(|()| None),
             Op::Watch(event) => self.watch(event, &inst.args).map(|()| None),
