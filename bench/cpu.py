@@ -10,11 +10,11 @@ import sys
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 import problems
-from peers import Lapilli, Numba
-from run import EDITED, ROUNDS, edit_times, kernel_times, launch_times, on_device, per_launch, table
+from peers import Lapilli, Numba, Peer
+from run import EDITED, ROUNDS, checked, edit_times, kernel_times, launch_times, on_device, per_launch, table
 
 
-def kernels(cpu: Lapilli, others: list, options: argparse.Namespace) -> None:
+def kernels(cpu: Lapilli, others: list[Peer], options: argparse.Namespace) -> None:
     rows = {}
     for problem in problems.suite(options.shrink, options.only):
         able = [peer for peer in others if not (isinstance(peer, Numba) and problem.uses_groups)]
@@ -23,7 +23,10 @@ def kernels(cpu: Lapilli, others: list, options: argparse.Namespace) -> None:
 
 
 def n_body_seconds(cpu: Lapilli) -> float:
-    return kernel_times([cpu], problems.n_body("", 2**16 + 3))[cpu.name]
+    problem = problems.n_body("", 2**15)
+    launch = cpu.launcher(problem, args := on_device(cpu, problem))
+    checked(cpu, problem, launch, args)
+    return statistics.median(per_launch(cpu, launch, 1) for _ in range(ROUNDS))
 
 
 def scaling() -> None:
@@ -41,12 +44,12 @@ def scaling() -> None:
 def checker(cpu: Lapilli) -> None:
     problem = problems.product("", "tiled_product", 256)
     launch = cpu.launcher(problem, on_device(cpu, problem))
-    plain, checked = [], []
+    plain, watched = [], []
     for _ in range(ROUNDS + 1):
         plain.append(per_launch(cpu, launch, 20))
         with cpu.lp.check():
-            checked.append(per_launch(cpu, launch, 1))
-    times = {cpu.name: statistics.median(checked[1:]), "the plain launch": statistics.median(plain[1:])}
+            watched.append(per_launch(cpu, launch, 1))
+    times = {cpu.name: statistics.median(watched[1:]), "the plain launch": statistics.median(plain[1:])}
     table("Under `check`, ms", {"tiled product, 256 by 256": times}, list(times), 1e-3)
 
 

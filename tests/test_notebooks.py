@@ -16,7 +16,8 @@ import pytest
 from playwright.sync_api import expect
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
-WITH_PICTURES = ("tour", "arrays", "reductions")
+NAMES = sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb"))
+WITH_PICTURES = ("tour", "arrays", "reductions", "finding_a_bug")
 PATIENCE = 120_000
 
 
@@ -35,12 +36,26 @@ class Client(nbclient.NotebookClient):
             return await super()._async_poll_for_reply(*args)
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs(path):
-    executed = Client(nbformat.read(path, 4)).execute()
-    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
+def outputs_of(name, first="", **options):
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(first))
+    return [output for cell in Client(notebook, **options).execute().cells for output in cell.get("outputs", [])]
+
+
+# The Rust cell is slow to build, so its notebook runs once, in the next test.
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "rust_reference"])
+def test_a_notebook_runs(compiled, name):
+    outputs = outputs_of(name)
     assert outputs and not [output for output in outputs if output.get("name") == "stderr"]
-    assert path.stem not in WITH_PICTURES or any("image/png" in output.get("data", {}) for output in outputs)
+    assert name not in WITH_PICTURES or any("image/png" in output.get("data", {}) for output in outputs)
+    assert ("two work-items race on `part[" in str(outputs)) == (name == "finding_a_bug")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_checker_finds_only_the_planted_bug(cpu, name):
+    outputs = outputs_of(name, "held = lp.check()\nheld.__enter__()", allow_errors=True)
+    errors = {output.ename for output in outputs if output.output_type == "error"}
+    assert errors == ({"RaceError"} if name == "finding_a_bug" else set())
 
 
 @pytest.fixture
