@@ -341,3 +341,68 @@ def test_captured_arrays_fast_math_and_prange_are_checked():
     np.testing.assert_allclose(totals.asnumpy(), np.sin(table) + np.exp(2), rtol=1e-5)
     assert "Either may come last" in race(call_kernel, wave, Range(4), totals, 0)
     race(smear, totals)
+
+
+@pytest.mark.parametrize(("fence", "is_right"), [("after", True), ("barrier", True), ("before", False), ("own", False)])
+def test_one_work_item_publishes_what_the_group_has_fenced(fence, is_right):
+    @kernel
+    def publish(item, data, flag, out):
+        t, is_writer = lp.local_id(0), lp.group_id(0) == 0
+        if is_writer:
+            if fence == "before":
+                atomic_fence(RELEASE, MemoryScope.DEVICE)
+            data[t] = 7
+            if fence == "after" or (fence == "own" and t == 0):
+                atomic_fence(RELEASE, MemoryScope.DEVICE)
+        lp.group_barrier(item.get_group(), MemoryScope.DEVICE if fence == "barrier" else MemoryScope.WORK_GROUP)
+        if t == 0 and is_writer:
+            AtomicRef(flag, 0).store(1)
+        elif t == 0:
+            while not AtomicRef(flag, 0, ACQUIRE).load():
+                pass
+            out[0] = data[3]
+
+    args = publish, NdRange(16, 8), lp.zeros(8), lp.zeros(1, np.int32), lp.zeros(1)
+    if is_right:
+        call_kernel(*args)
+        assert args[-1].tolist() == [7]
+    else:
+        assert "`data[3]`" in race(call_kernel, *args)
+
+
+def test_many_locations_can_be_acquired_in_turn():
+    @kernel
+    def visit(locks, data):
+        for j in range(locks.size):
+            while AtomicRef(locks, j, ACQ_REL).exchange(1):
+                pass
+            data[j] += 1
+            AtomicRef(locks, j, RELEASE).store(0)
+
+    data = lp.zeros(50_000, int)
+    visit[3, 1](lp.zeros(data.size, np.int32), data)
+    assert (data == 3).all()
+
+
+def test_a_swap_that_fails_only_reads():
+    @kernel
+    def attempt(x, out, expected):
+        out[lp.global_id(0)] = lp.atomic.cas(x, 0, expected, 1) + x[0]
+
+    attempt[1, 8](lp.zeros(1, np.float32), lp.zeros(8), 5)
+    assert "atomically" in race(attempt[1, 8], lp.zeros(1, np.float32), lp.zeros(8), 0)
+
+
+def test_a_private_array_is_unset_each_time_that_it_is_made():
+    def sixth(filled):
+        own = lp.local.array(8, np.int64)
+        own[:filled] = 1
+        return own[5]
+
+    @kernel
+    def twice(out, counts):
+        for count in counts:
+            out[lp.global_id(0)] += sixth(count)
+
+    twice[1, 8](lp.zeros(8), lp.asarray([8, 6]))
+    assert "`own[5]` in private memory" in race(twice[1, 8], lp.zeros(8), lp.asarray([8, 2]))

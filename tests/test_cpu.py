@@ -12,7 +12,7 @@ import problems
 from clients import Notebook
 from lapilli import Range, call_kernel, kernel
 from peers import Lapilli
-from support import lapilli, mapped, once, run_script
+from support import define, lapilli, mapped, once, run_script
 
 pytestmark = pytest.mark.usefixtures("cpu")
 
@@ -155,6 +155,48 @@ def test_a_lock_works_between_neighbouring_work_items():
     total = np.zeros(1, int)
     add.forall(20_000)(np.zeros(1, np.int32), total)
     assert total[0] == 20_000
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while lp.atomic.add(turn, 0, 0) != i: pass",
+        "while lp.atomic.max(turn, 0, 0) != i: pass",
+        "for _ in range(1000):\n                if lp.AtomicRef(turn, 0).load() == i: break",
+    ],
+)
+def test_a_work_item_can_wait_for_an_earlier_one(wait):
+    source = f"""
+        @lp.kernel
+        def queue(turn, out):
+            i, x = lp.global_id(0), 1.0
+            for _ in range(50):
+                x = math.sin(x + i)
+            {wait}
+            out[i] = lp.AtomicRef(turn, 0).load() + (x > 2)
+            lp.atomic.add(turn, 0, 1)
+    """
+    out = np.zeros(64, int)
+    define(source)["queue"].forall(64)(np.zeros(1, np.int32), out)
+    assert out.tolist() == list(range(64))
+
+
+def test_an_unaligned_array_takes_atomics():
+    @kernel
+    def count(counts):
+        lp.atomic.add(counts, 1, 1)
+
+    packed = np.zeros(4, [("tag", np.uint8), ("count", np.int32)])
+    count.forall(100)(packed["count"])
+    assert packed["count"].tolist() == [0, 100, 0, 0]
+
+
+@pytest.mark.parametrize("last", ["x[i] += 1", "x[i] += lp.subgroup.max(1)"])
+def test_a_kernel_with_hundreds_of_branches(last):
+    lines = [f"if x[i] == {n}: x[i] = 1000 + x[(i + x[i]) % 1 + i]" for n in range(0, 300, 2)]
+    x = np.arange(320)
+    kernel(define("\n    ".join(["def function(x):", "i = lp.global_id(0)", *lines, last]))["function"]).forall(320)(x)
+    assert x.tolist() == [n + 1 + 1000 * (n % 2 == 0 and n < 300) for n in range(320)]
 
 
 def test_the_largest_private_arrays_last_across_a_barrier():

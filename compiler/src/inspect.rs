@@ -78,7 +78,7 @@ impl Variant {
         let merged =
             (x * y > 1).then(|| (self.typed.span, format!("each invocation runs {} work-items, {y} by {x}", x * y)));
         let vectors = self.unit.cpu.as_ref().map(|lowered| match lowered.lanes.count {
-            1 => (self.typed.span, "work-items run one at a time, since vectors would gain nothing".to_owned()),
+            1 => (self.typed.span, "work-items run one at a time, since vectors do not suit this kernel".to_owned()),
             lanes => (self.typed.span, format!("{lanes} work-items run in each vector")),
         });
         let notes = merged

@@ -111,6 +111,7 @@ impl Roots {
                         *root = self.class(*root);
                     }
                 }
+                Op::Declare(root, _) => *root = self.class(*root),
                 Op::Input(input) => {
                     if let Some(cells) = self.measure(*input, |_| None) {
                         inst.op = Op::Bitcast;

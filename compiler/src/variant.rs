@@ -65,6 +65,10 @@ pub struct Scratch {
 /// [`Variant::code`] is asked for.
 pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Variant, Error> {
     let (mut function, mut roots, target) = (typed.function.clone(), typed.roots.clone(), &typed.target);
+    let watches = target.processor.as_ref().is_some_and(|processor| processor.watches);
+    if !watches {
+        watch::drop_declarations(&mut function);
+    }
     passes::simplify(&mut function);
     // A device function on its own is shown as a kernel would run it, on values that the host does not have.
     let is_helper = any_op(&function.body, |op| *op == Op::Keep);
@@ -78,7 +82,6 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
     let is_polled = notes.iter().any(|note| note.1 == Note::Polled);
     notes.retain(|note| note.1 != Note::Double || target.processor.is_none());
     let disjoint = prove::assume_disjoint(&function, &mut tape);
-    let watches = target.processor.as_ref().is_some_and(|processor| processor.watches);
     let events = if watches { watch::instrument(&mut function, &typed.sources) } else { Vec::new() };
     let aggregate = (!watches).then(|| aggregate::aggregate(&mut function, &mut roots, &mut tape, target)).flatten();
     let mut stage = Stage { function: &mut function, roots: &mut roots, typed, tape: &mut tape, aggregate };
@@ -148,7 +151,7 @@ impl Stage<'_, '_> {
         let Stage { function, roots, typed, tape, aggregate } = self;
         let plan = cpu::plan(function, typed, processor, tape).map_err(|refusal| refusal.resolve(&typed.sources))?;
         // Around barriers, a branch costs more than it saves.
-        if plan.lanes == 1 && !passes::has_barrier(&function.body) {
+        if plan.lanes == 1 && !plan.is_tangled && !passes::has_barrier(&function.body) {
             cpu::unwrap_indices(function);
         } else if plan.lanes > 1 && !typed.options.debug {
             prove::narrow(function, tape, &typed.target, [1; 3], &|stmt| plan.gains_by_narrowing(stmt));

@@ -49,6 +49,8 @@ pub enum Action {
     Fence(Ordering),
     /// Told once the barrier has been passed.
     Barrier(Scope),
+    /// This many cells of a private root are unset again.
+    Declare(Root, u64),
 }
 
 #[derive(Clone, Debug)]
@@ -59,21 +61,17 @@ pub struct Event {
     pub is_update: bool,
 }
 
+pub(crate) fn drop_declarations(function: &mut Function) {
+    Builder::rebuild(function, |b, body| {
+        b.expand(body, &mut |b, inst| b.body.extend((!matches!(inst.op, Op::Declare(..))).then_some(Stmt::Inst(inst))));
+    });
+}
+
 pub(crate) fn instrument(function: &mut Function, sources: &Sources) -> Vec<Event> {
     let (mut events, mut loads) = (Vec::<Event>::new(), FxHashMap::default());
-    let relaxed = Ordering::relaxed(Scope::Device);
     Builder::rebuild(function, |b, body| {
         b.expand(body, &mut |b, inst| {
-            let action = match inst.op {
-                Op::Load(access) => Action::Access(access, Touch::Read, relaxed),
-                Op::Store(access) => Action::Access(access, Touch::Write, relaxed),
-                Op::Atomic(Atomic::Load, access, order) => Action::Access(access, Touch::AtomicRead, order),
-                Op::Atomic(Atomic::Store, access, order) => Action::Access(access, Touch::AtomicWrite, order),
-                Op::Atomic(_, access, order) => Action::Access(access, Touch::AtomicUpdate, order),
-                Op::Fence(order) => Action::Fence(order),
-                Op::Barrier(scope) => Action::Barrier(scope),
-                _ => return b.push(inst),
-            };
+            let Some(action) = action(&inst.op) else { return b.push(inst) };
             let (index, place) = (events.len(), inst.args.first().copied().unwrap_or(Value::i64(0)));
             events.push(Event { action, span: inst.span, is_update: false });
             let key = (inst.op.access(), place, sources.line(inst.span).map(|line| (line.source, line.number)));
@@ -84,16 +82,38 @@ pub(crate) fn instrument(function: &mut Function, sources: &Sources) -> Vec<Even
                 }
                 _ => {}
             }
-            let place = if place.ty() == Type::Ptr {
-                b.bitcast(place, Type::I64)
-            } else {
-                b.convert(place, Sign::Unsigned, Type::I64)
+            b.body.extend((!matches!(action, Action::Declare(..))).then(|| Stmt::Inst(inst.clone())));
+            let place = b.bitcast(place, place.ty().integer());
+            let place = b.convert(place, Sign::Unsigned, Type::I64);
+            let Op::Atomic(Atomic::CompareExchange, access, order) = inst.op else {
+                return b.effect(Op::Watch(index as u32), &[place]);
             };
-            b.push(inst);
-            b.effect(Op::Watch(index as u32), &[place]);
+            // One that fails only reads.
+            let action = Action::Access(access, Touch::AtomicRead, Ordering { release: false, ..order });
+            events.push(Event { action, span: inst.span, is_update: false });
+            let [seen, expected] = [inst.results[0].into(), inst.args[1]].map(|own| b.bitcast(own, own.ty().integer()));
+            let swapped = b.eq(seen, expected);
+            let [then, otherwise] =
+                [0, 1].map(|later| b.nested(|b| b.effect(Op::Watch(index as u32 + later), &[place])));
+            b.branch(swapped, then, otherwise);
         });
     });
     events
+}
+
+fn action(op: &Op) -> Option<Action> {
+    let relaxed = Ordering::relaxed(Scope::Device);
+    Some(match *op {
+        Op::Load(access) => Action::Access(access, Touch::Read, relaxed),
+        Op::Store(access) => Action::Access(access, Touch::Write, relaxed),
+        Op::Atomic(Atomic::Load, access, order) => Action::Access(access, Touch::AtomicRead, order),
+        Op::Atomic(Atomic::Store, access, order) => Action::Access(access, Touch::AtomicWrite, order),
+        Op::Atomic(_, access, order) => Action::Access(access, Touch::AtomicUpdate, order),
+        Op::Fence(order) => Action::Fence(order),
+        Op::Barrier(scope) => Action::Barrier(scope),
+        Op::Declare(root, cells) => Action::Declare(root, cells),
+        _ => return None,
+    })
 }
 
 impl Variant {

@@ -64,7 +64,7 @@ def _place(cluster: _Cluster, device: Device) -> tuple[_native.Buffer, int]:
 
 
 def is_in_place(array: NDArray[Any], device: Device) -> bool:
-    return device.kind == "CPU" and array.size > 0 and array.dtype.isnative
+    return device.kind == "CPU" and array.size > 0 and array.dtype.isnative and array.flags.aligned
 
 
 def stage(arrays: Iterable[NDArray[Any]], device: Device) -> dict[int, ndarray]:

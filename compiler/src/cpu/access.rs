@@ -17,7 +17,14 @@ pub fn prefetch(b: &mut Builder, place: Value, access: Access, shapes: &Shapes) 
 }
 
 /// Gives the result of a load.
-pub fn plain(b: &mut Builder, inst: &Inst, access: Access, shapes: &Shapes, mask: Value) -> Option<Value> {
+pub fn plain(
+    b: &mut Builder,
+    inst: &Inst,
+    access: Access,
+    shapes: &Shapes,
+    mask: Value,
+    has_fast_paths: bool,
+) -> Option<Value> {
     let (place, stored, size) = (inst.args[0], inst.args.get(1).copied(), i64::from(access.storage.size()));
     let load = |b: &mut Builder, place, mask| b.typed(Op::Load(access), &[place, mask], access.storage.register());
     let masked = |b: &mut Builder, place, mask| {
@@ -43,6 +50,7 @@ pub fn plain(b: &mut Builder, inst: &Inst, access: Access, shapes: &Shapes, mask
             b.effect(inst.op.clone(), &[place, blend, Value::TRUE]);
             None
         }
+        _ if !has_fast_paths => masked(b, place, mask),
         Shape::Linear(stride) if stride == size => adjacent(b, place),
         Shape::Likely(stride) if stride == size || stride == 0 && stored.is_none() => {
             let (linear, is_linear) = straighten(b, place, stride, mask);

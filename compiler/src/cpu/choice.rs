@@ -1,5 +1,7 @@
 //! Chooses between vectors and single work-items, and the shape of the groups where the user has named none.
 
+use rustc_hash::FxHashSet;
+
 use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
 use crate::error::Refusal;
@@ -17,6 +19,8 @@ const MOST_LANES: u32 = 64;
 const LEAST_ROW: i64 = 4;
 /// Accesses that only stream go fastest along whole rows.
 const STREAMING_ROW: u32 = 256;
+/// LLVM's time on masked code grows with the square of the places at which lanes may part.
+const MOST_BRANCHES: usize = 128;
 /// How much more the statements of a loop count than those around it.
 const TURNS: f64 = 8.0;
 
@@ -29,6 +33,8 @@ pub struct Plan {
     pub is_full: bool,
     /// Whether the loops stop at the end of the grid, so that the kernel need not look for it.
     pub is_clipped: bool,
+    /// Whether it has so many branches that no more may be added, and that LLVM must not optimise it in vectors.
+    pub is_tangled: bool,
     shapes: Shapes,
 }
 
@@ -53,10 +59,19 @@ pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tap
     let has_subgroups = any_op(&function.body, |op| {
         matches!(op, Op::Subgroup(_) | Op::Id(Id::SubgroupLane | Id::Subgroup | Id::SubgroupCount))
     });
+    let mut branches = 0;
+    walk(&function.body, &mut |stmt| {
+        let is_branch = matches!(stmt, Stmt::If { .. } | Stmt::Loop { .. } | Stmt::Inst(Inst { op: Op::Check(_), .. }));
+        branches +=
+            usize::from(is_branch && stmt.operands().iter().all(|&operand| !estimate.shapes.is_uniform(operand)));
+    });
+    let is_tangled = branches > MOST_BRANCHES;
     let lanes = match has_subgroups {
         true => typed.target.subgroup_size,
         false if may_wait(&function.body) => 1,
-        false if processor.insists || estimate.favours_vectors() && has_long_rows(tape) => processor.lanes,
+        false if processor.insists || !is_tangled && estimate.favours_vectors() && has_long_rows(tape) => {
+            processor.lanes
+        }
         false => 1,
     };
     if lanes > MOST_LANES {
@@ -73,6 +88,7 @@ pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tap
         is_packed,
         is_full,
         is_clipped,
+        is_tangled,
         shapes: estimate.shapes,
     })
 }
@@ -85,8 +101,11 @@ fn has_long_rows(tape: &mut Tape) -> bool {
 
 /// Whether a work-item may spin until another has done something, which it never would in the same vector.
 fn may_wait(body: &[Stmt]) -> bool {
-    let looks = |op: &Op| matches!(op, Op::Atomic(Atomic::Load | Atomic::Exchange | Atomic::CompareExchange, ..));
-    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { counter: None, body, .. } if any_op(body, looks)))
+    let mut used = FxHashSet::default();
+    walk(body, &mut |stmt| used.extend(stmt.operands().iter().copied()));
+    let looks = |stmt: &Stmt| matches!(stmt, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
+    let leaves = |stmt: &Stmt| matches!(stmt, Stmt::Exit(_));
+    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &looks) && any_stmt(body, &leaves)))
 }
 
 /// The time of one work-item on its own, and of a whole vector, in simple instructions.

@@ -15,6 +15,9 @@ use super::subgroups;
 use crate::ir::*;
 use crate::source::Span;
 
+/// A fast path adds branches, and LLVM's time grows faster than their number. Past this many accesses there are none.
+const FAST_ACCESSES: usize = 64;
+
 /// The end of an arm, a block or a loop, at which lanes wait for the others.
 struct Meeting {
     /// The label by which the kernel comes here, if it has one.
@@ -31,6 +34,8 @@ struct Masker<'a> {
     mask: Value,
     kept: Var,
     loops: usize,
+    has_fast_paths: bool,
+    prefetched: FxHashSet<Value>,
     meetings: Vec<Meeting>,
     /// The outermost meeting for which lanes have left the statement at hand.
     furthest: usize,
@@ -40,6 +45,11 @@ struct Masker<'a> {
 pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) {
     Builder::rebuild(function, |b, body| {
         let (mut used, mut blended) = (FxHashSet::default(), FxHashSet::default());
+        let mut accesses = 0;
+        walk_insts(&body, &mut |inst| {
+            accesses += usize::from(inst.op.access().is_some_and(|access| access.space != Space::Status))
+        });
+        let (has_fast_paths, prefetched) = (accesses <= FAST_ACCESSES, FxHashSet::default());
         walk(&body, &mut |stmt| {
             used.extend(stmt.operands().iter().copied());
             if let Stmt::Inst(inst @ Inst { op: Op::Set(var), .. }) = stmt
@@ -51,7 +61,19 @@ pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) 
         });
         let kept = b.named_var("mask", Type::Bool);
         b.set(kept, mask);
-        Masker { shapes, width, used, mask, kept, loops: 0, meetings: Vec::new(), furthest: usize::MAX }.body(b, &body);
+        Masker {
+            shapes,
+            width,
+            used,
+            mask,
+            kept,
+            loops: 0,
+            has_fast_paths,
+            prefetched,
+            meetings: Vec::new(),
+            furthest: usize::MAX,
+        }
+        .body(b, &body);
     });
 }
 
@@ -94,10 +116,10 @@ impl Masker<'_> {
                 return b.set(var, blend);
             }
             Op::Load(access) | Op::Store(access) => {
-                if self.loops == 0 {
+                if self.loops == 0 && self.has_fast_paths && self.prefetched.insert(inst.args[0]) {
                     access::prefetch(b, inst.args[0], access, self.shapes);
                 }
-                access::plain(b, inst, access, self.shapes, self.mask)
+                access::plain(b, inst, access, self.shapes, self.mask, self.has_fast_paths)
             }
             Op::Atomic(..) => {
                 let is_used = inst.results.iter().any(|&temp| self.used.contains(&temp.into()));

@@ -26,7 +26,7 @@ use crate::front::TypedKernel;
 use crate::ir::{Builder, Function, Type, Value};
 use crate::lower;
 use crate::passes::aggregate::Aggregate;
-use crate::passes::has_barrier;
+use crate::passes::{has_barrier, remove_dead};
 use crate::roots::Roots;
 use crate::target::Target;
 use live::Liveness;
@@ -77,6 +77,7 @@ pub struct Lowered {
     pub has_barrier: bool,
     /// Whether a subgroup may run on from the end of one row of its group into the next.
     pub is_packed: bool,
+    pub is_optimised: bool,
 }
 
 /// Takes a kernel that has been through [`lower::control`].
@@ -96,7 +97,13 @@ pub fn kernel(
     nest.surround(function, aggregate);
     roots::address(function, roots, &nest);
     Builder::rebuild(function, |b, body| b.expand(body, &mut access::without_shared_atomics));
-    Lowered { lanes, private_bytes, has_barrier, is_packed: plan.is_packed }
+    Lowered {
+        lanes,
+        private_bytes,
+        has_barrier,
+        is_packed: plan.is_packed,
+        is_optimised: !(typed.options.debug || plan.is_tangled && plan.lanes > 1),
+    }
 }
 
 /// With several lanes, the function gets a mask as a last parameter.
@@ -118,6 +125,7 @@ fn vectorise(function: &mut Function, count: u32, mask: Value, params: Shape) ->
     if count > 1 {
         let shapes = Shapes::of(function, &Liveness::of(&function.body), params);
         masks::apply(function, &shapes, count, mask);
+        remove_dead(function);
     }
     let liveness = Liveness::of(&function.body);
     let shapes = if count > 1 { Shapes::of(function, &liveness, params) } else { Shapes::default() };

@@ -8,7 +8,7 @@ use super::value::{Tag, Val, View};
 use super::{Res, Scope};
 use crate::dtype::{DType, Element, Scalar};
 use crate::host::Grid;
-use crate::ir::{Input, Root, Sign, Space, Storage, Type, Value};
+use crate::ir::{Input, Op, Root, Sign, Space, Storage, Type, Value};
 use crate::limits;
 use crate::roots::RootInfo;
 use crate::source::Span;
@@ -108,7 +108,9 @@ impl Scope<'_, '_> {
         let (space, place) = if shared {
             (Space::Shared(root), base)
         } else {
-            (Space::Private(root), self.free_place(root, base, cells))
+            let place = self.free_place(root, base, cells);
+            self.b.effect(Op::Declare(root, cells), &[place]);
+            (Space::Private(root), place)
         };
         Ok(self.contiguous(space, place, element, shape.iter().map(|&extent| Value::i64(extent)).collect()))
     }

@@ -70,6 +70,8 @@ pub enum Op {
     Opaque,
     /// Stands for returning a value, when a device function is shown on its own.
     Keep,
+    /// Takes a place in a private root, where an array of this many cells is made anew. Only the race checker cares.
+    Declare(Root, u64),
     /// Tells the race checker of the event with this index. Takes the place of an access.
     Watch(u32),
     /// On a processor, asks for the memory at an address that will soon be accessed. It need not be valid.
@@ -99,6 +101,7 @@ impl Op {
             | Op::Poll
             | Op::Spend
             | Op::Keep
+            | Op::Declare(..)
             | Op::Watch(_)
             | Op::Prefetch
             | Op::Resume(_) => true,

@@ -237,14 +237,20 @@ impl<'c, 'a> Emitter<'c, 'a> {
     pub(super) fn read(&self, id: u32, ty: Type) -> Result<BasicValueEnum<'c>, Error> {
         let (place, alignment) = self.slot(id, ty)?;
         let value = self.b.build_load(self.type_of(id, ty), place, "")?;
-        value.as_instruction_value().zip(alignment).map(|(load, bytes)| align(load, bytes)).transpose()?;
-        Ok(value)
+        value.as_instruction_value().map_or(Ok(()), |load| self.qualify(load, id, alignment)).map(|()| value)
     }
 
     fn write(&self, id: u32, ty: Type, value: BasicValueEnum<'c>) -> Result<(), Error> {
         let (place, alignment) = self.slot(id, ty)?;
-        let store = self.b.build_store(place, value)?;
-        alignment.map_or(Ok(()), |bytes| align(store, bytes))
+        self.qualify(self.b.build_store(place, value)?, id, alignment)
+    }
+
+    fn qualify(&self, access: InstructionValue<'c>, id: u32, alignment: Option<u32>) -> Result<(), Error> {
+        // In registers, the vectors that describe a fault would take room throughout, and a phi after every check.
+        if self.is_vector(id) && self.name_of(id).starts_with(crate::lower::FAULT) {
+            access.set_volatile(true).map_err(|error| Error::bug(error.to_string()))?;
+        }
+        alignment.map_or(Ok(()), |bytes| align(access, bytes))
     }
 
     fn body(&mut self, body: &[Stmt]) -> Result<(), Error> {

@@ -16,7 +16,7 @@ use crate::roots::Roots;
 use crate::status::Site;
 use crate::target::{Feature, Target};
 use report::Reporter;
-pub use report::is_stopped;
+pub use report::{FAULT, is_stopped};
 
 /// How invocations cover the grid.
 #[derive(Clone, Copy)]

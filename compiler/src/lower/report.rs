@@ -8,6 +8,9 @@ use crate::ir::*;
 use crate::passes::polls::FUEL;
 use crate::status::{self, Site};
 
+/// How the names of the variables that describe a fault begin. No Python name does.
+pub const FAULT: &str = "fault.";
+
 pub struct Reporter {
     pub sites: Vec<Site>,
     may_fault: bool,
@@ -88,10 +91,11 @@ impl Reporter {
                 most = most.max(inst.args[1..].iter().filter(|value| value.temp().is_some()).count());
             }
         });
-        let (pending, fuel) = (b.named_var("fault", Type::I32), b.named_var("fuel", Type::I32));
+        let (pending, fuel) = (b.named_var(&format!("{FAULT}site"), Type::I32), b.named_var("fuel", Type::I32));
         b.set(pending, Value::i32(0));
         b.set(fuel, Value::i32(FUEL as i32));
-        Reporter { sites: Vec::new(), may_fault, pending, payload: (0..most).map(|_| b.var(Type::I64)).collect(), fuel }
+        let payload = (0..most).map(|_| b.named_var(&format!("{FAULT}value"), Type::I64)).collect();
+        Reporter { sites: Vec::new(), may_fault, pending, payload, fuel }
     }
 
     /// Appends an instruction, or what stands for it. `leave` ends the work-item.

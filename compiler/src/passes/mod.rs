@@ -18,6 +18,7 @@ pub mod widen;
 
 use crate::ir::*;
 
+pub use dead::remove_dead;
 pub use simplify::simplify;
 
 /// The operations in a body, with those of the functions that it calls.

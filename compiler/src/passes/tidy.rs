@@ -34,8 +34,9 @@ fn drop_tail_exits(body: &mut Body, ends: &[Label]) {
         body.pop();
     }
     let is_early = |stmt: &Stmt| matches!(stmt, Stmt::If { then, otherwise, .. } if leaves(then) != leaves(otherwise));
-    if let Some(early) = body.iter().position(is_early) {
-        let rest = body.split_off(early + 1);
+    // From the end, so that each statement moves once.
+    for early in (0..body.len()).rev() {
+        let rest = if is_early(&body[early]) { body.split_off(early + 1) } else { continue };
         if let Stmt::If { then, otherwise, .. } = &mut body[early] {
             if leaves(then) { otherwise } else { then }.extend(rest);
         }

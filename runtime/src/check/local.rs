@@ -101,6 +101,13 @@ impl Private {
         self.written.clear();
     }
 
+    pub fn declare(&mut self, lanes: Lanes, cells: u64) {
+        for (mark, place) in lanes.each().filter(|access| access.1.saturating_add(cells) <= self.cells) {
+            let first = mark.local() * self.cells as usize + place as usize;
+            self.written.remove_range(first..first + cells as usize);
+        }
+    }
+
     pub fn access(&mut self, lanes: Lanes, touch: Touch) -> Option<Fault> {
         for (mark, place) in lanes.each().filter(|access| access.1 < self.cells) {
             let bit = mark.local() * self.cells as usize + place as usize;

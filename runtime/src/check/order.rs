@@ -3,6 +3,7 @@
 //! A work-item that acquires an atomic's location comes after every release to that location so far. So it need only
 //! remember the location and the time, however many work-items have passed through it.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -15,17 +16,25 @@ use super::shadow::Mark;
 /// A location, and the group that acquired it if its scope was no wider.
 type Channel = (u64, Option<u64>);
 
-/// When each channel was last acquired.
-type Known = FxHashMap<Channel, u64>;
+/// Each acquisition that brought something new, with the time of the last release that it saw.
+type Log = Rc<RefCell<Vec<(Channel, u64)>>>;
 
-/// What a release makes visible: the work-item's own accesses so far, its group's up to a barrier, and what it knew.
+/// The log only grows, so its length stands for what was known at any moment.
+#[derive(Default)]
+struct Known {
+    latest: FxHashMap<Channel, u64>,
+    log: Log,
+}
+
+/// What a release makes visible.
 #[derive(Clone)]
 struct Snapshot {
-    local: Option<usize>,
-    time: u64,
+    /// All the group's accesses before this time.
     barrier: u64,
+    /// Each of these work-items' accesses before its time. They are in order.
+    items: Rc<[(usize, u64)]>,
+    known: Rc<[(Log, usize)]>,
     is_wide: bool,
-    known: Rc<Known>,
 }
 
 struct Release {
@@ -39,19 +48,20 @@ struct Release {
 struct Knowledge {
     known: Known,
     /// What relaxed atomics have read, which an acquiring fence makes known.
-    pending: Known,
+    pending: FxHashMap<Channel, u64>,
     /// What the last releasing fence leaves for relaxed atomics to publish.
     fenced: Option<Snapshot>,
 }
 
 #[derive(Default)]
 struct Location {
+    last_release: u64,
     by_group: FxHashMap<u64, Vec<Release>>,
     /// The releases that pass on what was acquired elsewhere.
     relaying: Vec<Release>,
 }
 
-/// A work-item, and where its group has got to.
+/// Where a group has got to.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub group: u64,
@@ -66,27 +76,37 @@ pub struct Order {
     locations: FxHashMap<u64, Location>,
 }
 
-/// Roughly the memory that one release takes.
-pub const RELEASE_BYTES: usize = 2 * size_of::<Release>();
+/// Roughly the memory that one release takes, with the acquisitions of it.
+pub const RELEASE_BYTES: usize = 8 * size_of::<Release>();
 
 pub fn is_needed(events: &[Event]) -> bool {
     let orders = |event: &Event| match event.action {
         Action::Access(.., ordering) | Action::Fence(ordering) => !ordering.is_relaxed(),
         Action::Barrier(scope) => scope == Scope::Device,
+        Action::Declare(..) => false,
     };
-    events.iter().any(orders)
-        && events.iter().any(|event| matches!(event.action, Action::Access(_, touch, _) if touch.is_atomic()))
+    let is_atomic = |event: &Event| matches!(event.action, Action::Access(_, touch, _) if touch.is_atomic());
+    events.iter().any(orders) && events.iter().any(is_atomic)
 }
 
-fn learn(known: &mut Known, more: impl IntoIterator<Item = (Channel, u64)>) {
-    for (channel, time) in more {
-        let own = known.entry(channel).or_default();
-        *own = time.max(*own);
+impl Known {
+    fn learn(&mut self, more: impl IntoIterator<Item = (Channel, u64)>) {
+        for (channel, time) in more {
+            let latest = self.latest.entry(channel).or_default();
+            if time > *latest {
+                *latest = time;
+                self.log.borrow_mut().push((channel, time));
+            }
+        }
+    }
+
+    fn so_far(&self) -> (Log, usize) {
+        (self.log.clone(), self.log.borrow().len())
     }
 }
 
 /// What a fence of some scope makes of these.
-fn within(pending: &Known, scope: Scope, group: u64) -> impl Iterator<Item = (Channel, u64)> {
+fn within(pending: &FxHashMap<Channel, u64>, scope: Scope, group: u64) -> impl Iterator<Item = (Channel, u64)> {
     let narrow = (scope < Scope::Device).then_some(group);
     pending.iter().map(move |(&(location, limit), &time)| ((location, limit.or(narrow)), time))
 }
@@ -97,19 +117,25 @@ impl Order {
         self.group = Knowledge::default();
     }
 
-    /// `at` is just after the barrier.
+    /// Afterwards, any work-item can publish what the others had fenced. `at` is just after the barrier.
     pub fn barrier(&mut self, scope: Scope, at: Moment) {
-        let mut is_fenced = scope == Scope::Device;
+        let (group, mut fences) = (&mut self.group, Vec::new());
         for (_, own) in self.items.drain() {
-            learn(&mut self.group.known, own.known);
-            learn(&mut self.group.pending, own.pending);
-            is_fenced |= own.fenced.is_some_and(|fence| fence.is_wide);
+            group.known.learn(own.known.latest);
+            for (channel, time) in own.pending {
+                group.pending.entry(channel).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+            }
+            fences.extend(own.fenced.filter(|fence| fence.is_wide));
         }
-        learn(&mut self.group.known, within(&self.group.pending, scope, at.group));
-        if is_fenced {
-            let known = Rc::new(self.group.known.clone());
-            self.group.fenced =
-                Some(Snapshot { local: None, time: at.time, barrier: at.barrier, is_wide: true, known });
+        if scope == Scope::Device {
+            group.known.learn(std::mem::take(&mut group.pending));
+            let known = [group.known.so_far()].into();
+            group.fenced = Some(Snapshot { barrier: at.barrier, items: [].into(), known, is_wide: true });
+        } else if let Some(barrier) = fences.first().map(|fence| fence.barrier) {
+            let mut items: Vec<_> = fences.iter().flat_map(|fence| fence.items.iter().copied()).collect();
+            items.sort_unstable();
+            let known = fences.iter().flat_map(|fence| fence.known.iter().cloned()).collect();
+            group.fenced = Some(Snapshot { barrier, items: items.into(), known, is_wide: true });
         }
     }
 
@@ -118,7 +144,8 @@ impl Order {
         let own = self.items.entry(local).or_default();
         if ordering.acquire {
             let read = within(&own.pending, ordering.scope, at.group);
-            learn(&mut own.known, read.chain(within(&self.group.pending, ordering.scope, at.group)));
+            own.known.learn(read.chain(within(&self.group.pending, ordering.scope, at.group)));
+            own.pending.retain(|_, _| ordering.scope < Scope::Device);
         }
         if ordering.release {
             let fenced = self.snapshot(local, ordering.scope, at);
@@ -126,19 +153,21 @@ impl Order {
         }
     }
 
+    fn known_to(&self, local: usize) -> impl Iterator<Item = (Log, usize)> {
+        let logs = self.items.get(&local).into_iter().chain([&self.group]).map(|own| own.known.so_far());
+        logs.filter(|log| log.1 > 0)
+    }
+
     fn snapshot(&self, local: usize, scope: Scope, at: Moment) -> Snapshot {
-        let mut known = self.group.known.clone();
-        learn(&mut known, self.items.get(&local).into_iter().flat_map(|own| own.known.clone()));
-        let is_wide = scope == Scope::Device;
-        Snapshot { local: Some(local), time: at.time, barrier: at.barrier, is_wide, known: Rc::new(known) }
+        let (items, known) = ([(local, at.time)].into(), self.known_to(local).collect());
+        Snapshot { barrier: at.barrier, items, known, is_wide: scope == Scope::Device }
     }
 
     pub fn before_atomic(&mut self, local: usize, location: u64, touch: Touch, ordering: Ordering, at: Moment) {
-        if touch.reads() && self.locations.contains_key(&location) {
-            let own = self.items.entry(local).or_default();
-            let channel = (location, (ordering.scope < Scope::Device).then_some(at.group));
-            if ordering.acquire { &mut own.known } else { &mut own.pending }.insert(channel, at.time);
-        }
+        let Some(released) = self.locations.get(&location).filter(|_| touch.reads()) else { return };
+        let own = self.items.entry(local).or_default();
+        let read = [((location, (ordering.scope < Scope::Device).then_some(at.group)), released.last_release)];
+        if ordering.acquire { own.known.learn(read) } else { own.pending.extend(read) }
     }
 
     /// Gives the number of releases that it made. `at` is later than the atomic's own access.
@@ -152,38 +181,42 @@ impl Order {
         for mut snapshot in [own, fenced, self.group.fenced.clone()].into_iter().flatten() {
             snapshot.is_wide &= ordering.scope == Scope::Device;
             let (released, time, group) = (self.locations.entry(location).or_default(), at.time, at.group);
-            if snapshot.known.keys().any(|channel| channel.0 != location) {
+            if snapshot.known.iter().any(|(log, length)| *length > 1 || *length == 1 && log.borrow()[0].0.0 != location)
+            {
                 released.relaying.push(Release { time, group, snapshot: snapshot.clone() });
             }
             released.by_group.entry(group).or_default().push(Release { time, group, snapshot });
-            made += 1;
+            (released.last_release, made) = (time, made + 1);
         }
         made
     }
 
     /// Whether a chain of releases and acquires leads from an access to a work-item of the running group.
     pub fn leads(&self, from: Mark, local: usize, group: u64) -> bool {
-        let own = self.items.get(&local).into_iter().flat_map(|own| &own.known);
-        let mut queue: VecDeque<_> =
-            own.chain(&self.group.known).map(|(&channel, &time)| (channel, time, group)).collect();
-        let (mut relays, mut seen) = (VecDeque::new(), FxHashMap::default());
+        let mut logs: VecDeque<_> = self.known_to(local).map(|log| (log, group)).collect();
+        let (mut relays, mut read_to, mut seen) = (VecDeque::new(), FxHashMap::default(), FxHashMap::default());
         loop {
-            // The chain is nearly always one link, so the longer ones are tried last.
-            while let Some(((location, limit), time, acquirer)) = queue.pop_front() {
-                let reaches =
-                    move |release: &&Release| release.group == acquirer || release.snapshot.is_wide && limit.is_none();
-                let Some(released) = self.locations.get(&location) else { continue };
-                let since = seen.entry((location, limit, acquirer)).or_insert(from.time());
-                let times = (std::mem::replace(since, time.max(*since)), time);
-                let own = released.by_group.get(&from.group()).map_or(&[][..], |own| between(own, times));
-                if own.iter().filter(reaches).any(|release| release.snapshot.covers(from)) {
-                    return true;
+            // The chain is nearly always one link, the latest, so that is tried first.
+            while let Some(((log, length), acquirer)) = logs.pop_front() {
+                let read = read_to.entry(Rc::as_ptr(&log)).or_insert(0);
+                let unread = std::mem::replace(read, length.max(*read)).min(length)..length;
+                for &((location, limit), time) in log.borrow()[unread].iter().rev() {
+                    let Some(released) = self.locations.get(&location).filter(|_| time > from.time()) else { continue };
+                    let reaches = move |release: &&Release| {
+                        release.group == acquirer || release.snapshot.is_wide && limit.is_none()
+                    };
+                    let since = seen.entry((location, limit, acquirer)).or_insert(from.time());
+                    let times = (std::mem::replace(since, time.max(*since)), time);
+                    let own = released.by_group.get(&from.group()).map_or(&[][..], |own| between(own, times));
+                    if own.iter().filter(reaches).any(|release| release.snapshot.covers(from)) {
+                        return true;
+                    }
+                    relays.push_back(between(&released.relaying, times).iter().filter(reaches));
                 }
-                relays.push_back(between(&released.relaying, times).iter().filter(reaches));
             }
             let Some(relaying) = relays.pop_front() else { return false };
             for release in relaying {
-                queue.extend(release.snapshot.known.iter().map(|(&channel, &time)| (channel, time, release.group)));
+                logs.extend(release.snapshot.known.iter().map(|log| (log.clone(), release.group)));
             }
         }
     }
@@ -197,6 +230,7 @@ fn between(releases: &[Release], (after, until): (u64, u64)) -> &[Release] {
 
 impl Snapshot {
     fn covers(&self, access: Mark) -> bool {
-        access.time() < self.barrier || self.local == Some(access.local()) && access.time() < self.time
+        let own = self.items.binary_search_by_key(&access.local(), |item| item.0);
+        access.time() < own.map_or(self.barrier, |index| self.items[index].1)
     }
 }

@@ -118,6 +118,10 @@ impl<'a> Watcher<'a> {
                     each_lane(active).for_each(|lane| order.fence(first + lane, ordering, at));
                 }
             }
+            Action::Declare(root, cells) => {
+                let lanes = Lanes { first: self.mark(first, event, Touch::Write), active, places };
+                self.private.get_mut(root.0 as usize).into_iter().flatten().for_each(|own| own.declare(lanes, cells));
+            }
             Action::Access(Access { space: Space::Global(_), .. }, ..) if !check.matters[event] => {}
             Action::Access(ref access, touch, ordering) if touch.is_atomic() && check.has_ordering => {
                 for lane in each_lane(active) {

@@ -16,7 +16,7 @@ use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 
 use super::build::{Emitter, declare, llvm_type};
-use super::{DEBUG_PASSES, Unit, calls, optimise};
+use super::{Unit, calls, optimise};
 use crate::cpu::{self, Lanes};
 use crate::error::Error;
 use crate::front::TypedKernel;
@@ -55,10 +55,14 @@ pub fn host_processor() -> (String, String) {
     (TargetMachine::get_host_cpu_name().to_string(), TargetMachine::get_host_cpu_features().to_string())
 }
 
-fn machine(typed: &TypedKernel) -> Result<TargetMachine, Error> {
+fn is_optimised(unit: &Unit) -> bool {
+    unit.cpu.as_ref().is_some_and(|lowered| lowered.is_optimised)
+}
+
+fn machine(unit: &Unit, typed: &TypedKernel) -> Result<TargetMachine, Error> {
     let triple = TargetMachine::get_default_triple();
     let target = Target::from_triple(&triple).map_err(|error| Error::bug(error.to_string()))?;
-    let level = if typed.options.debug { OptimizationLevel::None } else { OptimizationLevel::Default };
+    let level = if is_optimised(unit) { OptimizationLevel::Default } else { OptimizationLevel::None };
     let made = typed.target.processor.as_ref().and_then(|host| {
         target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small)
     });
@@ -66,24 +70,24 @@ fn machine(typed: &TypedKernel) -> Result<TargetMachine, Error> {
 }
 
 pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
-    let (context, machine) = (Context::create(), machine(typed)?);
+    let (context, machine) = (Context::create(), machine(unit, typed)?);
     let module = build(&context, &machine, unit, typed, false)?;
-    finish(&module, &machine, typed)?;
+    finish(&module, &machine, unit)?;
     let object = machine.write_to_memory_buffer(&module, FileType::Object);
     Ok(object.map_err(|error| Error::bug(error.to_string()))?.as_slice().to_vec())
 }
 
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
-    let (context, machine) = (Context::create(), machine(typed)?);
+    let (context, machine) = (Context::create(), machine(unit, typed)?);
     let module = build(&context, &machine, unit, typed, true)?;
     if optimised {
-        finish(&module, &machine, typed)?;
+        finish(&module, &machine, unit)?;
     }
     Ok(module.to_string())
 }
 
-fn finish(module: &Module, machine: &TargetMachine, typed: &TypedKernel) -> Result<(), Error> {
-    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES }, Some(machine))
+fn finish(module: &Module, machine: &TargetMachine, unit: &Unit) -> Result<(), Error> {
+    optimise(module, if is_optimised(unit) { PASSES } else { "globaldce" }, Some(machine))
 }
 
 fn attribute(context: &Context, name: &str, value: u64) -> Attribute {
