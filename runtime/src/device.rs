@@ -54,7 +54,7 @@ pub struct Device {
 
 pub(crate) enum Backend {
     Vulkan(Arc<Gpu>),
-    Cpu(Cpu),
+    Cpu(Box<Cpu>),
 }
 
 /// Calls the method that both kinds have.
@@ -72,7 +72,7 @@ impl Device {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let (backend, measured) = match &adapter.vulkan {
             Some(physical) => (Backend::Vulkan(Gpu::open(adapter, physical)?), OnceLock::new()),
-            None => (Backend::Cpu(Cpu::open(adapter)?), adapter.target.clone().into()),
+            None => (Backend::Cpu(Box::new(Cpu::open(adapter)?)), adapter.target.clone().into()),
         };
         Ok(Arc::new(Device { id: OPENED.fetch_add(1, Relaxed) + 1, adapter, measured, backend }))
     }

@@ -45,6 +45,7 @@ pub struct Memory {
     views: AtomicUsize,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each array an allocation")]
 enum Storage {
     Vulkan(Allocation),
     Cpu(Block),

@@ -41,7 +41,6 @@ pub struct Session {
 fn forward(kind: &str, lines: &Receiver<String>, is_done: &Receiver<()>) {
     loop {
         match lines.recv_timeout(STRAGGLING) {
-            
             Ok(line) => say(kind, line.strip_suffix('\u{1}').map_or_else(|| format!("{line}\n"), str::to_owned)),
             Err(error) if error.is_disconnected() || is_done.try_recv().is_err_and(|done| done.is_disconnected()) => {
                 return;
