@@ -119,3 +119,8 @@ def test_ctrl_c_clears_a_block_and_stops_a_kernel(repl):
     repl.child.send("exit()\r")
     repl.child.expect(pexpect.EOF)
     assert repl.child.wait() == 0
+
+
+def test_a_cell_magic_is_indented_as_python_and_ends_at_a_blank_line(repl):
+    repl.type("%%check\r", "In [1]:\n%%check")
+    repl.type(f"for n in 1, 2:\rprint(n)\r{BACKSPACE}n * 21\r\r", "    print(n)\nn * 21\n\n1\n2\nOut[1]: 42\n\nIn [2]:")

@@ -47,8 +47,8 @@ def test_run_takes_a_script_with_magics_as_users_save_it(tmp_path, saved):
 
 def test_run_stops_a_notebook_at_its_first_error(tmp_path):
     cells = [{"cell_type": "code", "source": [source]} for source in ("6 * 7", "1 / 0", "print('too far')")]
-    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
-    result = lapilli("run", tmp_path / "a.ipynb")
+    (tmp_path / "A.IPYNB").write_text(json.dumps({"cells": cells}))
+    result = lapilli("run", tmp_path / "A.IPYNB")
     assert (result.returncode, result.stdout) == (1, "42\n") and "ZeroDivisionError" in result.stderr
 
 

@@ -55,6 +55,10 @@ class Terminal:
 
     def next_indent(self, code: str) -> int | None:
         """None if the code is ready to run."""
+        if code.lstrip().startswith("%%"):
+            # A cell magic ends at a blank line, and its body is indented as Python is.
+            _, *body = code.lstrip().split("\n")
+            return None if body and not body[-1].strip() else self.next_indent("\n".join(body)) or 0
         status, indent = TransformerManager().check_complete(code)
         return indent or 0 if status == "incomplete" else None
 
@@ -109,7 +113,7 @@ def _is_python(text: str) -> bool:
 
 def run_file(path: Path, arguments: list[str]) -> int:
     """Runs a script or a notebook up to its first error."""
-    is_notebook = path.suffix == ".ipynb"
+    is_notebook = path.suffix.lower() == ".ipynb"
     try:
         cells = _notebook_cells(path) if is_notebook else _script_cells(path)
     except (OSError, SyntaxError, ValueError) as problem:
