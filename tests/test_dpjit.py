@@ -112,16 +112,39 @@ def test_nested_pranges_are_one_launch_with_any_start_and_step(compiled):
         ("a += 1", lp.CompileError, "the whole of the array"),
         ("a[i] = missing", lp.CompileError, "line 5, in f"),
         ("a[i + 1] = 0", IndexError, "(?s)line 5, in f.*launched at .*line 4"),
-        ("s = a[i]", UnboundLocalError, "'s'"),
-        ("s = s // 2", UnboundLocalError, "`s`"),
+        ("s = a[i]", UnboundLocalError, "(?s)'s'.*unset after it"),
+        ("s = s // 2", lp.CompileError, "`s` would pass from one turn"),
+        ("s //= 2", lp.CompileError, "`s` would pass from one turn"),
+        ("if a[i] > s: s = a[i]", lp.CompileError, r"(?s)line 5, in f.*`s = max\(s, x\)`"),
+        ("s += a[i:]", lp.CompileError, "folds an array into one"),
+        ("s += 1; raise KeyError", KeyError, "line 5, in f"),
     ],
 )
 def test_a_loop_that_cannot_be_parallel_is_never_silently_wrong(body, error, message):
     function = define(
         f"@lp.dpjit\ndef f(a):\n    s = 0\n    for i in lp.prange(a.size):\n        {body}\n    lp.synchronize()\n    return s"
     )["f"]
-    with pytest.raises((error, lp.CompileError) if "//" in body else error, match=message):
+    with pytest.raises(error, match=message):
         function(lp.ones(4, int))
+
+
+def test_a_turn_may_reuse_a_name_from_before_the_loop(device):
+    @dpjit
+    def double(a, x):
+        for i in prange(a.size):
+            x = a[i]
+            x *= 2
+            a[i] = x
+
+    double(a := lp.arange(3), 7)
+    assert a.tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("loops", ["for i in lp.prange(4):", "for j in lp.prange(1):\n  for i in lp.prange(\n4):"])
+def test_the_error_of_a_loop_on_one_line_shows_only_the_users_text(loops):
+    function = lp.dpjit(define(f"def f(a):\n {loops} a[i] = 1; a[i + 1] = 2")["f"])
+    with pytest.raises(IndexError, match=f"line {2 + len(loops.splitlines()) - 1}, in f\n    a.i. = 1; a.i . 1. = 2\n"):
+        function(np.ones(4))
 
 
 def formula(a, b, c):

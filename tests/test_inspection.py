@@ -166,3 +166,8 @@ def test_pointing_at_a_line_lights_its_counterparts(launched, page, theme):
     for pointed in ("x[i] *= 3", "fmul", "OpFMul"):
         page.locator(".lapilli-explore div[class]", has_text=pointed).first.hover()
         assert all(text in lit() for text in ("x[i] *= 3", "fmul", "OpFMul")) and "floor" not in lit().lower()
+
+
+def test_an_option_that_a_magic_lacks_is_refused():
+    done = lapilli(stdin="%types --diff k\n%spirv --raw k\n")
+    assert "`%types` has no `--diff`" in done.stderr and "`%spirv` has no `--raw`" in done.stderr

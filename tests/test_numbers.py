@@ -1,5 +1,6 @@
 """What numbers mean in a kernel, on a device and in the simulator."""
 
+import math
 import operator
 
 import numpy as np
@@ -185,3 +186,17 @@ def test_nothing_is_reassociated_and_special_values_are_kept():
     assert mapped(lambda x: x - x != 0, special, dtype=bool).tolist() == [True, True, False]
     assert not np.signbit(mapped(lambda x: x + 0.0, np.array([-0.0], np.float32)))
     assert np.signbit(mapped(lambda x: -x, np.array([0.0], np.float32)))
+
+
+def test_an_array_with_no_axes_serves_as_a_number(device, capsys):
+    def use(out, count, square):
+        for i in range(count):
+            out[i] = math.sqrt(square) if count else 0
+        out[count] = max(count, 1) + round(square) + int(count) + (1, 2, 3)[count]
+        lp.atomic.add(out, count, square)
+        out[count + 1 :][:count] = float("-inf")
+        print(count, f"{square:.1f}")
+
+    out = lp.zeros(6, np.float32)
+    once(use, out, lp.ones(2, np.int8).sum(), lp.full(3, 3, np.float32).sum())
+    assert out.tolist() == [3, 3, 25, -math.inf, -math.inf, 0] and capsys.readouterr().out == "2 9.0\n"

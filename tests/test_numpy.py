@@ -331,3 +331,28 @@ def test_random_distributions(compiled, dtype):
     assert_array_equal(
         np.round(np.bincount(random.integers(1, 6, count, endpoint=True).asnumpy()) / count * 6, 1), [0] + [1] * 6
     )
+
+
+@pytest.mark.parametrize(
+    "number_of",
+    [
+        np.sum,
+        np.argmax,
+        lambda a: a @ a,
+        lambda a: a.max() * 2,
+        lambda a: np.abs(a.min()),
+        lp.dpjit(lambda a: -a.sum()),
+    ],
+)
+def test_an_update_replaces_a_result_with_no_axes_as_it_does_numpys_scalar(device, number_of):
+    for _ in range(2):
+        first = second = number_of(lp.asarray([1, 2]))
+        second += 0.5
+        assert second.item() == first.item() + 0.5
+
+
+def test_an_update_changes_an_array_that_was_made_with_no_axes(device):
+    total = alias = lp.zeros(())
+    np.sum(lp.ones(2), out=total)
+    alias += 1
+    assert total.item() == 3

@@ -80,7 +80,7 @@ class ndarray(_native.Array, Methods):
     """An array on a device, with NumPy's operators and methods. Make one with `asarray`, `zeros` or their kin."""
 
     __module__ = "lapilli"
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_is_number")
 
     @classmethod
     def _empty(
@@ -98,6 +98,11 @@ class ndarray(_native.Array, Methods):
         array = cls._empty(host.shape, dtype, device, order, usm_type)
         array._write(np.asarray(host, dtype, "F" if order == "F" else "C"))
         return array
+
+    def _as_result(self) -> Self:
+        """NumPy would give a scalar for a new result with no axes, so `+=` must replace it and not change it."""
+        self._is_number = not self.ndim
+        return self
 
     def _write(self, host: NDArray[Any]) -> None:
         """Takes the contents of other memory that is contiguous in the same way as this array."""

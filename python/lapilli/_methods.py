@@ -32,6 +32,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
         return NotImplemented if is_foreign(other) else _library().ufuncs.apply(ufunc, other, self)
 
     def in_place(self: Any, other: Any) -> Any:
+        if getattr(self, "_is_number", False):
+            return plain(self, other)
         return NotImplemented if is_foreign(other) else _library().ufuncs.call(ufunc, self, other, out=self)
 
     return plain, reflected, in_place

@@ -96,6 +96,12 @@ def operand(value: Any) -> Any:
     return np.float32(value) if isinstance(value, np.float16) else value
 
 
+def unboxed(value: Any) -> Any:
+    """An array that has no axes serves wherever a number does."""
+    return read(value[()]) if isinstance(value, np.ndarray) and not value.ndim else value
+
+
 def index_value(value: Any) -> Any:
     """An integer as an index. A `uint64` past the signed range stays too large."""
+    value = unboxed(value)
     return min(int(value), 2**63 - 1) if isinstance(value, np.integer | np.bool_) else value

@@ -12,7 +12,9 @@ type Sizes = SmallVec<[u64; 3]>;
 fn size(value: &Bound<PyAny>, what: &str) -> PyResult<u64> {
     value.extract().map_err(|_| match value.hasattr("__index__") {
         Ok(true) => PyValueError::new_err(format!("{what} must be from 0 to 2**48, not {value}")),
-        _ => PyTypeError::new_err(format!("{what} must be an integer, not {value:?}. Use `//` to divide sizes.")),
+        _ => PyTypeError::new_err(format!(
+            "{what} must be an integer, not {value:?}. `n // size` rounds down, and `(n + size - 1) // size` up."
+        )),
     })
 }
 

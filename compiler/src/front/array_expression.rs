@@ -38,7 +38,7 @@ impl Scope<'_, '_> {
         Ok(Val::Lazy(Arc::new(Lazy { op: LazyOp::Cast, dtype, shape, operands })))
     }
 
-    pub(super) fn read_type(&self, val: &Val) -> Res<Scalar> {
+    pub(super) fn read_type(&mut self, val: &Val) -> Res<Scalar> {
         match val.element() {
             Some(element) => Ok(self.dtype_of(&element)?.read()),
             None => Ok(self.number(val, "an operand")?.ty),
@@ -142,7 +142,8 @@ impl Scope<'_, '_> {
             LazyOp::Reduce(name, axes) => self.reduce_at(name, source, axes, indices)?,
             LazyOp::Cast => {
                 let element = self.element(source, indices)?;
-                self.cast_to(self.number(&element, "an element")?, lazy.dtype)?
+                let number = self.number(&element, "an element")?;
+                self.cast_to(number, lazy.dtype)?
             }
             LazyOp::Window(sources) => {
                 let mut starts: Vec<_> = lazy.operands[1..].iter().flat_map(Val::leaves).collect();

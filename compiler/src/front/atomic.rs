@@ -125,7 +125,7 @@ impl Scope<'_, '_> {
         let ty = Scalar::of(self.dtype_of(&view.element)?);
         let mut bits = Vec::new();
         for val in [&wanted, &seen] {
-            let value = self.cast(self.number(val, "`expected`")?, ty)?.re;
+            let value = self.number_as(val, "`expected`", ty)?.re;
             bits.push(self.b.bitcast(value, value.ty().integer()));
         }
         let succeeded = self.b.eq(bits[0], bits[1]);
@@ -169,7 +169,7 @@ impl Scope<'_, '_> {
         let ty = Scalar::of(dtype);
         let mut args = vec![view.place];
         for operand in operands {
-            let number = self.cast(self.number(operand, "the operand of an atomic")?, ty)?;
+            let number = self.number_as(operand, "the operand of an atomic", ty)?;
             args.push(if name == "sub" { self.unary_number(UnaryOp::Minus, number)? } else { number }.re);
         }
         let op = match name {

@@ -54,8 +54,13 @@ impl Scope<'_, '_> {
             }
             "int" | "float" => {
                 let [value] = self.take(name, args, ["x"])?;
-                let number = self.number(&value, &format!("the argument of `{name}`"))?;
-                Ok(self.cast(number, if name == "int" { Scalar::INT } else { Scalar::FLOAT })?.into())
+                if let ("float", Val::Str(text)) = (name, &value)
+                    && let Ok(constant) = text.trim().parse::<f64>()
+                {
+                    return Ok(Number::constant(Scalar::FLOAT, [constant.to_bits(), 0]).into());
+                }
+                let ty = if name == "int" { Scalar::INT } else { Scalar::FLOAT };
+                Ok(self.number_as(&value, &format!("the argument of `{name}`"), ty)?.into())
             }
             "complex" => {
                 let [re, im] = self.take(name, args, ["real", "imag?"])?;
@@ -73,7 +78,10 @@ impl Scope<'_, '_> {
             }
             "abs" => match self.take(name, args, ["x"])? {
                 [array] if array.shape().is_some() => self.ufunc("absolute", vec![array]),
-                [value] => Ok(self.absolute(self.number(&value, "the argument of `abs`")?)?.into()),
+                [value] => {
+                    let number = self.number(&value, "the argument of `abs`")?;
+                    Ok(self.absolute(number)?.into())
+                }
             },
             "round" => self.round(args),
             "pow" => {
@@ -163,10 +171,12 @@ impl Scope<'_, '_> {
         self.b.check(has_elements, Message::fault("ValueError", &format!("`{name}` of an empty array")), &[]);
         let best = self.b.named_var(name, ty.dtype.register());
         let first = self.element(vector, &[Value::i64(0)])?;
-        self.b.set(best, self.number(&first, "an element")?.re);
+        let first = self.number(&first, "an element")?;
+        self.b.set(best, first.re);
         self.counted(length, |this, index| {
             let (so_far, next) = (Number::new(ty, this.b.get(best)), this.element(vector, &[index])?);
-            let better = this.extreme(name == "max", so_far, this.number(&next, "an element")?)?;
+            let next = this.number(&next, "an element")?;
+            let better = this.extreme(name == "max", so_far, next)?;
             this.b.set(best, better.re);
             Ok(())
         })?;

@@ -82,7 +82,8 @@ impl Scope<'_, '_> {
             }
             Val::Object(_, description) => self.refuse_with(
                 format!("{description} cannot be called in a kernel"),
-                "A kernel can call Python functions, `math`, NumPy's ufuncs and reductions, and the kernel API.",
+                "A kernel can call Python functions, `math`, NumPy's ufuncs and reductions, and the kernel API. \
+                 Compute anything else outside it, and use the result.",
             ),
             Val::View(_) => self.refuse_with("an array cannot be called", "Index it with square brackets."),
             other => self.refuse(format!("{} cannot be called", other.describe())),
@@ -120,7 +121,15 @@ impl Scope<'_, '_> {
         let (function, params) = (&def.info.source.function, &def.tree.params);
         let names: Vec<_> = params.iter().map(|param| &*def.tree.symbols[param.symbol].name).collect();
         let passed = positional.iter().map(Val::describe).collect::<Vec<_>>().join(", ");
-        let hint = format!("It takes ({}), and was given ({passed}).", names.join(", "));
+        let mut hint = format!("It takes ({}), and was given ({passed}).", names.join(", "));
+        let has_item = matches!(positional.first(), Some(Val::Item(_)));
+        if self.typer.active.len() == 1
+            && def.handle == self.def.handle
+            && !has_item
+            && positional.len() + 1 == names.len()
+        {
+            hint += " If the first is the item, launch it with `call_kernel`: `forall` and `[...]` pass none.";
+        }
         let mut given = positional.into_iter();
         let mut values: Vec<_> = (params.iter())
             .map(|param| match param.kind {

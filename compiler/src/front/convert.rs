@@ -19,6 +19,11 @@ impl Scope<'_, '_> {
         self.cast(number, to)
     }
 
+    pub(super) fn number_as(&mut self, val: &Val, what: &str, to: Scalar) -> Res<Number> {
+        let number = self.number(val, what)?;
+        self.cast(number, to)
+    }
+
     /// Converts as a store does: integers wrap, and floats are truncated.
     pub(super) fn cast(&mut self, number: Number, to: Scalar) -> Res<Number> {
         let (from, register) = (number.ty, to.dtype.register());
@@ -101,8 +106,14 @@ impl Scope<'_, '_> {
         }
     }
 
-    pub(super) fn number(&self, val: &Val, what: &str) -> Res<Number> {
-        match (val.as_number(), val) {
+    /// Reads an array that has no axes, such as a reduction's result, which serves wherever a number does.
+    pub(super) fn unboxed(&mut self, val: &Val) -> Res<Val> {
+        if val.shape().is_some_and(<[Value]>::is_empty) { self.element(val, &[]) } else { Ok(val.clone()) }
+    }
+
+    pub(super) fn number(&mut self, val: &Val, what: &str) -> Res<Number> {
+        let val = self.unboxed(val)?;
+        match (val.as_number(), &val) {
             (Some(number), _) => Ok(number),
             (_, Val::Item(_)) => {
                 self.refuse_with(format!("{what} must be a number, not the item"), super::work_item::ITEM_HINT)

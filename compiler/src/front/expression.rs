@@ -130,6 +130,7 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn truth(&mut self, val: &Val) -> Res<Value> {
+        let val = &self.unboxed(val)?;
         match (val.as_number(), val) {
             (Some(number), _) => Ok(self.cast(number, Scalar::BOOL)?.re),
             (_, Val::None) => Ok(Value::FALSE),

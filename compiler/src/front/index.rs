@@ -166,7 +166,7 @@ impl Scope<'_, '_> {
             window.starts.resize(window.starts.len() + count, Value::i64(0));
         };
         for key in keys {
-            let axis = window.starts.len();
+            let (axis, key) = (window.starts.len(), &self.unboxed(key)?);
             match key {
                 Val::None => window.axes.push(Axis::new()),
                 Val::Ellipsis => {

@@ -74,7 +74,7 @@ impl Scope<'_, '_> {
             let mut indices = kept.to_vec();
             axes.iter().zip(reduced).for_each(|(&axis, &index)| indices.insert(axis, index));
             let element = this.element(array, &indices)?;
-            this.cast(this.number(&element, "an element")?, ty)
+            this.number_as(&element, "an element", ty)
         };
         let first = match name {
             "sum" | "mean" | "any" => self.cast(Number::int(Value::i64(0)), ty)?,

@@ -40,6 +40,7 @@ impl Scope<'_, '_> {
     }
 
     fn write(&mut self, text: &mut Text, val: &Val, conversion: Conversion, spec: &str) -> Res<()> {
+        let val = &self.unboxed(val)?;
         match (val.as_number(), val) {
             (Some(number), _) => {
                 if let Some(problem) =

@@ -208,7 +208,7 @@ impl Scope<'_, '_> {
     /// A function of the `math` module. It gives Python's types, but keeps float32.
     pub(super) fn math_function(&mut self, name: &str, vals: &[Val]) -> Res<Val> {
         let what = format!("the argument of `math.{name}`");
-        if let Some(array) = vals.iter().find(|val| val.shape().is_some()) {
+        if let Some(array) = vals.iter().find(|val| val.shape().is_some_and(|shape| !shape.is_empty())) {
             return self.refuse_with(
                 format!("{what} must be a number, not {}", array.describe()),
                 "Index it, or use NumPy's ufunc.",

@@ -212,7 +212,8 @@ impl Scope<'_, '_> {
             }
             _ => {
                 let [value] = self.take(shown, args, ["value"])?;
-                self.combine(name, self.number(&value, "the value")?)
+                let number = self.number(&value, "the value")?;
+                self.combine(name, number)
             }
         }
     }

@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from .._builtins import builtin
-from .._errors import CompileError
+from .._errors import CompileError, stands_alone
 from .._kernel import Portable, check_options
 from .._source import NoSourceError, remember
 from .rewrite import rewritten
@@ -38,7 +38,12 @@ class Compiled(Portable):
             raise CompileError(str(problem)) from None
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self._function(*args, **keywords)
+        try:
+            return self._function(*args, **keywords)
+        except UnboundLocalError as error:
+            if not stands_alone(error):
+                error.add_note("A variable that a `prange` loop assigns is unset after it, unless it is a reduction.")
+            raise
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -56,7 +56,8 @@ class Fusion:
         return expression
 
     def value(self, operand: Any) -> Any:
-        return computed(self._take((operand,))[0])
+        (taken,) = self._take((operand,))
+        return ufuncs.into(None, taken) if type(operand) is Expression else taken
 
     def operate(self, name: str, *operands: Any) -> Any:
         operands = self._take(operands)

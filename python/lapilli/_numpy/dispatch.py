@@ -75,7 +75,9 @@ def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
         result = function(*_map_arrays(ndarray._simulated, args), **_map_arrays(ndarray._simulated, keywords))
 
     def wrapped(value: Any) -> Any:
-        return ndarray._from_host(np.asarray(value), SIMULATOR, None, usm_type) if hasattr(value, "dtype") else value
+        if not hasattr(value, "dtype"):
+            return value
+        return ndarray._from_host(np.asarray(value), SIMULATOR, None, usm_type)._as_result()
 
     if keywords.get("out") is not None:
         return keywords["out"]
@@ -93,7 +95,9 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
         def anywhere(*args: Any, **keywords: Any) -> Any:
             if device_of(*args, *keywords.values()).index is None:
                 return by_numpy(original, args, keywords)
-            return function(*args, **keywords)
+            result = function(*args, **keywords)
+            is_new = type(result) is ndarray and all(result is not given for given in (*args, *keywords.values()))
+            return result._as_result() if is_new else result
 
         chosen = anywhere if launches else function
         chosen.__doc__ = function.__doc__ or f"As `numpy.{original.__name__}`, on a device."

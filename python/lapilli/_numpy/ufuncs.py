@@ -160,13 +160,13 @@ def apply(ufunc: np.ufunc, *operands: Any) -> Any:
         return call(ufunc, *operands)
     out = result_for(operands, loop.result)
     for_each_element(loop.kernel, (out, *operands))
-    return out
+    return out if out.ndim else out._as_result()
 
 
 def into(out: Any, value: ndarray | Expression, casting: Any = "same_kind") -> Any:
     """Gives a result as an `out=` parameter asks."""
     if out is None:
-        return computed(value)
+        return computed(value)._as_result()
     if not isinstance(out, ndarray | np.ndarray):
         raise TypeError(f"`out` must be an array, not {type(out).__name__}")
     if not np.can_cast(value.dtype, out.dtype, casting):

@@ -154,7 +154,7 @@ class LapilliMagics(Magics):
         K is the kernel's last launch, and K(args) is compiled but not launched.
         --raw shows it before optimisation, and --diff against the previous definition's.
         """
-        request = self._parse("ir", line)
+        request = self._parse("ir", line, "--raw", "--diff")
         return request.shown(stages.llvm_ir(request.subject, request.compiled, request.is_raw, request.is_diff))
 
     @line_magic
@@ -165,7 +165,7 @@ class LapilliMagics(Magics):
         Shows the SPIR-V assembly, under the lines that it came from. A FILE that ends in .spv gets the binary.
         K is the kernel's last launch, and K(args) is compiled but not launched.
         """
-        request = self._parse("spirv", line)
+        request = self._parse("spirv", line, "--diff")
         if request.path and request.path.suffix == ".spv" and request.compiled.is_native:
             print(stages.NOT_WHAT_RAN)
         return request.shown(stages.spirv(request.subject, request.compiled, request.is_diff))
@@ -254,8 +254,11 @@ class LapilliMagics(Magics):
             self._rust = RustCells()
         return self._rust.run(line, cell, self.shell.user_ns)
 
-    def _parse(self, magic: str, line: str) -> _Request:
+    def _parse(self, magic: str, line: str, *switches: str) -> _Request:
         options = _OPTION.findall(line)
+        for option, file in options:
+            if not file and option not in switches:
+                raise UsageError(f"`%{magic}` has no `{option}`: see `%{magic} --help`")
         try:
             tree = ast.parse(_OPTION.sub("", line).strip(), mode="eval").body
         except SyntaxError:

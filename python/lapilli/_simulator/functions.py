@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type
+from .._scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
 from . import arithmetic, arrays
 from .arrays import each
 
@@ -179,12 +179,17 @@ _PYTHON: dict[str, Function] = {
 }
 
 
+def _of_numbers(function: Function) -> Function:
+    return lambda *args, **keywords: function(*map(unboxed, args), **keywords)
+
+
 def implementation(qualified: str) -> Function | None:
     """None if the function is right as it is."""
     module, _, name = qualified.partition(".")
     if module == "operator":
         return functools.partial(unary if name == "neg" else binary, _UFUNC_OF_OPERATOR[name])
-    by_module: dict[str, Function] = {"math": _math, "cmath": _cmath, "numpy": numpy_function}
-    if module in by_module:
-        return functools.partial(by_module[module], name)
-    return _PYTHON.get(name) if module == "builtins" else None
+    if module == "numpy":
+        return functools.partial(numpy_function, name)
+    if module in ("math", "cmath"):
+        return _of_numbers(functools.partial(_math if module == "math" else _cmath, name))
+    return _of_numbers(_PYTHON[name]) if module == "builtins" and name in _PYTHON else None
