@@ -15,8 +15,9 @@ SOURCE = "@lp.kernel\ndef step(x, order):\n    x[order[lp.global_id(0)]] += {}\n
 def mebibytes() -> tuple[float, float]:
     lp.synchronize()
     gc.collect()
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return resident / 2**20, sum(lp._native.memory_usage(lp.get_device().index)) / 2**20
+    # The size of private data. The resident size also creeps up as pages that were reserved long ago are first touched.
+    reserved = int(Path("/proc/self/statm").read_text().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+    return reserved / 2**20, sum(lp._native.memory_usage(lp.get_device().index)) / 2**20
 
 
 def work(first: int, definitions: int, launches: int) -> None:

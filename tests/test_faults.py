@@ -182,7 +182,7 @@ def test_a_long_loop_finishes_or_is_reported(compiled):
         once(count, out, np.ones(1, int))
         assert out == [1_000_000]
     else:
-        with pytest.raises(lp.DeviceError, match=r"left this kernel's loops early(?s:.)*LAPILLI_DEVICE=sim"):
+        with pytest.raises(lp.DeviceError, match=r"left this kernel's loops early(?s:.)*the device `cpu`"):
             once(count, out, np.ones(1, int))
 
 

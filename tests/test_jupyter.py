@@ -53,11 +53,12 @@ class TestProtocol(jupyter_kernel_test.KernelTests):
     code_page_something = "zip?"
     code_generate_error = "raise ValueError('no')"
     code_execute_result = (
-        {"code": "1 + 2", "result": "3"},
+        {"code": "7001 + 2", "result": "7003"},
         {"code": "lp.arange(2)", "result": "ndarray([0, 1], dtype=int64)"},
     )
     code_display_data = ({"code": "from IPython.display import HTML; display(HTML('<b>x</b>'))", "mime": "text/html"},)
-    code_history_pattern = "1 + *"
+    # The history holds the cells of other tests too.
+    code_history_pattern = "7001 + *"
     supported_history_operations = ("tail", "range", "search")
     code_inspect_sample = "call_kernel"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
@@ -172,10 +173,13 @@ def test_the_heartbeat_echoes_while_a_cell_runs(notebook):
 
 
 def test_it_starts_with_no_driver():
-    opened = Notebook(env=os.environ | {"VK_DRIVER_FILES": "/nowhere.json", "VK_ICD_FILENAMES": "/nowhere.json"})
-    reply = opened.run("lp.zeros(1)")[0]
+    hidden = {"VK_DRIVER_FILES": "/nowhere.json", "VK_ICD_FILENAMES": "/nowhere.json", "LAPILLI_DEVICE": ""}
+    opened = Notebook(env=os.environ | hidden)
+    default = opened.run("assert lp.ones(3).sum() == 3 and lp.get_device().kind == 'CPU'")[0]
+    reply = opened.run("lp.zeros(1, device='gpu')")[0]
     opened.close()
-    assert reply["ename"] == "DeviceError" and "Install your GPU's Vulkan driver" in reply["evalue"]
+    assert default["status"] == "ok"
+    assert reply["ename"] == "DeviceError" and "apt install libvulkan1" in reply["evalue"]
 
 
 def test_shutting_down_under_a_running_kernel():

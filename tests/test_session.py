@@ -249,7 +249,7 @@ def test_a_redefined_kernel_is_collected():
     assert collected() is None
 
 
-def test_memory_stays_level():
+def test_memory_stays_level(compiled):
     script = Path(__file__).parents[1] / "bench" / "leaks.py"
     # The validation layer keeps a record of its own.
     result = subprocess.run(
@@ -259,4 +259,4 @@ def test_memory_stays_level():
         env=os.environ | {"LAPILLI_VALIDATE": ""},
     )
     host, device = map(float, result.stdout.splitlines()[-1].split()[1::3])
-    assert host < 8 and device == 0, result.stdout
+    assert host < 3 and device == 0, result.stdout
