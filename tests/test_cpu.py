@@ -237,3 +237,19 @@ def test_an_interrupt_reaches_the_launch_of_another_thread():
     finally:
         flags[1] = 1
     assert outcomes == ["stopped"] and lp.arange(5).sum() == 10
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_each_group_runs_once_however_they_are_shared_out(tmp_path, threads):
+    script = """
+    @lp.kernel
+    def bump(a):
+        a[lp.global_id(1), lp.global_id(0)] += 1
+
+    for shape in (3001, 1777), (1, 9_000_001), (700_001, 5):
+        a = np.zeros(shape, np.int8)
+        bump.forall(shape[::-1])(a)
+        print(a.min(), a.max())
+    """
+    done = run_script(tmp_path, script, LAPILLI_DEVICE="cpu", RAYON_NUM_THREADS=str(threads))
+    assert done.stdout == "1 1\n" * 3, done.stderr

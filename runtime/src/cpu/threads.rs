@@ -1,7 +1,8 @@
 //! Shares a launch's groups out among threads.
 //!
-//! Groups are claimed in order, so one that waits for an earlier one is sure to see it run. The thread that made the
-//! launch must stay free to see an interrupt, so it takes part only if every group is short.
+//! If every group is short, each thread starts on a share of its own, which its caches may hold from the last launch, and
+//! the thread that made the launch takes part. Otherwise that one stays free to see an interrupt, and groups are claimed
+//! in order, so one that waits for an earlier one is sure to see it run.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use lapilli_compiler::launch::Launch;
 use lapilli_compiler::{CLOSING, Loaded, OPENING, Variant};
 use rayon::ThreadPool;
+use smallvec::SmallVec;
 
 use crate::check::{Check, Watcher};
 use crate::device::NAP;
@@ -48,8 +50,14 @@ pub struct Job<'a> {
     group_cost: u64,
     is_brief: bool,
     check: Option<&'a Check<'a>>,
+}
+
+/// A run of groups. Each lies in a line of the cache of its own.
+#[repr(align(64))]
+struct Share {
     /// The first group that no thread has claimed.
     next: AtomicU64,
+    end: u64,
 }
 
 impl<'a> Job<'a> {
@@ -73,7 +81,6 @@ impl<'a> Job<'a> {
             group_cost,
             is_brief: !variant.is_polled && group_cost <= LARGEST_CLAIM,
             check,
-            next: AtomicU64::new(0),
         }
     }
 
@@ -82,26 +89,32 @@ impl<'a> Job<'a> {
         let worth = if self.is_brief { self.group_cost.saturating_mul(self.total) / LEAST_SHARE } else { u64::MAX };
         let most = if self.check.is_some_and(Check::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
         let threads = worth.min(self.total).clamp(1, most);
+        let count = if self.is_brief && self.check.is_none() { threads } else { 1 };
+        let edge = |index: u64| (index * self.total.div_ceil(count)).min(self.total);
+        let shares: SmallVec<[Share; 1]> =
+            (0..count).map(|index| Share { next: edge(index).into(), end: edge(index + 1) }).collect();
+        let shares = &shares[..];
         let (mut asked, mut is_stopped) = (Instant::now(), false);
         let mut look_up = || {
             if !is_stopped && asked.elapsed() >= NAP {
                 (is_stopped, asked) = (should_stop(), Instant::now());
-                self.next.fetch_max(if is_stopped { self.total } else { 0 }, Relaxed);
+                shares.iter().filter(|_| is_stopped).for_each(|share| share.next.store(share.end, Relaxed));
             }
         };
         if self.is_brief && threads == 1 {
-            return self.work(threads, &mut look_up);
+            return self.work(shares, 0, threads, &mut look_up);
         }
         pool.in_place_scope(|scope| {
             let (is_working, workers) = mpsc::channel::<()>();
             for held in std::iter::repeat_n(is_working, (threads - u64::from(self.is_brief)) as usize) {
                 scope.spawn(move |_| {
-                    self.work(threads, &mut || ());
+                    let own = 1 + rayon::current_thread_index().unwrap_or(0) % (shares.len() - 1).max(1);
+                    self.work(shares, own, threads, &mut || ());
                     drop(held);
                 });
             }
             if self.is_brief {
-                self.work(threads, &mut look_up);
+                self.work(shares, 0, threads, &mut look_up);
                 let spin_until = Instant::now() + SPIN;
                 while workers.try_recv() == Err(TryRecvError::Empty) && Instant::now() < spin_until {
                     std::thread::yield_now();
@@ -114,14 +127,14 @@ impl<'a> Job<'a> {
     }
 
     /// Claims get smaller towards the end, so that the threads finish together.
-    fn claim(&self, threads: u64) -> Option<Range<u64>> {
+    fn claim(&self, share: &Share, claimants: u64) -> Option<Range<u64>> {
         let [least, most] = [LEAST_SHARE / 8, LARGEST_CLAIM].map(|cost| (cost / self.group_cost).max(1));
-        let end = |first: u64| self.total.min(first + ((self.total - first) / (4 * threads)).clamp(least, most));
-        let first = self.next.fetch_update(Relaxed, Relaxed, |first| (first < self.total).then(|| end(first))).ok()?;
+        let end = |first: u64| share.end.min(first + ((share.end - first) / (4 * claimants)).clamp(least, most));
+        let first = share.next.fetch_update(Relaxed, Relaxed, |first| (first < share.end).then(|| end(first))).ok()?;
         Some(first..end(first))
     }
 
-    fn work(&self, threads: u64, between_claims: &mut dyn FnMut()) {
+    fn work(&self, shares: &[Share], own: usize, threads: u64, between_claims: &mut dyn FnMut()) {
         let (mut lines, sizes) = (WORKSPACE.take(), self.workspace.map(|bytes| bytes as usize / size_of::<Line>()));
         lines.resize(lines.len().max(sizes.iter().sum()), Line { _bytes: [0; 64] });
         let start = lines.as_mut_ptr();
@@ -134,7 +147,9 @@ impl<'a> Job<'a> {
             (self.code.entry)(inputs, shared, private, frames, hook, x, row % height, row / height, count);
         };
         call(null_mut(), 0, 0, OPENING);
-        while let Some(Range { start: mut group, end }) = self.claim(threads) {
+        let in_turn = shares.iter().cycle().skip(own).take(shares.len());
+        let claims = in_turn.flat_map(|share| std::iter::from_fn(|| self.claim(share, threads / shares.len() as u64)));
+        for Range { start: mut group, end } in claims {
             while group < end {
                 let count = if watcher.is_some() { 1 } else { (end - group).min(width - group % width) };
                 call(
