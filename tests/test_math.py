@@ -165,6 +165,7 @@ def test_the_coefficients_are_the_generators():
 @pytest.mark.parametrize("divisor", [1.0, 3.0, 0.7, -2.5])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_remainder_by_a_constant(compiled, divisor, dtype):
-    x = np.array([5.75, 7.1, 3, 1e5, -4, -0.3], dtype)
+    x = np.tile(np.array([5.75, 7.1, 3, 1e5, -4, -0.3], dtype), 16)
+    assert_array_equal(mapped(lambda v: np.fmod(v, divisor), x), np.fmod(x, divisor))
     assert_array_equal(mapped(lambda v: v % divisor, x), x % divisor)
     assert_array_equal(mapped(lambda v: v // divisor, x), x // divisor)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
-from support import mapped, once
+from support import define, mapped, once
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -200,3 +200,20 @@ def test_an_array_with_no_axes_serves_as_a_number(device, capsys):
     out = lp.zeros(6, np.float32)
     once(use, out, lp.ones(2, np.int8).sum(), lp.full(3, 3, np.float32).sum())
     assert out.tolist() == [3, 3, 25, -math.inf, -math.inf, 0] and capsys.readouterr().out == "2 9.0\n"
+
+
+@pytest.mark.parametrize("kept", "xy")
+@pytest.mark.parametrize("choice", ["x & M | y & ~M", "y & ~M | x & M", "x ^ (x ^ y) & M", "(x & M) + (y & ~M)"])
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.uint64])
+def test_a_choice_of_bits_under_a_condition(dtype, choice, kept):
+    """LLVM gets this wrong for AVX-512, in the processor's code and inside lavapipe."""
+    x, y, c = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (3, 256), dtype)
+    names = define(
+        f"def chosen(x, y): return {choice}\n"
+        f"def first(x, y, c): return chosen(x, y) if c else {kept}\n"
+        f"def second(x, y, c): return {kept} if c else chosen(x, y)\n",
+        M=dtype(0x5C),
+    )
+    for function in (names["first"], names["second"]):
+        expected = np.array([function(*values) for values in zip(x, y, c & 1, strict=True)])
+        assert_array_equal(mapped(function, x, y, c & 1), expected)

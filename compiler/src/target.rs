@@ -124,9 +124,14 @@ impl Processor {
     /// Lets one machine test the code that another would get.
     pub fn insist_on(&mut self, lanes: u32) {
         if lanes == 8 {
-            self.extensions = self.extensions.replace("+avx512", "-avx512").replace("+avx10", "-avx10");
+            *self = self.without_avx512();
         }
         (self.lanes, self.insists) = (lanes, true);
+    }
+
+    pub(crate) fn without_avx512(&self) -> Processor {
+        let extensions = self.extensions.replace("+avx512", "-avx512").replace("+avx10", "-avx10");
+        Processor { extensions, ..self.clone() }
     }
 
     fn has(&self, extension: &str) -> bool {

@@ -38,16 +38,6 @@ pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
     b.define(inst.results[0], value);
 }
 
-/// Old lavapipe miscompiles a function's loop once it has folded a 64-bit argument into it, as it would in `x % 3.0`.
-pub fn hide_arguments(b: &mut Builder, mut inst: Inst) {
-    if let Op::Call(_) = inst.op {
-        for arg in inst.args.iter_mut().filter(|arg| arg.ty().bits() == 64) {
-            *arg = b.multiple(Op::Opaque, &[*arg], &[arg.ty()])[0];
-        }
-    }
-    b.push(inst);
-}
-
 /// A sum with the least number that has no fraction rounds to even, and the other ways are a step from there.
 fn round(b: &mut Builder, math: Math, x: Value) -> Value {
     let ty = x.ty();

@@ -59,7 +59,6 @@ pub fn control(
     });
     if has_loops && typed.target.is_old_lavapipe() {
         Builder::rebuild(function, grid::without_padding_lanes);
-        Builder::rebuild(function, |b, body| b.expand(body, &mut arithmetic::hide_arguments));
     }
     sites
 }

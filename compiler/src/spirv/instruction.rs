@@ -59,6 +59,16 @@ impl Writer<'_> {
                 self.op(if opcode == LLVMFSub { Op::FSub } else { Op::FDiv }, ty, &[ids[0], twin])
                     .map(|id| self.exact(id))
             }
+            // That driver's own LLVM miscompiles a choice of bits by a constant mask, so it must not recognise one.
+            Kind::Plain(opcode @ (LLVMAnd | LLVMOr | LLVMXor))
+                if ty.bits >= 32
+                    && self.typed.target.is_old_lavapipe()
+                    && let Some(op) = arithmetic(opcode, ty) =>
+            {
+                let side = usize::from(!matches!(inst.operands[0], Operand::Const(..)));
+                let operand = self.opaque(ids[side], ty)?;
+                self.op(op, ty, &[ids[1 - side], operand])
+            }
             Kind::Plain(opcode) => match arithmetic(opcode, ty) {
                 Some(op) => {
                     self.op(op, ty, &ids).map(|id| if ty.float && op != Op::Select { self.exact(id) } else { id })
@@ -70,9 +80,10 @@ impl Writer<'_> {
 
     /// The same float, in a form that keeps a careless driver from simplifying the operations on it.
     pub fn hidden(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
-        if self.typed.target.has(Feature::ExactIdentities) {
-            return Ok(value);
-        }
+        if self.typed.target.has(Feature::ExactIdentities) { Ok(value) } else { self.opaque(value, ty) }
+    }
+
+    fn opaque(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
         let (never, other) = (self.never()?, self.constant(ty, &[1]));
         self.op(Op::Select, ty, &[never, other, value])
     }

@@ -3,6 +3,7 @@
 mod lanes;
 mod memory;
 mod operations;
+mod ternary;
 
 use std::sync::Once;
 
@@ -21,6 +22,7 @@ use crate::cpu::{self, Lanes};
 use crate::error::Error;
 use crate::front::TypedKernel;
 use crate::ir::{Label, Routine, Shared, Type, Value};
+use crate::target::Processor;
 
 /// The work-items are vectorised already, so these only tidy up.
 const PASSES: &str = "function(lower-expect,sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
@@ -59,18 +61,27 @@ fn is_optimised(unit: &Unit) -> bool {
     unit.cpu.as_ref().is_some_and(|lowered| lowered.is_optimised)
 }
 
-fn machine(unit: &Unit, typed: &TypedKernel) -> Result<TargetMachine, Error> {
+fn processor(typed: &TypedKernel) -> Result<&Processor, Error> {
+    typed.target.processor.as_ref().ok_or_else(|| Error::bug("the kernel was not typed for a processor"))
+}
+
+fn machine(unit: &Unit, host: &Processor) -> Result<TargetMachine, Error> {
     let triple = TargetMachine::get_default_triple();
     let target = Target::from_triple(&triple).map_err(|error| Error::bug(error.to_string()))?;
     let level = if is_optimised(unit) { OptimizationLevel::Default } else { OptimizationLevel::None };
-    let made = typed.target.processor.as_ref().and_then(|host| {
-        target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small)
-    });
+    let made =
+        target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small);
     made.ok_or_else(|| Error::bug("LLVM cannot make code for this processor"))
 }
 
 pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
-    let (context, machine) = (Context::create(), machine(unit, typed)?);
+    let host = processor(typed)?;
+    let code = object_for(host, unit, typed)?;
+    if ternary::may_be_miscompiled(&code) { object_for(&host.without_avx512(), unit, typed) } else { Ok(code) }
+}
+
+fn object_for(host: &Processor, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
+    let (context, machine) = (Context::create(), machine(unit, host)?);
     let module = build(&context, &machine, unit, typed, false)?;
     finish(&module, &machine, unit)?;
     let object = machine.write_to_memory_buffer(&module, FileType::Object);
@@ -78,7 +89,7 @@ pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
 }
 
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
-    let (context, machine) = (Context::create(), machine(unit, typed)?);
+    let (context, machine) = (Context::create(), machine(unit, processor(typed)?)?);
     let module = build(&context, &machine, unit, typed, true)?;
     if optimised {
         finish(&module, &machine, unit)?;

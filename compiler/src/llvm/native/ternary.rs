@@ -1,0 +1,16 @@
+//! Finds the one x86 instruction that LLVM 22 is known to get wrong.
+//!
+//! It gives `vpternlog` a wrong truth table when it folds both a blend and a load into it, as it would for
+//! `x & M | y & ~M if c else x`. The back end forms that pattern from many others, so the finished code is searched.
+
+/// Whether the bytes may hold an AVX-512 `vpternlog` that blends under a mask. Its operands say
+/// nothing, since the load may have been hoisted out again.
+pub fn may_be_miscompiled(code: &[u8]) -> bool {
+    const EVEX: u8 = 0x62;
+    const OPCODE: u8 = 0x25;
+    code.array_windows().any(|&[prefix, map, legacy, masking, opcode]| {
+        let is_ternary = (prefix, map & 0b111, legacy & 0b11, opcode) == (EVEX, 0b011, 0b01, OPCODE);
+        let blends = masking & 0b111 != 0 && masking >> 7 == 0;
+        is_ternary && blends
+    })
+}
