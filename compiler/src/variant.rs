@@ -18,7 +18,7 @@ use crate::passes::require::{require, used_roots};
 use crate::passes::{
     self, addresses, aggregate, induction,
     merge::{self, Tiling},
-    polls, speculate, widen,
+    polls, speculate, unroll, widen,
 };
 use crate::prove::{self, Conditions, Fit, Tape};
 use crate::roots::Roots;
@@ -129,7 +129,7 @@ impl Stage<'_, '_> {
             passes::simplify(function);
             if tape.sample.is_some() {
                 speculate::speculate(function);
-                induction::unroll(function);
+                unroll::unroll(function);
             }
             addresses::split_constants(function);
             widen::widen_accesses(function, tape);

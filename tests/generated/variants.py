@@ -65,6 +65,8 @@ class Affine(random.Random):
                 "range(depth - 1, -1, -1)",
                 "range(j % 4)",
                 "range(5)",
+                "range(int(v[j]), depth)",
+                "range(int(v[j]) + shift - 1, columns + shift)",
             ]
         )
         return self.choice(

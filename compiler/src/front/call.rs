@@ -295,7 +295,9 @@ impl Scope<'_, '_> {
             .into_iter()
             .find(|math| def.info.role == Role::Library && math.name() == function.name);
         function.name = outline.0;
-        let routine = Routine { function, pure, size, outlined, meaning: meaning.filter(|_| outlined).map(Op::Math) };
+        let meaning = meaning.filter(|_| outlined).map(Op::Math);
+        let usual_path = outlined.then(|| passes::usual::path(&function)).flatten();
+        let routine = Routine { function, pure, size, outlined, meaning, usual_path };
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, writes, promotions }))
     }
 

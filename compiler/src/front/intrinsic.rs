@@ -33,6 +33,7 @@ impl Scope<'_, '_> {
             "int_divide" => (first.ty, Op::Div(first.ty.dtype.sign())),
             "int_modulo" => (first.ty, Op::Mod(first.ty.dtype.sign())),
             "opaque" => (first.ty, Op::Opaque),
+            "usually" => (first.ty, Op::Usual),
             "make_complex" if let [re, im] = numbers[..] => {
                 let ty = self.common_type(re.ty, im.ty)?;
                 return Ok(Number {

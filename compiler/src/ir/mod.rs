@@ -344,6 +344,8 @@ pub struct Routine {
     pub outlined: bool,
     /// The operation that it implements, which is quicker to evaluate on the host.
     pub meaning: Option<Op>,
+    /// See [`crate::passes::usual::path`].
+    pub usual_path: Option<Function>,
 }
 
 /// Shared data that is compared by identity.

@@ -39,7 +39,7 @@ pub enum Op {
     RangeItem,
     /// Passes on a condition that is worth settling before the launch.
     Hint,
-    /// On a processor, passes on a condition that nearly always holds.
+    /// Passes on a condition that nearly always holds.
     Usual,
     /// False if no array of one set shares memory with an array of the other.
     MayOverlap(Origins, Origins),

@@ -9,6 +9,7 @@ use crate::target::{Feature, Target};
 pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
     let value = match (&inst.op, &inst.args[..]) {
         (Op::Hint, &[condition]) => condition,
+        (Op::Usual, &[condition]) if target.processor.is_none() => condition,
         (Op::MayOverlap(..), _) => Value::TRUE,
         (Op::FusableMul, &[x, y]) => b.mul(x, y),
         (&Op::Div(sign), &[x, y]) => divide(b, sign, x, y),

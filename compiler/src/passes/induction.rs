@@ -1,15 +1,9 @@
-//! Rewrites counted loops around their counters: unrolls them, and steps pointers through them.
+//! Finds what moves with the counter of a loop, and steps pointers through it.
 
 use rustc_hash::FxHashMap;
 
 use super::{has_loop, simplify};
 use crate::ir::*;
-
-/// Turns of an unrolled loop, which is also the most elements in a wide load.
-const UNROLL_BITS: i64 = 2;
-const UNROLL: i64 = 1 << UNROLL_BITS;
-/// The most instructions in a loop that is unrolled.
-const UNROLLED_SIZE: usize = 160;
 
 /// Each variable that every turn changes by one operation on its old value: that old value, and the operation.
 pub fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
@@ -31,18 +25,6 @@ pub fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
     direct().filter_map(update).collect()
 }
 
-/// Whether a loop's body is short and straight, and reads global memory but changes only variables.
-pub(super) fn is_small_reader<'a>(body: impl Iterator<Item = &'a Stmt>) -> bool {
-    let only_reads = |stmt: &'a Stmt| match stmt {
-        Stmt::Inst(inst) if matches!(inst.op, Op::Set(_)) || !inst.op.has_effect() => Some(&inst.op),
-        _ => None,
-    };
-    body.map(only_reads).collect::<Option<Vec<_>>>().is_some_and(|ops| {
-        let size: usize = ops.iter().map(|op| if let Op::Call(routine) = op { routine.size } else { 1 }).sum();
-        size <= UNROLLED_SIZE && ops.iter().any(|op| matches!(op, Op::Load(Access { space: Space::Global(_), .. })))
-    })
-}
-
 /// Applies `rewrite` to each counted loop, inner ones first.
 pub(super) fn each_counted_loop(
     b: &mut Builder,
@@ -59,35 +41,6 @@ pub(super) fn each_counted_loop(
             other => b.body.push(other),
         }
     }
-}
-
-/// Unrolls the small straight loops that only read memory, so that neighbouring loads can become one wide load.
-pub fn unroll(function: &mut Function) {
-    Builder::rebuild(function, |b, body| {
-        each_counted_loop(b, body, &|b, label, (counter, count), body| {
-            if count.known().is_some_and(|count| count < UNROLL) || !is_small_reader(body.iter()) {
-                return b.repeat(label, Some((counter, count)), body);
-            }
-            let count = b.max(count, Value::i64(0));
-            let rounds = b.op(Op::Shr(Sign::Signed), &[count, Value::i64(UNROLL_BITS)]);
-            let spare = b.and(count, Value::i64(UNROLL - 1));
-            let done = b.sub(count, spare);
-            for (turns, first, copies) in [(rounds, Value::i64(0), UNROLL), (spare, done, 1)] {
-                let (label, turn) = (b.label(), b.temp(Type::I64));
-                let copied = b.nested(|b| {
-                    let scaled = b.mul(turn.into(), Value::i64(copies));
-                    let start = b.add(first, scaled);
-                    for copy in 0..copies {
-                        let mut renaming = Renaming::default();
-                        renaming.values.insert(counter.id, b.add(start, Value::i64(copy)));
-                        renaming.copy(b, &body);
-                    }
-                });
-                b.repeat(label, Some((turn, turns)), copied);
-            }
-        });
-    });
-    simplify(function);
 }
 
 /// Replaces each address that moves by a fixed distance on every turn of an inner loop with a pointer that is stepped.

@@ -13,6 +13,8 @@ pub mod require;
 mod simplify;
 pub mod speculate;
 mod tidy;
+pub mod unroll;
+pub mod usual;
 pub mod varying;
 pub mod widen;
 
@@ -43,8 +45,15 @@ fn inline(b: &mut Builder, inst: Inst) {
         Op::Call(routine) if !routine.outlined => &routine.function,
         _ => return b.push(inst),
     };
+    let (copy, results) = copy_call(b, &inst, callee);
+    b.expand(copy, &mut inline);
+    inst.results.iter().zip(results).for_each(|(&temp, result)| b.define(temp, result));
+}
+
+/// A callee's body and results, for the arguments of a call.
+fn copy_call(b: &mut Builder, call: &Inst, callee: &Function) -> (Body, Values) {
     let mut renaming = Renaming::default();
-    renaming.values.extend(callee.params.iter().map(|param| param.id).zip(inst.args.iter().copied()));
+    renaming.values.extend(callee.params.iter().map(|param| param.id).zip(call.args.iter().copied()));
     let mut copy = b.nested(|b| {
         walk_insts(&callee.body, &mut |inst| {
             if let Op::Get(var) | Op::Set(var) = inst.op {
@@ -64,13 +73,10 @@ fn inline(b: &mut Builder, inst: Inst) {
     }
     walk_mut(&mut copy, &mut |stmt| {
         if let Stmt::Inst(Inst { span, .. }) | Stmt::If { span, .. } | Stmt::Loop { span, .. } = stmt {
-            *span = span.or(inst.span);
+            *span = span.or(call.span);
         }
     });
-    b.expand(copy, &mut inline);
-    for (&temp, &result) in inst.results.iter().zip(&callee.results) {
-        b.define(temp, renaming.value(result));
-    }
+    (copy, callee.results.iter().map(|&result| renaming.value(result)).collect())
 }
 
 /// The arrays that a body may write.

@@ -7,8 +7,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::induction::{Affine, each_counted_loop, is_small_reader};
+use super::induction::{Affine, each_counted_loop};
 use super::simplify;
+use super::unroll::is_small_reader;
 use crate::ir::*;
 
 /// With a step of at most this, and as few turns as lie between two polls, an index cannot wrap round.
@@ -20,12 +21,15 @@ pub fn speculate(function: &mut Function) {
         each_counted_loop(b, body, &|b, label, counter, body| {
             let may_fail = |stmt: &Stmt| is_check(stmt) && stmt.operands()[0] != Value::FALSE;
             let reads_root = any_op(&body, |op| op.access().is_some_and(|access| access.space.root().is_some()));
-            if reads_root || !body.iter().any(may_fail) || !is_small_reader(body.iter().filter(|stmt| !may_fail(stmt)))
-            {
+            if reads_root || !is_small_reader(body.iter().filter(|stmt| !may_fail(stmt))) {
+                return b.repeat(label, Some(counter), body);
+            }
+            let unchecked = unchecked_wraps(b, counter, &body);
+            if unchecked.is_empty() && !body.iter().any(may_fail) {
                 return b.repeat(label, Some(counter), body);
             }
             let saved: Vec<_> = assigned(&body).into_iter().map(|var| (var, b.get(var))).collect();
-            let passed = attempt(b, counter, &body);
+            let passed = attempt(b, counter, &body, &unchecked);
             let again = b.nested(|b| {
                 saved.into_iter().for_each(|(var, value)| b.set(var, value));
                 b.repeat(label, Some(counter), body);
@@ -40,31 +44,46 @@ fn is_check(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Inst(Inst { op: Op::Check(_), .. }))
 }
 
+/// The indices that move with the counter and have no check, each with a test that it never needs wrapping.
+fn unchecked_wraps(b: &mut Builder, (counter, count): (Temp, Value), body: &[Stmt]) -> Vec<(Temp, Value)> {
+    let (mut tests, mut found) = (Tests::new(counter, count, body), Vec::new());
+    walk_insts(body, &mut |inst| {
+        if inst.op == Op::WrapIndex
+            && !is_index(body, inst)
+            && tests.affine.split(b, inst.args[0]).is_some_and(|(_, step)| step != Value::i64(0))
+        {
+            found.extend(tests.at_both_ends(b, inst.args[0], inst.args[1]).map(|test| (inst.results[0], test)));
+        }
+    });
+    found
+}
+
 /// Emits the copy, and gives whether it passed every check.
-fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt]) -> Value {
+fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt], unchecked: &[(Temp, Value)]) -> Value {
     let (counter, mut names) = (b.temp(Type::I64), Renaming::default());
     names.values.insert(original.id, counter.into());
     let copy = b.nested(|b| {
         walk_insts(body, &mut |inst| match inst.op {
-            Op::WrapIndex if is_index(body, inst) => {
+            Op::WrapIndex if is_index(body, inst) || unchecked.iter().any(|wrap| wrap.0 == inst.results[0]) => {
                 names.values.insert(inst.results[0].id, names.value(inst.args[0]));
             }
             _ => names.copy_inst(b, inst),
         });
     });
-    let (affine, inside) = (Affine::new(counter, &copy), definitions(&copy));
-    let mut tests = Tests { affine, inside, count, ahead: Value::TRUE };
-    let mut remaining = FxHashMap::default();
+    let mut tests = Tests::new(counter, count, &copy);
+    tests.ahead = unchecked.iter().fold(Value::TRUE, |all, wrap| b.and(all, wrap.1));
+    let mut remaining = Remaining::default();
     for check in copy.iter().filter(|stmt| is_check(stmt)) {
         remaining.insert(check.operands()[0], tests.sort(b, check.operands()[0]));
     }
+    let needs_no_guard = tests.independent_loads(b, &copy, &remaining);
     let (passed, label) = (b.var(Type::Bool), b.label());
     b.set(passed, tests.ahead);
     let body = b.nested(|b| {
         let (mut is_safe, was_within) = (Value::TRUE, b.get(passed));
         b.expand(copy, &mut |b, mut inst| match inst.op {
             Op::Check(_) => is_safe = remaining[&inst.args[0]].iter().fold(is_safe, |all, &test| b.and(all, test)),
-            Op::Load(_) if is_safe != Value::TRUE => {
+            Op::Load(_) if is_safe != Value::TRUE && !needs_no_guard.contains(&inst.results[0]) => {
                 let harmless = b.input(Input::Status, Type::Ptr);
                 inst.args[0] = b.select(is_safe, inst.args[0], harmless);
                 b.push(inst);
@@ -95,6 +114,9 @@ fn is_index(body: &[Stmt], wrap: &Inst) -> bool {
 
 const BELOW: Op = Op::Compare(Comparison::Lt, Sign::Unsigned);
 
+/// The parts of each check's condition that cannot be tested ahead.
+type Remaining = FxHashMap<Value, Vec<Value>>;
+
 struct Tests {
     affine: Affine,
     inside: FxHashMap<u32, Inst>,
@@ -104,6 +126,10 @@ struct Tests {
 }
 
 impl Tests {
+    fn new(counter: Temp, count: Value, body: &[Stmt]) -> Tests {
+        Tests { affine: Affine::new(counter, body), inside: definitions(body), count, ahead: Value::TRUE }
+    }
+
     /// Tests what it can of a condition ahead of the loop, and gives the parts that remain.
     fn sort(&mut self, b: &mut Builder, condition: Value) -> Vec<Value> {
         let inst = condition.temp().and_then(|temp| self.inside.get(&temp.id)).cloned();
@@ -116,6 +142,40 @@ impl Tests {
         };
         settled.into_iter().for_each(|holds| self.ahead = b.and(self.ahead, holds));
         settled.map_or(vec![condition], |_| Vec::new())
+    }
+
+    /// The loads that are safe even after a failed test. If each test only bounds a loaded index, zeros in memory would
+    /// pass them all, and an address that depends on no load would be the same then.
+    fn independent_loads(&mut self, b: &mut Builder, body: &[Stmt], remaining: &Remaining) -> Vec<Temp> {
+        let mut independent = Vec::new();
+        for stmt in body {
+            match stmt {
+                Stmt::Inst(Inst { op: Op::Check(_), args, .. }) => {
+                    for &test in &remaining[&args[0]] {
+                        let Some(extent) = self.bound_of_loaded(b, test) else { return independent };
+                        let zero_passes = b.below(Value::zero(extent.ty()), extent);
+                        self.ahead = b.and(self.ahead, zero_passes);
+                    }
+                }
+                Stmt::Inst(Inst { op: Op::Load(_), args, results, .. }) if self.affine.split(b, args[0]).is_some() => {
+                    independent.push(results[0]);
+                }
+                _ => {}
+            }
+        }
+        independent
+    }
+
+    /// The fixed extent of a test that an integer from memory lies below it.
+    fn bound_of_loaded(&mut self, b: &mut Builder, test: Value) -> Option<Value> {
+        let definition = |value: Value| self.inside.get(&value.temp()?.id).filter(|_| !value.ty().is_float());
+        let test = definition(test).filter(|test| test.op == BELOW)?;
+        let mut index = definition(test.args[0])?;
+        while let Op::Convert(_) = index.op {
+            index = definition(index.args[0])?;
+        }
+        let (extent, step) = self.affine.split(b, test.args[1])?;
+        (matches!(index.op, Op::Load(_)) && step == Value::i64(0)).then_some(extent)
     }
 
     fn at_both_ends(&mut self, b: &mut Builder, index: Value, extent: Value) -> Option<Value> {
