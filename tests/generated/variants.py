@@ -82,6 +82,12 @@ class Affine(random.Random):
                     "    assert own[i, j] + k < 20",
                     "    total += v[int(own[i, j])] // (k + 1 + shift)",
                 ],
+                [
+                    "ratio = np.float32(0)",
+                    f"for k in {loop}:",
+                    f"    ratio += np.sqrt(np.float32({self.load(True)})) / (np.float32({self.load(True)}) + 3)",
+                    "total += int(ratio * 2**20) % 101",
+                ],
                 [f"lp.atomic.add(counts, int({self.load()}) * 2 + shift, i + 1)"],
                 ["k = j % 2", "while k < depth:", f"    total += {self.term(True)}", "    k += 2"],
             ]

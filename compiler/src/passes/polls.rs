@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{has_barrier, has_loop, size};
+use super::{has_barrier, has_loop};
 use crate::ir::*;
 
 /// The turns between two looks at the stop flag.
@@ -13,8 +13,6 @@ pub const FUEL: i64 = 1 << STRIP_BITS;
 const STRIP_BITS: i64 = 12;
 /// An inner loop of at most this many turns counts as part of the turn around it.
 const FREE_TURNS: i64 = 64;
-/// The most operations in a loop that is worth a second copy.
-const COPIED_SIZE: usize = 64;
 
 pub fn add_polls(function: &mut Function, short: &FxHashSet<Label>) {
     Builder::rebuild(function, |b, body| poll(b, body, short, false));
@@ -33,11 +31,7 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
             }
             Stmt::Loop { label, counter: Some(counter), body, span } if !has_loop(&body) && !has_barrier(&body) => {
                 b.span = span;
-                if any_op(&body, |op| matches!(op, Op::Check(_))) && size(&body) <= COPIED_SIZE {
-                    apart_if_brief(b, label, counter, body);
-                } else {
-                    strip_mine(b, label, counter, body);
-                }
+                strip_mine(b, label, counter, body);
                 continue;
             }
             Stmt::Loop { ref mut body, span, .. } => {
@@ -62,20 +56,6 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
 fn spend(b: &mut Builder, turns: Value) {
     let turns = b.convert(turns, Sign::Signed, Type::I32);
     b.effect(Op::Spend, &[turns]);
-}
-
-/// Strips take registers, which a loop with checks is short of. So a copy with none runs when one strip would do.
-fn apart_if_brief(b: &mut Builder, label: Label, (counter, count): (Temp, Value), body: Body) {
-    let is_brief = b.le(count, Value::i64(FUEL));
-    let brief = b.nested(|b| {
-        let turns = b.max(count, Value::i64(0));
-        let turns = b.op(Op::Min(Sign::Unsigned), &[turns, Value::i64(FUEL)]);
-        let whole = Stmt::Loop { label, counter: Some((counter, turns)), body: body.clone(), span: b.span };
-        Renaming::default().copy(b, &[whole]);
-        spend(b, turns);
-    });
-    let long = b.nested(|b| strip_mine(b, label, (counter, count), body));
-    b.branch(is_brief, brief, long);
 }
 
 fn strip_mine(b: &mut Builder, label: Label, (counter, count): (Temp, Value), body: Body) {

@@ -3,7 +3,8 @@
 //! A branch for each check keeps a device from having several loads in flight. So a copy of the loop runs first, with
 //! no branches. Its indices that move with the counter are tested ahead of it, at both ends. Any other check that fails
 //! clears a flag, and sends later loads to a harmless address. If the flag is clear afterwards, which a negative index
-//! also causes, the variables are put back and the loop runs as it was written.
+//! also causes, the variables are put back and the loop runs as it was written. With checks off, the tests ahead of the
+//! loop still rule out negative indices.
 
 use rustc_hash::FxHashMap;
 
