@@ -24,7 +24,7 @@ from problems import Problem
 
 SECONDS_PER_ROUND = 0.02
 ROUNDS = 5
-EDITED = "saxpy|naive product|tiled product|tree reduction|Mandelbrot|n-body|float32"
+EDITED = "saxpy|naive product|tiled product|tree reduction|sparse|Mandelbrot|n-body|float32"
 
 Times = dict[str, float]
 
@@ -54,8 +54,13 @@ def checked(peer: Peer, problem: Problem, launch: Launch, args: list[Any]) -> No
         raise ArithmeticError("its result is wrong")
 
 
+def in_turns(peers: list[Peer], measure: Callable[[Peer], float]) -> Times:
+    """The median of rounds in which the peers take turns, so that the machine's state is the same for all."""
+    rounds = [{peer.name: measure(peer) for peer in peers} for _ in range(ROUNDS)]
+    return {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
+
+
 def kernel_times(peers: list[Peer], problem: Problem) -> Times:
-    """The median of rounds in which the peers take turns, so that the card's state is the same for all."""
     runs = {}
     for peer in peers:
         args = on_device(peer, problem)
@@ -67,8 +72,7 @@ def kernel_times(peers: list[Peer], problem: Problem) -> Times:
             print(f"<!-- {peer.name} fails {problem.name}: {str(error).strip().splitlines()[0][:200]} -->")
             continue
         runs[peer] = (launch, max(3, round(SECONDS_PER_ROUND / per_launch(peer, launch, 3))))
-    rounds = [{peer.name: per_launch(peer, *run) for peer, run in runs.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
+    return in_turns(list(runs), lambda peer: per_launch(peer, *runs[peer]))
 
 
 def edit_times(peers: list[Peer], problem: Problem) -> Times:
@@ -86,12 +90,10 @@ def edit_times(peers: list[Peer], problem: Problem) -> Times:
 
 
 def launch_times(peers: list[Peer]) -> tuple[Times, Times]:
-    problem, queued, waited = problems.saxpy("", 256), {}, {}
-    for peer in peers:
-        launch = peer.launcher(problem, on_device(peer, problem))
-        per_launch(peer, launch, 100)
-        queued[peer.name] = statistics.median(per_launch(peer, launch, 2000) for _ in range(ROUNDS))
-        waited[peer.name] = statistics.median(per_launch(peer, launch, 1) for _ in range(1000))
+    problem = problems.saxpy("", 256)
+    runs = {peer: peer.launcher(problem, on_device(peer, problem)) for peer in peers}
+    queued = in_turns(peers, lambda peer: per_launch(peer, runs[peer], 2000))
+    waited = in_turns(peers, lambda peer: statistics.median(per_launch(peer, runs[peer], 1) for _ in range(1000)))
     return queued, waited
 
 
