@@ -253,3 +253,10 @@ def test_each_group_runs_once_however_they_are_shared_out(tmp_path, threads):
     """
     done = run_script(tmp_path, script, LAPILLI_DEVICE="cpu", RAYON_NUM_THREADS=str(threads))
     assert done.stdout == "1 1\n" * 3, done.stderr
+
+
+def test_large_arrays_of_one_size_are_aligned_and_start_at_different_places_in_a_page(cpu):
+    views = [np.asarray(lp.full(2**20, n, np.float32, usm_type="host")) for n in range(8)]
+    places = {view.ctypes.data % 4096 for view in views}
+    assert len(places) == 8 and all(place % 64 == 0 for place in places)
+    assert all((view == n).all() for n, view in enumerate(views))

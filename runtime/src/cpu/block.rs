@@ -3,8 +3,8 @@
 use std::alloc::{self, Layout};
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rayon::prelude::*;
 use rustix::mm::{Advice, madvise};
@@ -15,6 +15,10 @@ use crate::usm::PIECE_BYTES;
 /// A line of the cache, and the widest vector.
 const ALIGNMENT: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// A processor makes a load wait for a store whose address ends in the same bits, and arrays whose size is a power of two
+/// would collide so at every index. So each large block starts a step further into a span than the last one did.
+const STAGGER_SPAN: usize = 64 << 10;
+const STAGGER_STEP: usize = 81 * ALIGNMENT;
 
 pub struct Block {
     address: usize,
@@ -23,8 +27,12 @@ pub struct Block {
 }
 
 enum Owner {
-    /// With the count of bytes in use.
-    Us(Layout, Arc<AtomicU64>),
+    Us {
+        allocation: usize,
+        layout: Layout,
+        /// The device's count of bytes in use.
+        used: Arc<AtomicU64>,
+    },
     Other {
         _keeps_alive: Box<dyn Any + Send + Sync>,
     },
@@ -33,9 +41,12 @@ enum Owner {
 impl Block {
     pub fn new(bytes: u64, used: Arc<AtomicU64>) -> Option<Block> {
         let bytes = usize::try_from(bytes.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
-        let layout = Layout::from_size_align(bytes, ALIGNMENT).ok()?;
+        let is_large = bytes >= HUGE_PAGE_BYTES;
+        let slack = if is_large { STAGGER_SPAN } else { 0 };
+        let layout = Layout::from_size_align(bytes.checked_add(slack)?, ALIGNMENT).ok()?;
         // SAFETY: the size is not zero.
-        let start = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
+        let allocation = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
+        let start = if is_large { staggered(allocation) } else { allocation };
         let skipped = start.align_offset(HUGE_PAGE_BYTES);
         if bytes >= skipped + HUGE_PAGE_BYTES {
             // Large pages are quicker to fault in and to walk across. They are only a wish, which may be refused.
@@ -46,7 +57,8 @@ impl Block {
             .ok();
         }
         used.fetch_add(bytes as u64, Relaxed);
-        Some(Block { address: start.expose_provenance(), bytes, owner: Owner::Us(layout, used) })
+        let owner = Owner::Us { allocation: allocation.expose_provenance(), layout, used };
+        Some(Block { address: start.expose_provenance(), bytes, owner })
     }
 
     pub fn borrowed(bytes: *mut [u8], owner: Box<dyn Any + Send + Sync>) -> Block {
@@ -55,7 +67,7 @@ impl Block {
 
     /// Leaves borrowed memory alone.
     pub fn fill(&self, word: u32) {
-        let Owner::Us(..) = self.owner else { return };
+        let Owner::Us { .. } = self.owner else { return };
         // SAFETY: the block is ours, aligned, and a whole number of words, and no launch is running on it.
         let words = unsafe { std::slice::from_raw_parts_mut(self.address as *mut u32, self.bytes / 4) };
         if self.bytes <= PIECE_BYTES {
@@ -63,6 +75,13 @@ impl Block {
         }
         words.par_chunks_mut(PIECE_BYTES / 4).for_each(|piece| piece.fill(word));
     }
+}
+
+/// An aligned place less than a span into an allocation.
+fn staggered(allocation: *mut u8) -> *mut u8 {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let wanted = NEXT.fetch_add(STAGGER_STEP, Relaxed);
+    allocation.wrapping_add(wanted.wrapping_sub(allocation.addr()) % STAGGER_SPAN)
 }
 
 impl Mapped for Block {
@@ -77,10 +96,10 @@ impl Mapped for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Owner::Us(layout, used) = &self.owner {
+        if let Owner::Us { allocation, layout, used } = &self.owner {
             used.fetch_sub(self.bytes as u64, Relaxed);
             // SAFETY: it was allocated with this layout, and whatever used it held this block.
-            unsafe { alloc::dealloc(self.address as *mut u8, *layout) };
+            unsafe { alloc::dealloc(*allocation as *mut u8, *layout) };
         }
     }
 }
