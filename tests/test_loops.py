@@ -79,13 +79,14 @@ def test_a_bad_index_is_found_at_every_place_in_a_ragged_row(compiled, function)
         rows_of(kernel, starts, columns, values, x[:0])
 
 
-def test_a_round_is_done_again_when_a_call_in_it_is_unusual():
-    @lp.device_func(inline_threshold=0)
-    def bounded(n):
-        if usually(n < 100):
-            return n * 3
-        return n // 7 + n // 11 + n // 13
+@lp.device_func(inline_threshold=0)
+def bounded(n):
+    if usually(n < 100):
+        return n * 3
+    return n // 7 + n // 11 + n // 13
 
+
+def test_a_round_is_done_again_when_a_call_in_it_is_unusual():
     @lp.kernel(inline_threshold=0)
     def digest(rows, out):
         i, total = lp.global_id(0), 0
@@ -123,3 +124,47 @@ def test_quotients_and_roots_in_a_loop_round_correctly_beside_special_values(com
         expected = (np.sqrt(a) / b)[np.arange(len(a)), places]
     is_subnormal = (expected != 0) & (abs(expected) < info.smallest_normal)
     np.testing.assert_array_equal(out.asnumpy()[~is_subnormal], expected[~is_subnormal])
+
+
+def test_a_reversed_falling_range_from_memory_keeps_its_wide_arithmetic(compiled):
+    @lp.kernel
+    def weigh(tops, a, out):
+        i, total = lp.global_id(0), 0
+        for k in reversed(range(tops[i], -1, -1)):
+            total += a[k] * ((k + 256) * (k + 256) * 20000)
+        out[i] = total
+
+    tops, out = [250, 9, 100], lp.zeros(3, np.int64)
+    weigh.forall(3)(lp.asarray(tops, np.uint8), lp.ones(300, np.int32), out)
+    assert out.asnumpy().tolist() == [sum((k + 256) ** 2 * 20000 for k in range(top + 1)) for top in tops]
+
+
+def test_an_unchecked_index_never_comes_from_a_usual_path_that_was_wrong():
+    @lp.kernel(inline_threshold=0, boundscheck=False)
+    def look_up(keys, table, out):
+        total, previous = 0, 0
+        for k in range(keys.shape[0]):
+            total, previous = total + table[previous], bounded(keys[k]) % 512
+        out[0] = total
+
+    keys, out = np.arange(9) * 1000, lp.zeros(1, np.int64)
+    look_up.forall(1)(lp.asarray(keys), lp.arange(512), out)
+    assert out[0] == ((keys // 7 + keys // 11 + keys // 13) % 512)[:-1].sum()
+    # Each of a round's four turns keeps its call, as do the turns that are left over.
+    assert str(look_up.llvm_ir()).count("call i64 @bounded") >= 5
+
+
+def test_an_assertion_still_guards_an_unchecked_load():
+    @lp.kernel(boundscheck=False)
+    def add_present(missing, a, out):
+        total = np.float32(0)
+        for k in range(missing.shape[0]):
+            assert missing[k] < np.uint32(1)
+            total += a[k]
+        out[0] = total
+
+    with pytest.raises(AssertionError):
+        add_present.forall(1)(lp.arange(8, dtype=np.uint32), lp.ones(8, np.float32), lp.zeros(1))
+        lp.synchronize()
+    # A wide load would fetch elements that the assertions after the first are yet to allow.
+    assert "load <4 x float>" not in add_present.llvm_ir()

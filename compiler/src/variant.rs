@@ -128,7 +128,7 @@ impl Stage<'_, '_> {
         if !typed.options.debug {
             passes::simplify(function);
             if tape.sample.is_some() {
-                speculate::speculate(function);
+                speculate::speculate(function, typed.checks_every_index);
                 unroll::unroll(function);
             }
             addresses::split_constants(function);

@@ -66,6 +66,7 @@ class Affine(random.Random):
                 "range(j % 4)",
                 "range(5)",
                 "range(int(v[j]), depth)",
+                "reversed(range(int(v[j]) * 3, -1, -1))",
                 "range(int(v[j]) + shift - 1, columns + shift)",
             ]
         )

@@ -82,6 +82,8 @@ pub struct TypedKernel {
     pub written: Origins,
     /// Whether the kernel can tell how its work-items are grouped.
     pub observes_group: bool,
+    /// False if it, or a function that it calls, has an index under `boundscheck=False`.
+    pub(crate) checks_every_index: bool,
     pub promotions: Arc<[Promotion]>,
     /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
     pub results: Option<Vec<Scalar>>,
@@ -114,6 +116,7 @@ pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<Typed
         scopes: 0,
         ordinals: FxHashMap::default(),
         constant_powers: 0,
+        checks_every_index: true,
         operations: 0,
     };
     match typer.kernel(request) {
@@ -163,6 +166,7 @@ struct Typer<'a> {
     scopes: u32,
     /// How many instances there are of each name.
     ordinals: FxHashMap<String, u32>,
+    checks_every_index: bool,
     constant_powers: usize,
     operations: usize,
 }
@@ -264,6 +268,7 @@ impl<'a> Typer<'a> {
         Ok(TypedKernel {
             observes_group: passes::observes_group(&function.body),
             written: passes::written(&function.body),
+            checks_every_index: self.checks_every_index,
             function,
             roots: std::mem::take(&mut self.roots),
             sources: std::mem::take(&mut self.sources),

@@ -17,7 +17,7 @@ use crate::ir::*;
 const LARGEST_STEP: u64 = 1 << 20;
 
 /// Expects polls to have been added.
-pub fn speculate(function: &mut Function) {
+pub fn speculate(function: &mut Function, checks_every_index: bool) {
     Builder::rebuild(function, |b, body| {
         each_counted_loop(b, body, &|b, label, counter, body| {
             let may_fail = |stmt: &Stmt| is_check(stmt) && stmt.operands()[0] != Value::FALSE;
@@ -30,7 +30,7 @@ pub fn speculate(function: &mut Function) {
                 return b.repeat(label, Some(counter), body);
             }
             let saved: Vec<_> = assigned(&body).into_iter().map(|var| (var, b.get(var))).collect();
-            let passed = attempt(b, counter, &body, &unchecked);
+            let passed = attempt(b, counter, &body, &unchecked, checks_every_index);
             let again = b.nested(|b| {
                 saved.into_iter().for_each(|(var, value)| b.set(var, value));
                 b.repeat(label, Some(counter), body);
@@ -60,7 +60,13 @@ fn unchecked_wraps(b: &mut Builder, (counter, count): (Temp, Value), body: &[Stm
 }
 
 /// Emits the copy, and gives whether it passed every check.
-fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt], unchecked: &[(Temp, Value)]) -> Value {
+fn attempt(
+    b: &mut Builder,
+    (original, count): (Temp, Value),
+    body: &[Stmt],
+    unchecked: &[(Temp, Value)],
+    checks_every_index: bool,
+) -> Value {
     let (counter, mut names) = (b.temp(Type::I64), Renaming::default());
     names.values.insert(original.id, counter.into());
     let copy = b.nested(|b| {
@@ -77,7 +83,7 @@ fn attempt(b: &mut Builder, (original, count): (Temp, Value), body: &[Stmt], unc
     for check in copy.iter().filter(|stmt| is_check(stmt)) {
         remaining.insert(check.operands()[0], tests.sort(b, check.operands()[0]));
     }
-    let needs_no_guard = tests.independent_loads(b, &copy, &remaining);
+    let needs_no_guard = if checks_every_index { tests.independent_loads(b, &copy, &remaining) } else { Vec::new() };
     let (passed, label) = (b.var(Type::Bool), b.label());
     b.set(passed, tests.ahead);
     let body = b.nested(|b| {
@@ -146,7 +152,8 @@ impl Tests {
     }
 
     /// The loads that are safe even after a failed test. If each test only bounds a loaded index, zeros in memory would
-    /// pass them all, and an address that depends on no load would be the same then.
+    /// pass them all, and an address that depends on no load would be the same then. That shows nothing of an
+    /// index with no check, which may be valid only for the user's data.
     fn independent_loads(&mut self, b: &mut Builder, body: &[Stmt], remaining: &Remaining) -> Vec<Temp> {
         let mut independent = Vec::new();
         for stmt in body {

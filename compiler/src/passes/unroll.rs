@@ -70,6 +70,7 @@ impl Segment {
     fn of(b: &mut Builder, counter: Temp, body: &[Stmt], loaded: &Varying) -> Option<Segment> {
         let insts = || body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None });
         let range = insts().rfind(|inst| inst.op == Op::RangeItem && loaded.mask(inst.args[0]) != 0)?;
+        (range.args[2] == Value::i64(1)).then_some(())?;
         let mut affine = Affine::new(counter, body);
         let mut moving_by = |value, step| affine.split(b, value).filter(|found| found.1 == Value::i64(step));
         let (first, _) = moving_by(range.results[0].into(), 1)?;
@@ -108,6 +109,9 @@ impl Original<'_> {
         let since_lead = b.mul(round.into(), Value::i64(ROUND));
         let first = b.add(lead, since_lead);
         let turns = b.nested(|b| (0..ROUND).for_each(|offset| self.turn(b, first, since_lead, Value::i64(offset))));
+        if usual::steers_a_load(&turns) {
+            return b.body.extend(turns);
+        }
         let was_usual = usual::follow(b, turns);
         if was_usual == Value::TRUE {
             return;

@@ -46,3 +46,23 @@ pub(super) fn follow(b: &mut Builder, body: Body) -> Value {
     }
     is_right
 }
+
+/// Whether an address in a straight body depends on a call that has a usual path. A wrong result could send it anywhere.
+pub(super) fn steers_a_load(body: &[Stmt]) -> bool {
+    let (mut doubtful, mut steers) = (FxHashSet::default(), false);
+    walk_insts(body, &mut |inst| {
+        let depends = inst.args.iter().filter_map(|arg| arg.temp()).any(|temp| doubtful.contains(&temp.id));
+        let is_source = match &inst.op {
+            Op::Call(routine) => routine.usual_path.is_some(),
+            Op::Get(var) => doubtful.contains(&var.id),
+            _ => false,
+        };
+        steers |= depends && matches!(inst.op, Op::Load(_));
+        match inst.op {
+            Op::Set(var) if depends => doubtful.extend([var.id]),
+            _ if depends || is_source => doubtful.extend(inst.results.iter().map(|temp| temp.id)),
+            _ => {}
+        }
+    });
+    steers
+}
