@@ -80,13 +80,12 @@ pub fn named(name: &str) -> Option<Op> {
     Math::named(word).map(Op::Math).or_else(|| EXTREMES.into_iter().find(|entry| entry.0 == word).map(|entry| entry.1))
 }
 
+pub fn attribute(context: &Context, name: &str, value: u64) -> Attribute {
+    context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
+}
+
 pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
-    let add = |name: &str, value: u64| {
-        function.add_attribute(
-            AttributeLoc::Function,
-            context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value),
-        );
-    };
+    let add = |name: &str, value: u64| function.add_attribute(AttributeLoc::Function, attribute(context, name, value));
     add("nounwind", 0);
     add("willreturn", 0);
     match op {

@@ -5,6 +5,17 @@ use rustc_hash::FxHashMap;
 use super::{has_loop, simplify};
 use crate::ir::*;
 
+/// The instructions of a body, without those of the bodies within it.
+pub(super) fn direct_insts(body: &[Stmt]) -> impl DoubleEndedIterator<Item = &Inst> {
+    body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None })
+}
+
+/// Reads the variables that a body assigns, and gives what puts them back, so that the body can be run again.
+pub(super) fn save_variables(b: &mut Builder, body: &[Stmt]) -> impl FnOnce(&mut Builder) + use<> {
+    let saved: Vec<_> = assigned(body).into_iter().map(|var| (var, b.get(var))).collect();
+    |b: &mut Builder| saved.into_iter().for_each(|(var, value)| b.set(var, value))
+}
+
 /// Each variable that every turn changes by one operation on its old value: that old value, and the operation.
 pub fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
     let mut sets: FxHashMap<u32, u32> = FxHashMap::default();
@@ -13,7 +24,7 @@ pub fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
             *sets.entry(var.id).or_default() += 1;
         }
     });
-    let direct = || body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None });
+    let direct = || direct_insts(body);
     let defined: FxHashMap<Value, &Inst> =
         direct().filter_map(|inst| Some(((*inst.results.first()?).into(), inst))).collect();
     let update = |set: &Inst| {
@@ -93,7 +104,7 @@ fn step_through(b: &mut Builder, counter: Temp, mut body: Body) -> Body {
 pub(super) struct Affine {
     counter: Temp,
     /// What the loop defines.
-    inside: FxHashMap<u32, Inst>,
+    pub inside: FxHashMap<u32, Inst>,
     found: FxHashMap<Value, Option<(Value, Value)>>,
 }
 

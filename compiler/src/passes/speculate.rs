@@ -8,7 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::induction::{Affine, each_counted_loop};
+use super::induction::{Affine, direct_insts, each_counted_loop, save_variables};
 use super::simplify;
 use super::unroll::is_small_reader;
 use crate::ir::*;
@@ -25,14 +25,14 @@ pub fn speculate(function: &mut Function, checks_every_index: bool) {
             if reads_root || !is_small_reader(body.iter().filter(|stmt| !may_fail(stmt))) {
                 return b.repeat(label, Some(counter), body);
             }
-            let unchecked = unchecked_wraps(b, counter, &body);
-            if unchecked.is_empty() && !body.iter().any(may_fail) {
+            let unwrapped = unwrapped_indices(b, counter, &body);
+            if unwrapped.iter().all(|index| index.1.is_none()) && !body.iter().any(may_fail) {
                 return b.repeat(label, Some(counter), body);
             }
-            let saved: Vec<_> = assigned(&body).into_iter().map(|var| (var, b.get(var))).collect();
-            let passed = attempt(b, counter, &body, &unchecked, checks_every_index);
+            let restore = save_variables(b, &body);
+            let passed = attempt(b, counter, &body, &unwrapped, checks_every_index);
             let again = b.nested(|b| {
-                saved.into_iter().for_each(|(var, value)| b.set(var, value));
+                restore(b);
                 b.repeat(label, Some(counter), body);
             });
             b.branch(passed, Vec::new(), again);
@@ -45,18 +45,18 @@ fn is_check(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Inst(Inst { op: Op::Check(_), .. }))
 }
 
-/// The indices that move with the counter and have no check, each with a test that it never needs wrapping.
-fn unchecked_wraps(b: &mut Builder, (counter, count): (Temp, Value), body: &[Stmt]) -> Vec<(Temp, Value)> {
-    let (mut tests, mut found) = (Tests::new(counter, count, body), Vec::new());
-    walk_insts(body, &mut |inst| {
-        if inst.op == Op::WrapIndex
-            && !is_index(body, inst)
-            && tests.affine.split(b, inst.args[0]).is_some_and(|(_, step)| step != Value::i64(0))
-        {
-            found.extend(tests.at_both_ends(b, inst.args[0], inst.args[1]).map(|test| (inst.results[0], test)));
+/// The indices that the copy does not wrap, each with the test ahead of the loop that allows it. One that has a check
+/// needs none, since that check fails if it is negative.
+fn unwrapped_indices(b: &mut Builder, (counter, count): (Temp, Value), body: &[Stmt]) -> Vec<(Temp, Option<Value>)> {
+    let mut tests = Tests::new(counter, count, body);
+    let unwrapped = |wrap: &Inst| {
+        if is_index(body, &tests.affine.inside, wrap) {
+            return Some((wrap.results[0], None));
         }
-    });
-    found
+        tests.affine.split(b, wrap.args[0]).filter(|&(_, step)| step != Value::i64(0))?;
+        Some((wrap.results[0], Some(tests.at_both_ends(b, wrap.args[0], wrap.args[1])?)))
+    };
+    direct_insts(body).filter(|inst| inst.op == Op::WrapIndex).filter_map(unwrapped).collect()
 }
 
 /// Emits the copy, and gives whether it passed every check.
@@ -64,21 +64,21 @@ fn attempt(
     b: &mut Builder,
     (original, count): (Temp, Value),
     body: &[Stmt],
-    unchecked: &[(Temp, Value)],
+    unwrapped: &[(Temp, Option<Value>)],
     checks_every_index: bool,
 ) -> Value {
     let (counter, mut names) = (b.temp(Type::I64), Renaming::default());
     names.values.insert(original.id, counter.into());
     let copy = b.nested(|b| {
         walk_insts(body, &mut |inst| match inst.op {
-            Op::WrapIndex if is_index(body, inst) || unchecked.iter().any(|wrap| wrap.0 == inst.results[0]) => {
+            Op::WrapIndex if unwrapped.iter().any(|index| index.0 == inst.results[0]) => {
                 names.values.insert(inst.results[0].id, names.value(inst.args[0]));
             }
             _ => names.copy_inst(b, inst),
         });
     });
     let mut tests = Tests::new(counter, count, &copy);
-    tests.ahead = unchecked.iter().fold(Value::TRUE, |all, wrap| b.and(all, wrap.1));
+    tests.ahead = unwrapped.iter().filter_map(|index| index.1).fold(Value::TRUE, |all, test| b.and(all, test));
     let mut remaining = Remaining::default();
     for check in copy.iter().filter(|stmt| is_check(stmt)) {
         remaining.insert(check.operands()[0], tests.sort(b, check.operands()[0]));
@@ -106,8 +106,8 @@ fn attempt(
 }
 
 /// Whether a check follows that fails if this index is negative and has not been wrapped.
-fn is_index(body: &[Stmt], wrap: &Inst) -> bool {
-    let (inside, index) = (definitions(body), Value::from(wrap.results[0]));
+fn is_index(body: &[Stmt], inside: &FxHashMap<u32, Inst>, wrap: &Inst) -> bool {
+    let index = Value::from(wrap.results[0]);
     let mut conditions: Vec<_> = body.iter().filter(|stmt| is_check(stmt)).map(|check| check.operands()[0]).collect();
     while let Some(condition) = conditions.pop() {
         match condition.temp().and_then(|temp| inside.get(&temp.id)) {
@@ -126,7 +126,6 @@ type Remaining = FxHashMap<Value, Vec<Value>>;
 
 struct Tests {
     affine: Affine,
-    inside: FxHashMap<u32, Inst>,
     count: Value,
     /// All that has been tested ahead of the loop.
     ahead: Value,
@@ -134,12 +133,12 @@ struct Tests {
 
 impl Tests {
     fn new(counter: Temp, count: Value, body: &[Stmt]) -> Tests {
-        Tests { affine: Affine::new(counter, body), inside: definitions(body), count, ahead: Value::TRUE }
+        Tests { affine: Affine::new(counter, body), count, ahead: Value::TRUE }
     }
 
     /// Tests what it can of a condition ahead of the loop, and gives the parts that remain.
     fn sort(&mut self, b: &mut Builder, condition: Value) -> Vec<Value> {
-        let inst = condition.temp().and_then(|temp| self.inside.get(&temp.id)).cloned();
+        let inst = condition.temp().and_then(|temp| self.affine.inside.get(&temp.id)).cloned();
         let settled = match inst {
             Some(inst) if inst.op == Op::And => return inst.args.iter().flat_map(|&part| self.sort(b, part)).collect(),
             Some(inst) if inst.op == BELOW && inst.args[0].ty() == Type::I64 => {
@@ -176,14 +175,15 @@ impl Tests {
 
     /// The fixed extent of a test that an integer from memory lies below it.
     fn bound_of_loaded(&mut self, b: &mut Builder, test: Value) -> Option<Value> {
-        let definition = |value: Value| self.inside.get(&value.temp()?.id).filter(|_| !value.ty().is_float());
+        let definition = |value: Value| self.affine.inside.get(&value.temp()?.id).filter(|_| !value.ty().is_float());
         let test = definition(test).filter(|test| test.op == BELOW)?;
         let mut index = definition(test.args[0])?;
         while let Op::Convert(_) = index.op {
             index = definition(index.args[0])?;
         }
-        let (extent, step) = self.affine.split(b, test.args[1])?;
-        (matches!(index.op, Op::Load(_)) && step == Value::i64(0)).then_some(extent)
+        let limit = matches!(index.op, Op::Load(_)).then_some(test.args[1])?;
+        let (extent, step) = self.affine.split(b, limit)?;
+        (step == Value::i64(0)).then_some(extent)
     }
 
     fn at_both_ends(&mut self, b: &mut Builder, index: Value, extent: Value) -> Option<Value> {

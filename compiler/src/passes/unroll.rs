@@ -2,7 +2,7 @@
 //!
 //! The turns run four to a *round*. Single turns come after the rounds, and before them if that aligns the loads.
 
-use super::induction::{Affine, each_counted_loop};
+use super::induction::{Affine, direct_insts, each_counted_loop, save_variables};
 use super::varying::Varying;
 use super::{simplify, size, usual};
 use crate::ir::*;
@@ -68,14 +68,13 @@ struct Segment {
 
 impl Segment {
     fn of(b: &mut Builder, counter: Temp, body: &[Stmt], loaded: &Varying) -> Option<Segment> {
-        let insts = || body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None });
-        let range = insts().rfind(|inst| inst.op == Op::RangeItem && loaded.mask(inst.args[0]) != 0)?;
+        let range = direct_insts(body).rfind(|inst| inst.op == Op::RangeItem && loaded.mask(inst.args[0]) != 0)?;
         (range.args[2] == Value::i64(1)).then_some(())?;
         let mut affine = Affine::new(counter, body);
         let mut moving_by = |value, step| affine.split(b, value).filter(|found| found.1 == Value::i64(step));
         let (first, _) = moving_by(range.results[0].into(), 1)?;
         let (stop, _) = moving_by(range.args[1], 0)?;
-        insts().find(|inst| match inst.op {
+        direct_insts(body).find(|inst| match inst.op {
             Op::Load(Access { space: Space::Global(_), storage }) if storage.size() >= 4 => {
                 moving_by(inst.args[0], storage.size().into()).is_some()
             }
@@ -105,7 +104,7 @@ impl Original<'_> {
     /// A branch in each call would keep the turns from overlapping. So the calls take their usual paths, and if one of
     /// them should not have, the round is done again.
     fn round(&self, b: &mut Builder, lead: Value, round: Temp) {
-        let saved: Vec<_> = assigned(self.body).into_iter().map(|var| (var, b.get(var))).collect();
+        let restore = save_variables(b, self.body);
         let since_lead = b.mul(round.into(), Value::i64(ROUND));
         let first = b.add(lead, since_lead);
         let turns = b.nested(|b| (0..ROUND).for_each(|offset| self.turn(b, first, since_lead, Value::i64(offset))));
@@ -117,7 +116,7 @@ impl Original<'_> {
             return;
         }
         let again = b.nested(|b| {
-            saved.into_iter().for_each(|(var, value)| b.set(var, value));
+            restore(b);
             // Hiding the count keeps this rare loop from being unrolled.
             let hidden = b.multiple(Op::Opaque, &[Value::i64(ROUND)], &[Type::I64])[0];
             let count = b.op(Op::Min(Sign::Unsigned), &[hidden, Value::i64(ROUND)]);

@@ -6,11 +6,11 @@ use inkwell::llvm_sys::LLVMAtomicRMWBinOp as Update;
 use inkwell::llvm_sys::core::LLVMBuildAtomicRMW;
 use inkwell::values::{AsValueRef, BasicValue, BasicValueEnum, InstructionOpcode, InstructionValue};
 
-use super::attribute;
 use crate::cpu::Shape;
 use crate::error::Error;
 use crate::ir::{Access, Atomic, Inst, Op, Ordering, Sign, Value};
 use crate::llvm::build::{Emitter, align, vector_of};
+use crate::llvm::calls::attribute;
 
 impl<'c> Emitter<'c, '_> {
     /// The last operand is a mask, if there is one more than a single access has.

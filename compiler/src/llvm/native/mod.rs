@@ -8,7 +8,7 @@ mod ternary;
 use std::sync::Once;
 
 use inkwell::OptimizationLevel;
-use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::llvm_sys::target::{LLVM_InitializeNativeAsmPrinter, LLVM_InitializeNativeTarget};
@@ -17,7 +17,8 @@ use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 
 use super::build::{Emitter, declare, llvm_type};
-use super::{Unit, calls, optimise};
+use super::calls::{self, attribute};
+use super::{Unit, optimise};
 use crate::cpu::{self, Lanes};
 use crate::error::Error;
 use crate::front::TypedKernel;
@@ -99,10 +100,6 @@ pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String,
 
 fn finish(module: &Module, machine: &TargetMachine, unit: &Unit) -> Result<(), Error> {
     optimise(module, if is_optimised(unit) { PASSES } else { "globaldce" }, Some(machine))
-}
-
-fn attribute(context: &Context, name: &str, value: u64) -> Attribute {
-    context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
 }
 
 fn build<'c>(
