@@ -11,7 +11,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 import problems
 from peers import Lapilli, Numba, Peer
-from run import EDITED, ROUNDS, checked, edit_times, kernel_times, launch_times, on_device, per_launch, table
+from run import ROUNDS, checked, edit_table, kernel_times, launch_times, parse_options, per_launch, table
 
 
 def kernels(cpu: Lapilli, others: list[Peer], options: argparse.Namespace) -> None:
@@ -24,7 +24,7 @@ def kernels(cpu: Lapilli, others: list[Peer], options: argparse.Namespace) -> No
 
 def n_body_seconds(cpu: Lapilli) -> float:
     problem = problems.n_body("", 2**15)
-    launch = cpu.launcher(problem, args := on_device(cpu, problem))
+    launch = cpu.launcher(problem, args := cpu.arguments(problem))
     checked(cpu, problem, launch, args)
     return statistics.median(per_launch(cpu, launch, 1) for _ in range(ROUNDS))
 
@@ -43,7 +43,7 @@ def scaling() -> None:
 
 def checker(cpu: Lapilli) -> None:
     problem = problems.product("", "tiled_product", 256)
-    launch = cpu.launcher(problem, on_device(cpu, problem))
+    launch = cpu.launcher(problem, cpu.arguments(problem))
     plain, watched = [], []
     for _ in range(ROUNDS + 1):
         plain.append(per_launch(cpu, launch, 20))
@@ -54,12 +54,7 @@ def checker(cpu: Lapilli) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="parts of the names of kernels, separated by |")
-    parser.add_argument("--parts", default="kernels,launches,edits,scaling,checker")
-    parser.add_argument("--peers", default="lavapipe,Numba", help="may be empty")
-    parser.add_argument("--shrink", type=int, default=4, help="divides each side of the problems")
-    options = parser.parse_args()
+    options = parse_options(__doc__, "kernels,launches,edits,scaling,checker", "lavapipe,Numba", shrink=4)
     cpu, parts = Lapilli(device="cpu"), options.parts.split(",")
     if parts == ["n-body"]:
         return print(n_body_seconds(cpu))
@@ -72,8 +67,7 @@ def main() -> None:
     if "launches" in parts:
         table("Launch, µs", {"and wait": launch_times(compilers)[1]}, names, 1e-6)
     if "edits" in parts:
-        edited = (problem for problem in problems.suite(64, options.only or EDITED) if "odd" not in problem.name)
-        table("Edit to result, ms", {problem.name: edit_times(compilers, problem) for problem in edited}, names, 1e-3)
+        edit_table(compilers, 64, options.only)
     if "scaling" in parts:
         scaling()
     if "checker" in parts:

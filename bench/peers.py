@@ -34,6 +34,9 @@ class Peer:
     def to_host(self, array: Any) -> Any:
         return array.copy_to_host()
 
+    def arguments(self, problem: Problem) -> list[Any]:
+        return [self.to_device(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args]
+
     def synchronize(self) -> None:
         raise NotImplementedError
 

@@ -16,8 +16,6 @@ os.environ |= {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true
 cache_folder = tempfile.TemporaryDirectory()
 os.environ["LAPILLI_CACHE_DIR"] = cache_folder.name
 
-import numpy as np
-
 import problems
 from peers import SOURCE, CudaC, Lapilli, Launch, NumbaCuda, NumbaVulkan, Peer
 from problems import Problem
@@ -44,10 +42,6 @@ def per_launch(peer: Peer, launch: Launch, count: int) -> float:
     return elapsed(queue) / count
 
 
-def on_device(peer: Peer, problem: Problem) -> list[Any]:
-    return [peer.to_device(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args]
-
-
 def checked(peer: Peer, problem: Problem, launch: Launch, args: list[Any]) -> None:
     launch()
     if not problem.is_right(peer.to_host(args[problem.output])):
@@ -63,7 +57,7 @@ def in_turns(peers: list[Peer], measure: Callable[[Peer], float]) -> Times:
 def kernel_times(peers: list[Peer], problem: Problem) -> Times:
     runs = {}
     for peer in peers:
-        args = on_device(peer, problem)
+        args = peer.arguments(problem)
         try:
             checked(peer, problem, launch := peer.launcher(problem, args), args)
         except Exception as error:
@@ -81,7 +75,7 @@ def edit_times(peers: list[Peer], problem: Problem) -> Times:
     body, gap, tail = rest.partition("\n\n\n")
     times = {}
     for peer in peers:
-        args, samples = on_device(peer, problem), []
+        args, samples = peer.arguments(problem), []
         for _ in range(ROUNDS + 1):
             edited = f"{head}{name}{body.rstrip()} * f32({random.uniform(1, 2)}){gap}{tail}"
             samples.append(per_launch(peer, peer.launcher(problem, args, edited), 1))
@@ -91,7 +85,7 @@ def edit_times(peers: list[Peer], problem: Problem) -> Times:
 
 def launch_times(peers: list[Peer]) -> tuple[Times, Times]:
     problem = problems.saxpy("", 256)
-    runs = {peer: peer.launcher(problem, on_device(peer, problem)) for peer in peers}
+    runs = {peer: peer.launcher(problem, peer.arguments(problem)) for peer in peers}
     queued = in_turns(peers, lambda peer: per_launch(peer, runs[peer], 2000))
     waited = in_turns(peers, lambda peer: statistics.median(per_launch(peer, runs[peer], 1) for _ in range(1000)))
     return queued, waited
@@ -158,13 +152,24 @@ def table(
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def edit_table(peers: list[Peer], shrink: int, only: str) -> None:
+    edited = (problem for problem in problems.suite(shrink, only or EDITED) if "odd" not in problem.name)
+    rows = {problem.name: edit_times(peers, problem) for problem in edited}
+    table("Edit to result, ms", rows, [peer.name for peer in peers], 1e-3)
+
+
+def parse_options(description: str | None, parts: str, peers: str, shrink: int) -> argparse.Namespace:
+    """Takes the defaults."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", default="", help="parts of the names of kernels, separated by |")
-    parser.add_argument("--parts", default="kernels,launches,edits,copies")
-    parser.add_argument("--peers", default="CudaC,NumbaCuda,NumbaVulkan", help="may be empty")
-    parser.add_argument("--shrink", type=int, default=1, help="divides each side of the problems, for a small device")
-    options = parser.parse_args()
+    parser.add_argument("--parts", default=parts)
+    parser.add_argument("--peers", default=peers, help="may be empty")
+    parser.add_argument("--shrink", type=int, default=shrink, help="divides each side of the problems")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options(__doc__, "kernels,launches,edits,copies", "CudaC,NumbaCuda,NumbaVulkan", shrink=1)
     warnings.simplefilter("ignore")
     lapilli, parts = Lapilli(), options.parts.split(",")
     peers = [lapilli, *(kind() for kind in (CudaC, NumbaCuda, NumbaVulkan) if kind.__name__ in options.peers)]
@@ -185,16 +190,7 @@ def main() -> None:
     if "launches" in parts:
         table("Launch, µs", dict(zip(["queued", "and wait"], launch_times(peers), strict=True)), names, 1e-6)
     if "edits" in parts:
-        editors = [peer for peer in peers if not isinstance(peer, CudaC)]
-        edited = (
-            problem for problem in problems.suite(options.shrink, options.only or EDITED) if "odd" not in problem.name
-        )
-        table(
-            "Edit to result, ms",
-            {problem.name: edit_times(editors, problem) for problem in edited},
-            [peer.name for peer in editors],
-            1e-3,
-        )
+        edit_table([peer for peer in peers if not isinstance(peer, CudaC)], options.shrink, options.only)
     if "copies" in parts:
         copiers = [peer for peer in peers if isinstance(peer, Lapilli | CudaC)]
         times = copy_times(copiers, math.ceil(2**26 / options.shrink**2))

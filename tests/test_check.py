@@ -65,8 +65,9 @@ def test_an_update_from_many_work_items_suggests_an_atomic():
 
 
 def launch_of(problem, source=SOURCE):
-    args = [lp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args]
-    return Lapilli().launcher(problem, args, source), args[problem.output]
+    peer = Lapilli()
+    args = peer.arguments(problem)
+    return peer.launcher(problem, args, source), args[problem.output]
 
 
 @pytest.mark.parametrize("problem", list(problems.suite(128)), ids=lambda problem: problem.name)

@@ -114,7 +114,7 @@ def test_spirv_is_what_a_gpu_would_get_and_says_so(tmp_path):
 @pytest.mark.parametrize("problem", list(problems.suite(128)), ids=lambda problem: problem.name)
 def test_only_kernels_that_gather_give_up_vectors(problem):
     peer = Lapilli()
-    peer.launcher(problem, [lp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args])()
+    peer.launcher(problem, peer.arguments(problem))()
     assert ("in each vector" in peer.last_kernel.types()) == problem.is_affine
 
 

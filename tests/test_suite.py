@@ -13,7 +13,7 @@ PROBLEMS = list(problems.suite(shrink=128))
 
 def launched(problem):
     peer = Lapilli()
-    args = [lp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in problem.args]
+    args = peer.arguments(problem)
     peer.launcher(problem, args)()
     return args[problem.output].asnumpy(), peer.last_kernel
 
