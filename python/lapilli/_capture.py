@@ -115,27 +115,36 @@ class Capture:
     def function(self, handle: int) -> FunctionInfo | str:
         """Gives a string if there is a problem."""
         declared, function = self._objects[handle], self._function(handle)
+        if not handle and not declared.can_launch:
+            return f"a reload has changed the parameters or signatures of `{declared.__name__}`: import it again"
         try:
             source = source_of(function)
         except NoSourceError as problem:
             return str(problem)
-        # Reloading a module in place gives its functions new code.
-        code, positional = self._watch(function, "__code__"), function.__defaults__ or ()
-        names = code.co_varnames[code.co_argcount - len(positional) : code.co_argcount]
-        defaults = dict(zip(names, self._watch(function, "__defaults__") if positional else (), strict=True))
-        keywords = function.__kwdefaults__ or {}
-        defaults |= {name: self._watch(keywords, name, is_entry=True) for name in keywords}
+        # Reloading a module in place gives a decorated function a new `py_func`, and a plain one new code and defaults.
+        # The kernel itself drops what it has compiled, so it needs no guard that would refer back to it.
+        if handle and declared is not function:
+            self._watch(declared, "py_func")
+        code = self._watch(function, "__code__")
+        positional = code.co_varnames[: code.co_argcount]
+        keyword_only = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        defaults = {}
+        if positional and (values := self._watch(function, "__defaults__")):
+            defaults = dict(zip(positional[-len(values) :], values[-len(positional) :], strict=True))
+        if keyword_only and (keywords := self._watch(function, "__kwdefaults__")) is not None:
+            watched = {name: self._watch(keywords, name, is_entry=True) for name in keyword_only}
+            defaults |= {name: value for name, value in watched.items() if name in keywords}
         if _library.owns(function) and handle:
             role = "library"
         else:
             role = "kernel" if isinstance(declared, Kernel) and not declared.is_helper_too else "helper"
         if role != "library":
             self.functions.append(declared)
-        signatures = getattr(declared, "declared", []) if handle else []
+        signatures = declared.declared if handle and declared is not function else []
         return FunctionInfo(
             source,
             [(name, self._describe(value)) for name, value in defaults.items()],
-            getattr(declared, "options", {}),
+            {} if declared is function else declared.options,
             role,
             [[kind.described for kind in signature] for signature in signatures],
         )

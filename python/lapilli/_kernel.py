@@ -11,6 +11,7 @@ from weakref import WeakSet, WeakValueDictionary
 from . import _native, _signatures
 from ._errors import CompileError
 from ._inspect import Inspectable
+from ._reload import Reloadable, follow_autoreload, python_function, rebind
 from ._signatures import Signature
 from ._source import remember
 
@@ -24,7 +25,7 @@ latest: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
 live: "WeakSet[Kernel]" = WeakSet()
 
 
-class Portable:
+class Portable(Reloadable):
     """Pickles with its source and the values that it captures. A copy is the thing itself, as for any function."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -42,12 +43,14 @@ class Portable:
 class Kernel(_native.KernelBase, Inspectable, Portable):
     """A function that the host launches over many work-items. `py_func` is the function as it was written."""
 
+    __slots__ = ("changes", "declared", "is_helper_too", "launch_rules", "options", "previous", "py_func", "serial")
     __module__ = "lapilli"
     __name__: str
-    py_func: Any
     options: dict[str, Any]
     declared: list[Signature]
     is_helper_too: bool
+    launch_rules: tuple[int | None, bool]
+    """What `_launch_rules` gave when the kernel was made. The native base class keeps these for good."""
     serial: int
     """Tells this definition from others of its name."""
     changes: dict[Any, tuple[Any, int]]
@@ -59,13 +62,12 @@ class Kernel(_native.KernelBase, Inspectable, Portable):
         cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"
     ) -> Self:
         """The role is "kernel" or "jit"; "essential" or "probe" for the package's own; or "typer" if it is never run."""
-        code = function.__code__
-        parameters = None if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+        rules = _launch_rules(function, declared)
         is_essential = role in ("essential", "probe")
-        self = super().__new__(cls, function.__name__, parameters, bool(declared), is_essential, role == "probe")
+        self = super().__new__(cls, function.__name__, *rules, is_essential, role == "probe")
         functools.update_wrapper(self, function)
         self.py_func, self.options, self.declared, self.is_helper_too = function, options, declared, role == "jit"
-        self.changes, self.serial = {}, next(_serials)
+        self.changes, self.serial, self.launch_rules = {}, next(_serials), rules
         is_users = role in ("kernel", "jit")
         earlier = latest.get(function.__qualname__) if is_users else None
         self.previous = (earlier._last_run or earlier.previous) if earlier else None
@@ -73,6 +75,19 @@ class Kernel(_native.KernelBase, Inspectable, Portable):
             latest[function.__qualname__] = self
         live.add(self)
         return self
+
+    @property
+    def can_launch(self) -> bool:
+        """False once a reload has changed how a launch must pass its arguments."""
+        return self.launch_rules == _launch_rules(self.py_func, self.declared)
+
+    def _take_definition(self, new: "Kernel") -> None:
+        rules = self.launch_rules
+        super()._take_definition(new)
+        self.launch_rules = rules
+        self._forget()
+        if not self.can_launch:
+            rebind(self, new)
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         name = self.__name__
@@ -92,9 +107,16 @@ class Kernel(_native.KernelBase, Inspectable, Portable):
         return f"<kernel {self.__name__}{inspect.signature(self.py_func)}>"
 
 
+def _launch_rules(function: types.FunctionType, declared: list[Signature]) -> tuple[int | None, bool]:
+    """How many arguments leave no parameter for the item, and whether there are signatures to check them against."""
+    code = function.__code__
+    return None if code.co_flags & inspect.CO_VARARGS else code.co_argcount, bool(declared)
+
+
 class DeviceFunction(Inspectable, Portable):
     """A function that kernels call. On the host it is the plain Python function."""
 
+    __slots__ = ("declared", "options", "py_func")
     __module__ = "lapilli"
     __name__: str
 
@@ -143,16 +165,23 @@ def check_options(options: dict[str, Any]) -> None:
             raise TypeError(f"`{name}` is True or False, not {value!r}")
 
 
+def accept(decorated: Any) -> types.FunctionType:
+    """Gives the Python function that a decorator is to compile, and starts to keep track of its source."""
+    function = python_function(decorated)
+    if type(function) is not types.FunctionType:
+        raise TypeError(f"only a function written in Python can be compiled, not {type(function).__name__}")
+    remember(function)
+    follow_autoreload()
+    return function
+
+
 def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
     check_options(options)
     is_bare = callable(first) and not isinstance(first, type)
     declared = [] if is_bare else _signatures.parse(first)
 
     def decorate(function: Any) -> Kernel | DeviceFunction:
-        function = getattr(function, "py_func", function)
-        if not isinstance(function, types.FunctionType):
-            raise TypeError(f"only a function written in Python can be compiled, not {type(function).__name__}")
-        remember(function)
+        function = accept(function)
         made = (
             DeviceFunction(function, options, declared)
             if role == "helper"

@@ -5,17 +5,13 @@ import types
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._source import Source, note_source
+from ._source import Source, note_inner_sources, note_source
 
 
 def definition_of(source: Source) -> ast.FunctionDef:
     """The function's tree, with no decorators, defaults or annotations. A lambda becomes a `def`."""
-    if source.lambda_bytes:
-        start, end = source.lambda_bytes
-        text = "(\n" + " " * start + source.text.encode()[start:end].decode() + ")"
-    else:
-        text = ("if 1:\n" if source.text[0] in " \t" else "\n") + source.text
-    tree = ast.increment_lineno(ast.parse(text), source.first_line - 2)
+    text = source.parsable()
+    tree = ast.increment_lineno(ast.parse("".join(text.lines)), text.first_line - 1)
     found = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
     arguments = found.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
@@ -41,7 +37,9 @@ def compiled(definition: ast.FunctionDef, source: Source, closure_names: Iterabl
     assert isinstance(outer.body[0], ast.FunctionDef)
     outer.body[0].body = [definition]
     module = compile(ast.fix_missing_locations(outer), source.filename, "exec", dont_inherit=True)
-    return _inner_code(_inner_code(module)).replace(co_name=source.function, co_qualname=source.function)
+    code = _inner_code(_inner_code(module)).replace(co_name=source.function, co_qualname=source.function)
+    note_inner_sources(code, source)
+    return code
 
 
 def cells_of(function: types.FunctionType) -> dict[str, types.CellType]:

@@ -1,19 +1,28 @@
-"""Finds the source of a function."""
+"""Finds the source of a function.
+
+The compiler reads text, but the function that Python has is its code object, and the two can part: a file is edited,
+a module is reloaded, a magic compiles its cell under another name. So a definition is taken as a function's source only
+if it compiles to that function's code. `_texts` says where to look, and `_bytecode` makes the comparison.
+"""
 
 import ast
-import inspect
-import linecache
+import functools
 import os
-import sys
-import time
-import tokenize
+import re
+import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
-from weakref import WeakKeyDictionary
+from typing import Any
 
-_IMPORTED_AT = time.time()
-_known: WeakKeyDictionary[FunctionType, tuple[CodeType, "Source"]] = WeakKeyDictionary()
+from . import _texts
+from ._bytecode import Definition, compiles_to, definitions
+from ._bytecode import essence as essence
+from ._bytecode import nested_code as nested_code
+from ._texts import Text
+
+# The start of a name such as `__x`, to which Python adds the name of the class that it is written in.
+_PRIVATE_NAME = re.compile(r"(?<!def )\b(?=__\w+\b(?<!__))")
 
 
 class NoSourceError(Exception):
@@ -34,93 +43,117 @@ class Source:
     def label(self) -> str:
         return label(self.filename)
 
+    def parsable(self) -> Text:
+        """The function alone, as a module. A line is put above it, so that every column stays where it was."""
+        if self.lambda_bytes:
+            start, end = self.lambda_bytes
+            text = "(\n" + " " * start + self.text.encode()[start:end].decode() + ")"
+        else:
+            text = ("if 1:\n" if self.text.lstrip("\f")[0] in " \t" else "\n") + self.text
+        return Text.of(self.filename, text, self.first_line - 1)
+
+
+# For each live code object, its source, or else the text that is most likely to hold it. The key is the object's `id`,
+# since code objects from different files can be equal.
+_known: dict[int, Source | Text] = {}
+
+
+def _note(code: CodeType, found: Source | Text) -> None:
+    if id(code) not in _known:
+        weakref.finalize(code, _known.pop, id(code), None).atexit = False
+    _known[id(code)] = found
+
 
 def label(filename: str) -> str:
     """A file or cell as a traceback names it."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = _texts.running_shell()
     cell = shell.compile.format_code_name(filename) if shell else None
     return " ".join(cell) if cell else f'File "{filename}"'
 
 
 def remember(function: FunctionType) -> None:
-    """Reads a function's source as it is being defined, before its file can change."""
-    linecache.checkcache(function.__code__.co_filename)
-    try:
-        _known[function] = (function.__code__, _read(function))
-    except NoSourceError:
-        # It is reported if the function is ever compiled.
-        return
+    """Keeps the text of a function's file as the function is being defined, before the file can change."""
+    if id(function.__code__) not in _known:
+        _note(function.__code__, _texts.current(function))
 
 
 def note_source(function: FunctionType, source: Source) -> None:
-    _known[function] = (function.__code__, source)
+    """Records the source from which we have compiled a function ourselves."""
+    _note(function.__code__, source)
+
+
+def note_inner_sources(code: CodeType, source: Source) -> None:
+    """Records where to look for the functions that are defined within code that we have compiled ourselves."""
+    for inner in list(nested_code(code))[1:]:
+        _note(inner, source.parsable())
 
 
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
-    if function not in _known or _known[function][0] is not code:
-        linecache.checkcache(code.co_filename)
-        source = _read(function)
-        if _has_changed(code):
-            raise NoSourceError(f"the file of `{code.co_name}` has changed since it was imported: import it again")
-        _known[function] = (code, source)
-    return _known[function][1]
-
-
-def _read(function: FunctionType) -> Source:
-    code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    try:
-        if code.co_name == "<lambda>":
-            return _read_lambda(code, lines)
-        block = inspect.getblock(lines[code.co_firstlineno - 1 :])
-    except (SyntaxError, tokenize.TokenError, ValueError):
-        block = []
-    if not block:
+    known = _known.get(id(code))
+    if isinstance(known, Source):
+        return known
+    for text in _texts.candidates(function, known):
+        for source in _sources_in(text, code, function.__globals__):
+            _note(code, source)
+            return source
+    if os.path.isfile(code.co_filename):
         raise NoSourceError(
-            f"the source of `{code.co_name}` cannot be found. Define it in a file or a cell, "
-            "not in `exec`, `python -c` or Python's own prompt."
+            f"the file of `{code.co_name}` has changed since it was imported, or an import hook has rewritten its code: "
+            "import it again"
         )
-    return Source(code.co_name, code.co_filename, code.co_firstlineno, "".join(block))
-
-
-def _read_lambda(code: CodeType, lines: list[str]) -> Source:
-    spans = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
-
-    def holds_code(node: ast.Lambda) -> bool:
-        start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
-        return node.lineno == code.co_firstlineno and all(start <= span <= end for span in spans)
-
-    nodes = [node for node in ast.walk(ast.parse("".join(lines))) if isinstance(node, ast.Lambda) and holds_code(node)]
-    node = max(nodes, key=lambda node: node.col_offset)
-    own = lines[node.lineno - 1 : node.end_lineno]
-    end = len("".join(own[:-1]).encode()) + (node.end_col_offset or 0)
-    return Source(code.co_name, code.co_filename, node.lineno, "".join(own), (node.col_offset, end))
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_code(constant)
-
-
-def _has_changed(code: CodeType) -> bool:
-    """Whether a file that was saved during this process no longer compiles to this code."""
-    filename = code.co_filename
-    if not os.path.isfile(filename) or os.path.getmtime(filename) < _IMPORTED_AT:
-        return False
-    try:
-        module = compile("".join(linecache.getlines(filename)), filename, "exec", dont_inherit=True)
-    except SyntaxError:
-        return True
-
-    return all(
-        essence(other) != essence(code) for other in nested_code(module) if other.co_firstlineno == code.co_firstlineno
+    raise NoSourceError(
+        f"the source of `{code.co_name}` cannot be found. Define it in a file or a cell, "
+        "not in `exec`, `python -c` or Python's own prompt."
     )
 
 
-def essence(code: CodeType) -> object:
-    """What a function does, apart from its comments and its place."""
-    constants = [repr(constant) for constant in code.co_consts if not isinstance(constant, CodeType)]
-    return code.co_code, code.co_names, code.co_varnames, constants
+def _sources_in(text: Text, code: CodeType, namespace: dict[str, Any]) -> Iterator[Source]:
+    """The definitions in a text, or in what Python made of the text, that compile to the code."""
+    for version in _versions(text, code):
+        for definition in _definitions_in(version, code):
+            if compiles_to(definition, code, namespace):
+                yield _cut_out(version, definition.node, code.co_name)
+
+
+def _versions(text: Text, code: CodeType) -> Iterator[Text]:
+    """A text as it is written, and then with each change that would alter the meaning of a function in it."""
+    yield text
+    shell = _texts.running_shell()
+    for definition in _definitions_in(text, code):
+        if definition.class_name:
+            prefix = f"_{definition.class_name.lstrip('_')}"
+            yield replace(text, lines=[_PRIVATE_NAME.sub(prefix, line) for line in text.lines])
+        if shell and shell.ast_transformers:
+            transformed = ast.unparse(shell.transform_ast(ast.parse(ast.unparse(definition.node)))) + "\n"
+            yield Text.of(text.filename, transformed, _cut_out(text, definition.node, code.co_name).first_line)
+
+
+def _definitions_in(text: Text, code: CodeType) -> list[Definition]:
+    """The definitions with the code's name, from the nearest to its position."""
+    return sorted(definitions("".join(text.lines), code.co_name), key=functools.partial(_distance, text, code))
+
+
+def _distance(text: Text, code: CodeType, definition: Definition) -> tuple[int, bool]:
+    """Orders definitions by line, and lambdas on one line by whether they span the code's columns."""
+    node = definition.node
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    spans = ((line, column) for line, _, column, stop in code.co_positions() if line and column is not None and stop)
+    is_elsewhere = isinstance(node, ast.Lambda) and not all(start <= span <= end for span in spans)
+    return abs(_first_line(text, node) + text.first_line - 1 - code.co_firstlineno), is_elsewhere
+
+
+def _first_line(text: Text, node: ast.stmt | ast.expr) -> int:
+    """The line of a definition's first `@`, which brackets can put above the decorator itself."""
+    decorators = getattr(node, "decorator_list", None)
+    if not decorators:
+        return node.lineno
+    return next(line for line in range(decorators[0].lineno, 0, -1) if text.lines[line - 1].lstrip().startswith("@"))
+
+
+def _cut_out(text: Text, node: ast.stmt | ast.expr, name: str) -> Source:
+    first = _first_line(text, node)
+    lines = text.lines[first - 1 : node.end_lineno]
+    end = len("".join(lines[:-1]).encode()) + (node.end_col_offset or 0)
+    lambda_bytes = (node.col_offset, end) if isinstance(node, ast.Lambda) else None
+    return Source(name, text.filename, first + text.first_line - 1, "".join(lines), lambda_bytes)

@@ -9,14 +9,14 @@ import numpy as np
 
 from ._array import ndarray
 from ._errors import CompileError
-from ._kernel import DeviceFunction, Kernel, check_options
+from ._kernel import DeviceFunction, Kernel, accept, check_options
 from ._launch import result_types
 from ._numpy.expression import Expression
 from ._numpy.ufuncs import first_array, into, mapped, prepared
 from ._rebuild import from_source
 from ._scalars import read_type
 from ._signatures import ScalarType, Signature
-from ._source import Source, remember
+from ._source import Source
 
 DTypes = tuple[np.dtype[Any], ...]
 
@@ -53,6 +53,7 @@ def _with_results(function: Any, loops: list[tuple[DTypes, np.dtype[Any]]]) -> A
 class Vectorized(DeviceFunction):
     """Broadcasts over arrays on the host, and is a device function in a kernel."""
 
+    __slots__ = ("_loops", "_typer", "_untyped", "scalar_function", "spelled_signatures")
     __module__ = "lapilli"
 
     def __init__(self, function: types.FunctionType, options: dict[str, Any], signatures: list[str]) -> None:
@@ -123,9 +124,7 @@ def vectorize(first: Any = None, /, **options: Any) -> Any:
     check_options(options)
 
     def decorate(function: Any) -> Vectorized:
-        remember(function := getattr(function, "py_func", function))
-        return Vectorized(
-            function, options, [] if callable(first) else [first] if isinstance(first, str) else list(first or ())
-        )
+        signatures = [] if callable(first) else [first] if isinstance(first, str) else list(first or ())
+        return Vectorized(accept(function), options, signatures)
 
     return decorate(first) if callable(first) else decorate

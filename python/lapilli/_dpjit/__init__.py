@@ -9,8 +9,8 @@ from typing import Any
 
 from .._builtins import builtin
 from .._errors import CompileError, stands_alone
-from .._kernel import Portable, check_options
-from .._source import NoSourceError, remember
+from .._kernel import Portable, accept, check_options
+from .._source import NoSourceError
 from .rewrite import rewritten
 
 # Numba's own, which say nothing here: every `prange` is parallel, and every kernel is cached.
@@ -26,16 +26,25 @@ def prange(*bounds: int) -> range:
 class Compiled(Portable):
     """`py_func` is the function as it was written."""
 
+    __slots__ = ("_rewritten", "options", "py_func")
+
     def __init__(self, function: types.FunctionType, options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function)
         self.py_func, self.options = function, options
+        self._rewritten: tuple[types.CodeType, types.FunctionType] | None = None
 
-    @functools.cached_property
+    @property
     def _function(self) -> types.FunctionType:
-        try:
-            return rewritten(self.py_func, self.options)
-        except NoSourceError as problem:
-            raise CompileError(str(problem)) from None
+        """The rewritten function. It follows the code and the defaults of `py_func`, which a reload replaces."""
+        original = self.py_func
+        if self._rewritten is None or self._rewritten[0] is not original.__code__:
+            try:
+                self._rewritten = original.__code__, rewritten(original, self.options)
+            except NoSourceError as problem:
+                raise CompileError(str(problem)) from None
+        function = self._rewritten[1]
+        function.__defaults__, function.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+        return function
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         try:
@@ -61,7 +70,6 @@ def dpjit(function: Any = None, /, **options: Any) -> Any:
     def decorate(function: Any) -> Compiled:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"`dpjit` takes a function written in Python, not {type(function).__name__}")
-        remember(function)
-        return Compiled(function, options)
+        return Compiled(accept(function), options)
 
     return decorate if function is None else decorate(function)

@@ -14,6 +14,7 @@ from .. import _scalars
 from .._array import ndarray
 from .._builtins import builtin_name
 from .._kernel import DeviceFunction, Kernel
+from .._reload import python_function
 from .._running import work_item
 from .._scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
 from .._signatures import ArrayType, ScalarType
@@ -135,7 +136,7 @@ def _fits(declared: Any, value: Any, exactly: bool) -> bool:
 
 def _conformed(function: Kernel | DeviceFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
     """Casts the arguments to the declared signature that takes them."""
-    bound = inspect.signature(function.py_func).bind(*args, **keywords)
+    bound = inspect.signature(function.py_func, follow_wrapped=False).bind(*args, **keywords)
     bound.apply_defaults()
     signature = next(
         signature
@@ -165,9 +166,9 @@ def _call(function: Any, position: Position, typing: Typing | None, /, *args: An
     if typing is not None:
         if isinstance(function, types.MethodType):
             function, args = function.__func__, (function.__self__, *args)
-        if getattr(function, "declared", None):
+        if isinstance(function, Kernel | DeviceFunction) and function.declared:
             args, keywords = tuple(_conformed(function, args, keywords)), {}
-        function = typing.rewritten(getattr(function, "py_func", function))
+        function = typing.rewritten(python_function(function))
         running.function = function.__code__
     running.path.append(position)
     try:
