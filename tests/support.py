@@ -1,4 +1,5 @@
 import itertools
+import json
 import linecache
 import math
 import os
@@ -84,3 +85,10 @@ def lapilli(*arguments, stdin=None, cwd=None, **environment):
     command = [sys.executable, "-m", "lapilli", *map(str, arguments)]
     options = {"capture_output": True, "text": True, "timeout": 300, "cwd": cwd}
     return subprocess.run(command, input=stdin, env=os.environ | environment, **options)
+
+
+def run_cells(folder, *cells, **environment):
+    """Runs each text as a cell of one notebook, under `lapilli run`."""
+    notebook = {"cells": [{"cell_type": "code", "source": textwrap.dedent(cell).lstrip("\n")} for cell in cells]}
+    (folder / "cells.ipynb").write_text(json.dumps(notebook))
+    return lapilli("run", "cells.ipynb", cwd=folder, **environment)

@@ -149,3 +149,21 @@ panel = ipywidgets.interact(show, by=(0, 10)).widget
     assert any(message["content"].get("data", {}).get("state") == {"msg_id": request} for message in caused)
     assert [message["content"]["ename"] for message in move(10)[1] if message["msg_type"] == "error"] == ["IndexError"]
     assert notebook.run("with ipywidgets.Output(): 1 / 0")[0]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("[float('nan'), -np.inf, np.float32('inf'), 1.5]", [None, None, None, 1.5]),
+        ("np.array([[np.nan, 2]], np.float16)", [[None, 2]]),
+        ("lp.asarray([np.inf, 2])", [None, 2]),
+        ("{np.int64(1): np.True_, np.float32(0.5): 2, np.False_: 3}", {"1": True, "0.5": 2, "false": 3}),
+        ("{(1, 2): {np.nan}, None: np.longdouble(2), np.nan: 1j}", {"(1, 2)": [None], "null": 2, "NaN": "1j"}),
+        ("{np.datetime64('2020-01-02'): 2**70}", {"2020-01-02": 2**70}),
+    ],
+)
+def test_bundles_and_comm_data_become_strict_json(notebook, value, expected):
+    code = f"import comm\nvalue = {{'v': {value}}}\ndisplay({{'application/json': value}}, raw=True, metadata=value)\n"
+    (_, shown), (_, opened) = notebook.shown(code + "kept = comm.create_comm(target_name='t', data=value)")
+    assert shown["data"]["application/json"] == shown["metadata"] == opened["data"] == {"v": expected}
+    notebook.run("kept.close()")

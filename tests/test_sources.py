@@ -2,18 +2,16 @@
 
 import functools
 import importlib
-import json
 import linecache
 import os
 import sys
-import textwrap
 
 import numpy as np
 import pytest
 
 import lapilli as lp
 from lapilli._source import source_of
-from support import define, lapilli
+from support import define, run_cells
 
 
 def result_of(kernel, *args):
@@ -49,12 +47,6 @@ def imported(tmp_path, monkeypatch):
         return importlib.import_module("mine"), save
 
     return load
-
-
-def run_cells(folder, *cells, **environment):
-    notebook = {"cells": [{"cell_type": "code", "source": textwrap.dedent(cell).lstrip("\n")} for cell in cells]}
-    (folder / "cells.ipynb").write_text(json.dumps(notebook))
-    return lapilli("run", "cells.ipynb", cwd=folder, **environment)
 
 
 @pytest.mark.parametrize(

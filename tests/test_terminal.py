@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,56 @@ def test_any_ipython_can_load_the_magics(tmp_path):
 def test_piped_input_may_have_prompts_and_cell_magics():
     source = ">>> for n in range(2):\n...     print(n)\n...\n>>> 6 * 7\n%%simulate\nprint(lp._native.is_simulating())\n\nprint(lp._native.is_simulating())\n"
     assert lapilli(stdin=source).stdout == "0\n1\n42\nTrue\nFalse\n"
+
+
+def test_a_cell_magic_in_a_script_ends_at_a_cell_marker_and_keeps_the_lines(tmp_path):
+    source = '''\
+# %% Set-up
+text = """
+%%time
+"""
+# %%
+%%capture
+print("hidden")
+# %% [markdown]
+# Words.
+#%%
+print("shown", text.split())
+"not shown"
+%%simulate
+assert lp._native.is_simulating()
+# %%
+%%time
+@kernel
+def put(out):
+    out[9] = 1
+# %%
+put.forall(1)(lp.zeros(1))
+'''
+    (tmp_path / "cells.py").write_text(source)
+    result = lapilli("run", "cells.py", cwd=tmp_path)
+    assert result.stdout.startswith("shown ['%%time']\nCPU times") and result.returncode == 1
+    assert 'File "cells.py", line 19, in put' in result.stderr and 'at File "cells.py", line 21' in result.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "print(1); exit(); print(2)",
+        "import atexit; atexit.register(print, 'bye')\nquit(3)\nprint(2)",
+        "import other\nother.leave()",
+        "import os\nos.chdir('/')\nprint(__file__, __doc__, len(open(__file__).read()))\n6 * 7",
+    ],
+)
+def test_a_script_runs_as_it_does_under_python(tmp_path, source):
+    (tmp_path / "a.py").write_text(source)
+    (tmp_path / "other.py").write_text("def leave():\n    exit(['no', 'number'])")
+    ours = lapilli("run", "a.py", cwd=tmp_path)
+    pythons = subprocess.run([sys.executable, "a.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ours.returncode, ours.stdout, ours.stderr) == (pythons.returncode, pythons.stdout, pythons.stderr)
+
+
+def test_exit_ends_piped_input_but_a_script_under_run_does_not(tmp_path):
+    (tmp_path / "a.py").write_text("raise SystemExit(2)")
+    result = lapilli(stdin="%tb\n%run a.py\nprint('on')\nexit(5); print('too far')\nprint('too far')\n", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (5, "on\n") and result.stderr.endswith("show.\nSystemExit: 2\n")

@@ -1,6 +1,7 @@
 """The devices that a session can use, and which of them is the default."""
 
 import atexit
+import ctypes
 import functools
 import os
 import sys
@@ -150,12 +151,9 @@ def _finish() -> None:
         _native.synchronize()
     except BaseException as error:
         traceback.print_exception(error.with_traceback(None) if stands_alone(error) else error)
-        # An exit handler has no other way to set the status, so the rest of the shutdown is done here.
-        atexit.unregister(_finish)
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(130 if isinstance(error, KeyboardInterrupt) else 1)
+        # An exit handler of Python's cannot set the status. One of C's can, after Python has closed the script's files.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(130 if isinstance(error, KeyboardInterrupt) else 1), None)
 
 
 atexit.register(_finish)

@@ -6,7 +6,19 @@ from typing import Any
 import comm
 from comm.base_comm import BaseComm, CommManager
 
+from .cell_end import show_device_output
 from .output import Content, Output
+
+
+def _redirects_output(data: Any) -> bool:
+    """Whether a message starts or ends the capture of output by an `Output` widget, such as the one under `interact`.
+
+    What earlier launches print and raise must be shown before it, to arrive where the code's own output did.
+    """
+    match data:
+        case {"method": "update", "state": {"msg_id": _}}:
+            return True
+    return False
 
 
 class KernelHandle:
@@ -21,6 +33,8 @@ class KernelHandle:
                 self, msg_type: str, data: Any = None, metadata: Any = None, buffers: Any = None, **keys: Any
             ) -> None:
                 handle.has_sent = True
+                if _redirects_output(data):
+                    show_device_output(shell)
                 output.publish(msg_type, {"data": data or {}, "comm_id": self.comm_id, **keys}, metadata, buffers or ())
 
         vars(comm).update(create_comm=Comm, get_comm_manager=lambda: self.comm_manager)

@@ -21,10 +21,10 @@ from IPython.utils.tokenutil import token_at_cursor
 
 from .. import _native
 from . import KERNEL_INFO, ignore_signal
+from .cell_end import show_device_output
 from .comms import KernelHandle
 from .event_loop import EventLoop
 from .output import Content, Output, Publisher, ResultHook, to_json
-from .prelude import finish_cell
 from .shell import Shell
 
 # nbclient misses a reply that arrives while it is answering a widget's messages, and waits for ever. It gets this long.
@@ -53,9 +53,6 @@ class JupyterShell(Shell):
 
     def show_usage_error(self, exc: Exception) -> None:
         self._showtraceback(type(exc), exc, [f"UsageError: {exc}"])
-
-    def on_system_exit(self, request: SystemExit) -> None:
-        self._showtraceback(SystemExit, request, [f"SystemExit: {request}"])
 
     def set_next_input(self, s: str, replace: bool = False) -> None:
         self.payload_manager.write_payload({"source": "set_next_input", "text": s, "replace": replace})
@@ -102,7 +99,7 @@ class Interpreter:
         self._allows_stdin = False
         with self._running():
             self._shell.kernel.receive(kind)
-            finish_cell(self._shell, None)
+            show_device_output(self._shell)
 
     def comm_info(self, target: str | None) -> Content:
         return {"status": "ok", "comms": self._shell.kernel.describe(target)}
@@ -116,7 +113,7 @@ class Interpreter:
         with self._running():
             result = shell.run_cell(code, store_history=store_history, silent=silent)
             if silent:
-                finish_cell(shell, result)
+                shell.cell_end.finish(result)
             has_succeeded = result.success
         if shell.kernel.has_sent:
             shell.kernel.has_sent = False

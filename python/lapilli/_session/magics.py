@@ -22,7 +22,7 @@ from .._devices import describe_devices, select_device
 from .._inspect import explore, session, stages
 from .._inspect.display import Display
 from .._ledger import clear_cache
-from .prelude import finish_cell
+from .cell_end import CellEnd
 
 if TYPE_CHECKING:
     from .rust import RustCells
@@ -33,7 +33,7 @@ _OPTION = re.compile(r"""(?:^|\s)(--raw|--diff|-o\s+("[^"]*"|'[^']*'|\S+))(?=\s|
 def install(shell: Any) -> None:
     """For a shell that is not one of ours."""
     if "LapilliMagics" not in shell.magics_manager.registry:
-        shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
+        CellEnd(shell)
         register(shell)
 
 
@@ -275,7 +275,7 @@ class LapilliMagics(Magics):
 
 def _run_here(shell: Any, cell: str) -> Any:
     """Runs the body of a cell magic at its own line numbers, and gives the value of a last expression."""
-    source = "\n" + shell.transform_cell(cell)
+    source = "\n" * (getattr(shell, "lines_above_cell", 0) + 1) + shell.transform_cell(cell)
     filename = shell.compile.cache(source, shell.execution_count - 1)
     tree = shell.compile.ast_parse(source, filename)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None

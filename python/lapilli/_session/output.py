@@ -4,10 +4,12 @@ import base64
 import contextvars
 import io
 import json
+import math
+import numbers
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,15 +27,43 @@ _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
 def to_json(value: Any) -> str:
-    def convert(other: Any) -> Any:
-        if isinstance(other, bytes):
-            return base64.b64encode(other).decode()
-        if hasattr(other, "tolist") or hasattr(other, "isoformat"):
-            return other.tolist() if hasattr(other, "tolist") else other.isoformat()
-        return list(other) if isinstance(other, set | frozenset) else str(other)
-
+    try:
+        text = json.dumps(value, default=_convert, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError):
+        text = json.dumps(_cleaned(value), ensure_ascii=False, allow_nan=False)
     # UTF-8 cannot carry a lone surrogate.
-    return json.dumps(value, default=convert, ensure_ascii=False).encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()
+
+
+def _convert(value: Any) -> Any:
+    """One step from a value that JSON has no type for towards one that it has."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(value).decode()
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist") and not isinstance(value, numbers.Complex):
+        return value.tolist()
+    return list(value) if isinstance(value, Set | ValuesView | range) else str(value)
+
+
+def _cleaned(value: Any) -> Any:
+    """A copy that strict JSON can hold. NaN and infinity become null, as they do in JavaScript, and keys become text."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {_key(key): _cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_cleaned, value))
+    return value if isinstance(value, str | int | None) else _cleaned(_convert(value))
+
+
+def _key(key: Any) -> str:
+    plain = key if isinstance(key, str | int | float | None) else _convert(key)
+    return plain if isinstance(plain, str) else json.dumps(plain) if isinstance(plain, int | float | None) else str(key)
 
 
 class Output:

@@ -1,4 +1,4 @@
-"""The names and magics that a session starts with, and the wait for launches at the end of each cell.
+"""The names and magics that a session starts with.
 
 Importing the names takes as long as all the rest of a start. So they are loaded for the first cell that could see them, or
 once the session has been up for a moment, whichever comes first.
@@ -7,8 +7,6 @@ once the session has been up for a moment, whichever comes first.
 import re
 import threading
 from typing import Any
-
-from .. import _native
 
 _NAMES = ("kernel", "device_func", "call_kernel", "Range", "NdRange")
 # The last of these reach variables without naming them.
@@ -22,7 +20,6 @@ class Prelude:
     def __init__(self, shell: Any) -> None:
         self._shell, self._is_loaded, self._lock = shell, False, threading.Lock()
         shell.input_transformers_cleanup.append(self._before_cell)
-        shell.events.register("post_run_cell", lambda result: finish_cell(shell, result))
 
     def load_soon(self) -> None:
         timer = threading.Timer(_DELAY_SECONDS, self.load)
@@ -53,16 +50,3 @@ class Prelude:
             )
             register(self._shell)
             self._is_loaded = True
-
-
-def finish_cell(shell: Any, result: Any) -> None:
-    """Waits for the cell's launches, and makes their fault the cell's own."""
-    try:
-        if result and isinstance(result.error_in_exec, KeyboardInterrupt):
-            _native.interrupt()
-        _native.synchronize()
-    except (Exception, KeyboardInterrupt) as error:
-        shell.showtraceback((type(error), error, None), exception_only=True)
-        if result and result.success:
-            result.error_in_exec = error
-        shell.last_execution_succeeded = False

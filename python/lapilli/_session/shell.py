@@ -5,19 +5,31 @@ import sys
 from pathlib import Path
 from typing import Any, Self
 
+from IPython.core.autocall import ExitAutocall
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.paths import get_ipython_dir
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
 from .._errors import stands_alone
+from .cell_end import CellEnd
+from .post_mortem import release_failed_cell
 from .prelude import Prelude
 
 _CONFIG_FILES = ("ipython_config.py", "ipython_kernel_config.py")
 
 
+class _Exit(ExitAutocall):
+    """`exit` and `quit`. Unlike IPython's own, they take a status, as Python's do."""
+
+    def __call__(self, code: object = None) -> None:
+        shell: Any = self._ip
+        shell.ask_exit(code)
+
+
 class Shell(InteractiveShell):
     prelude: Prelude
+    cell_end: CellEnd
     exit_status: int | None = None
     """Set once a cell asks the session to end."""
 
@@ -31,8 +43,10 @@ class Shell(InteractiveShell):
                     config.merge(PyFileConfigLoader(str(path)).load_config())
         else:
             config.HistoryManager.hist_file = ":memory:"
-        shell = cls.instance(config=config, colors="neutral" if has_colour else "nocolor", **traits)
-        shell.prelude = Prelude(shell)
+        shell = cls.instance(config=config, colors="neutral" if has_colour else "nocolor", exiter=_Exit(), **traits)
+        shell.exiter.set_ip(shell)
+        shell.events.register("pre_run_cell", lambda info: release_failed_cell(shell, info.raw_cell))
+        shell.prelude, shell.cell_end = Prelude(shell), CellEnd(shell)
         if "" not in sys.path:
             sys.path.insert(0, "")
         return shell
@@ -52,7 +66,8 @@ class Shell(InteractiveShell):
     def announce(self, text: str) -> None:
         print(text, file=sys.stderr)
 
-    def ask_exit(self) -> None:
+    def ask_exit(self, code: object = None) -> None:
+        """Ends the session after this cell."""
         self.exit_status = 0
 
     def enable_gui(self, gui: str | None = None) -> None:
@@ -60,18 +75,31 @@ class Shell(InteractiveShell):
             raise NotImplementedError(f"this session has no event loop for {gui}")
 
     def showtraceback(self, exc_tuple: Any = None, *args: Any, **keywords: Any) -> None:
-        kind, error, _ = self._get_exc_info(exc_tuple)
+        if not (exc_tuple or sys.exception() or hasattr(sys, "last_type")):
+            # `%tb` has no error to show, which IPython reports.
+            return super().showtraceback()
+        kind, error, traceback = self._get_exc_info(exc_tuple)
         if isinstance(error, SystemExit):
             self.on_system_exit(error)
         elif stands_alone(error):
             self._showtraceback(kind, error, self.InteractiveTB.get_exception_only(kind, error))
+            # Otherwise `%debug` would go to the last error that was shown with its frames.
+            self.InteractiveTB.tb = traceback
         else:
             super().showtraceback(exc_tuple, *args, **keywords)
 
     def on_system_exit(self, request: SystemExit) -> None:
-        if isinstance(request.code, str):
-            print(request.code, file=sys.stderr)
-        self.exit_status = request.code if isinstance(request.code, int) else int(request.code is not None)
+        self._showtraceback(SystemExit, request, [f"SystemExit: {request}"])
+
+    def debugger(self, force: bool = False) -> None:
+        if not (force or self.call_pdb):
+            return
+        if hasattr(getattr(sys, "last_value", None), "_launch"):
+            print("A device keeps no frames to debug. Run the launch again under `%%simulate`, and then `%debug`.")
+        elif getattr(sys, "last_traceback", None) is None:
+            print("There is no traceback to debug. One that holds large arrays is kept only for the next cell.")
+        else:
+            super().debugger(force)
 
     def completions(self, code: str, cursor: int) -> tuple[int, int, dict[str, str]]:
         """The part of the code to replace, and the candidates, each with its kind."""

@@ -1,9 +1,7 @@
 """Sessions that print to standard output: the REPL, and `lapilli run`."""
 
-import json
 import os
 import sys
-import tokenize
 import warnings
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +13,7 @@ from IPython.paths import get_ipython_dir
 from .. import _native
 from .._inspect.display import coloured, python_rows, wants_colour
 from . import BANNER
+from .files import notebook_cells, script_cells
 from .shell import Shell
 
 _INTERRUPTED = 130
@@ -26,9 +25,21 @@ class _PlainDisplayHook(DisplayHook):
 
 
 class TerminalShell(Shell):
+    lines_above_cell = 0
+    """In a script, the number of lines above the cell that is running."""
+    _exit_request: SystemExit | None = None
+
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
         sys.stdout.flush()
-        print(self.InteractiveTB.stb2text(stb).rstrip("\n"), file=sys.stderr)
+        # As in a notebook, `%%capture` does not hide an error.
+        print(self.InteractiveTB.stb2text(stb).rstrip("\n"), file=sys.__stderr__)
+
+    def ask_exit(self, code: Any = None) -> None:
+        raise SystemExit(code)
+
+    def on_system_exit(self, request: SystemExit) -> None:
+        """Whether this ends the session is known only after the cell, since `%run` catches a script's exit."""
+        self._exit_request = request
 
     @classmethod
     def start(cls, **options: Any) -> Self:
@@ -41,7 +52,21 @@ class TerminalShell(Shell):
             warnings.filterwarnings("ignore", "To exit: use")
             result = self.run_cell(code, store_history=True)
         sys.stdout.flush()
+        request, self._exit_request = self._exit_request, None
+        if request is not None and result.success:
+            super().on_system_exit(request)
+        elif request is not None:
+            # The cell has another error if one of its launches failed.
+            self.exit_status = _status_of(request) or int(result.error_in_exec is not request)
         return result
+
+
+def _status_of(request: SystemExit) -> int:
+    """As in Python, a code that is not a number is printed."""
+    if isinstance(request.code, int | None):
+        return request.code or 0
+    print(request.code, file=sys.stderr)
+    return 1
 
 
 class Terminal:
@@ -87,54 +112,36 @@ def repl() -> int:
     return _native.run_repl(Terminal(shell), BANNER + "\n", Path(get_ipython_dir(), "lapilli_history"), wants_colour())
 
 
-def _notebook_cells(path: Path) -> list[str]:
-    try:
-        cells = json.loads(path.read_bytes())["cells"]
-        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    except (KeyError, TypeError, ValueError) as problem:
-        raise ValueError(f"it is not a notebook of format 4 ({type(problem).__name__}: {problem})") from None
-
-
-def _script_cells(path: Path) -> list[str]:
-    """A script is one cell, except that a cell magic at the margin starts another, which runs to the next."""
-    with tokenize.open(path) as file:
-        text = file.read()
-    first, *magics = text.split("\n%%")
-    return [first, *(f"%%{magic}" for magic in magics)] if magics and not _is_python(text) else [text]
-
-
-def _is_python(text: str) -> bool:
-    try:
-        compile(text, "", "exec", dont_inherit=True)
-    except SyntaxError:
-        return False
-    return True
-
-
 def run_file(path: Path, arguments: list[str]) -> int:
     """Runs a script or a notebook up to its first error."""
     is_notebook = path.suffix.lower() == ".ipynb"
     try:
-        cells = _notebook_cells(path) if is_notebook else _script_cells(path)
+        cells = [(0, cell) for cell in notebook_cells(path)] if is_notebook else script_cells(path)
     except (OSError, SyntaxError, ValueError) as problem:
         print(f"lapilli: cannot read {path}: {getattr(problem, 'strerror', problem)}", file=sys.stderr)
         return 1
     shell = _plain_shell()
     sys.argv = [str(path), *arguments]
-    sys.path.insert(0, str(path.parent.resolve()))
+    sys.path.insert(0, str(path.resolve().parent))
     if not is_notebook:
-        shell.user_ns["__file__"] = str(path)
-        _name_after_file(shell, path)
-    for cell in cells:
-        result = shell.run_and_flush(cell)
-        if shell.exit_status is not None and result.success | isinstance(result.error_in_exec, SystemExit):
+        _behave_as_script(shell, path)
+    for lines_above, cell in cells:
+        shell.lines_above_cell = lines_above
+        # A cell magic is one only on the first line, so it becomes Python before it is moved down to its own line.
+        result = shell.run_and_flush("\n" * lines_above + shell.transform_cell(cell) if lines_above else cell)
+        if shell.exit_status is not None:
             return shell.exit_status
         if not result.success:
             return _INTERRUPTED if isinstance(result.error_in_exec, KeyboardInterrupt) else 1
     return 0
 
 
-def _name_after_file(shell: Any, path: Path) -> None:
-    """Makes errors name the script and its own lines. IPython would drop the blank lines that a cell starts with."""
+def _behave_as_script(shell: Any, path: Path) -> None:
+    """Removes what tells a cell from a script that Python runs."""
+    shell.user_ns.update(__file__=str(path.absolute()), __doc__=None)
+    shell.ast_node_interactivity = "none"
+    # IPython hides these from the modules that a cell imports.
+    del shell.builtin_trap.auto_builtins["exit"], shell.builtin_trap.auto_builtins["quit"]
+    # Errors name the script and its own lines. IPython would drop the blank lines that a cell starts with.
     shell.input_transformer_manager.cleanup_transforms.clear()
     shell.compile.format_code_name = lambda name: ("File", f'"{path}"') if name in shell.compile._filename_map else None
