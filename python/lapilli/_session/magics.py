@@ -66,6 +66,7 @@ def _timing_finished_work(magic: Any, holder: Any, clock: str) -> Any:
 
     @functools.wraps(magic)
     def timed(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
         with _waiting_clock(holder, clock):
             return magic(*args, **keywords)
 
@@ -78,6 +79,7 @@ def _showing(method: Callable[..., Any]) -> Any:
     @no_var_expand
     @functools.wraps(method)
     def magic(self: Any, line: str, *cell: str) -> Any:
+        __tracebackhide__ = True
         if line.strip() in ("--help", "-h"):
             return print(inspect.getdoc(method))
         try:
@@ -211,6 +213,7 @@ class LapilliMagics(Magics):
 
         Shows the device's time for each launch and copy in the cell, apart from the time spent compiling.
         """
+        __tracebackhide__ = True
         with session.profile() as times:
             result = _run_here(self.shell, cell)
         display(times)
@@ -224,6 +227,7 @@ class LapilliMagics(Magics):
         Runs the cell's launches on the processor, wherever their arrays are, and watches every access.
         A race, or a read of shared or private memory that nothing wrote, raises RaceError.
         """
+        __tracebackhide__ = True
         with check():
             return _run_here(self.shell, cell)
 
@@ -234,6 +238,7 @@ class LapilliMagics(Magics):
 
         Runs the cell's launches in CPython, where `breakpoint()` and `%debug` work inside a kernel.
         """
+        __tracebackhide__ = True
         was_simulating = _native.set_simulating(True)
         try:
             return _run_here(self.shell, cell)
@@ -275,6 +280,7 @@ class LapilliMagics(Magics):
 
 def _run_here(shell: Any, cell: str) -> Any:
     """Runs the body of a cell magic at its own line numbers, and gives the value of a last expression."""
+    __tracebackhide__ = True
     source = "\n" * (getattr(shell, "lines_above_cell", 0) + 1) + shell.transform_cell(cell)
     filename = shell.compile.cache(source, shell.execution_count - 1)
     tree = shell.compile.ast_parse(source, filename)
