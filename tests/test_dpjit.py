@@ -74,7 +74,7 @@ def statistics(a, scale=2):
         total += value
         product *= 2 if i < 3 else 1
         low = min(low, value)
-        high = max(value, high)
+        high = max(high, value)
         count = count - 1
     return out, total, product, low, high, count
 
@@ -124,8 +124,9 @@ def test_a_loop_that_cannot_be_parallel_is_never_silently_wrong(body, error, mes
     function = define(
         f"@lp.dpjit\ndef f(a):\n    s = 0\n    for i in lp.prange(a.size):\n        {body}\n    lp.synchronize()\n    return s"
     )["f"]
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as raised:
         function(lp.ones(4, int))
+    assert "lapilli/" not in str(raised.value)
 
 
 def test_a_turn_may_reuse_a_name_from_before_the_loop(device):
@@ -142,8 +143,8 @@ def test_a_turn_may_reuse_a_name_from_before_the_loop(device):
 
 @pytest.mark.parametrize("loops", ["for i in lp.prange(4):", "for j in lp.prange(1):\n  for i in lp.prange(\n4):"])
 def test_the_error_of_a_loop_on_one_line_shows_only_the_users_text(loops):
-    function = lp.dpjit(define(f"def f(a):\n {loops} a[i] = 1; a[i + 1] = 2")["f"])
-    with pytest.raises(IndexError, match=f"line {2 + len(loops.splitlines()) - 1}, in f\n    a.i. = 1; a.i . 1. = 2\n"):
+    function = lp.dpjit(define(f"def f(a):\n {loops} a[i] = 1; a[i + 1] = 1")["f"])
+    with pytest.raises(IndexError, match=f"line {2 + len(loops.splitlines()) - 1}, in f\n    a.i. = 1; a.i . 1. = 1\n"):
         function(np.ones(4))
 
 

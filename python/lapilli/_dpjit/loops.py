@@ -1,28 +1,34 @@
-"""Turns a `prange` loop into a kernel.
-
-The kernel's source is the loop's own lines under a new `def`, so that errors show the user's text at its own place. Each
-work-item starts a reduction afresh and stores its part, and the parts are then combined.
-"""
+"""A `prange` loop: sorts its variables into inputs, reductions and private ones, and runs it under a safe schedule."""
 
 import ast
-import dataclasses
+import math
+import operator
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .. import _native
 from .._array import ndarray
+from .._closures import closure_values
 from .._errors import CompileError
-from .._kernel import Kernel
-from .._launch import device_for, launch, result_types, settle
-from .._native import Grid, Range
-from .._rebuild import definition_of, from_source
-from .._source import Source, source_of
+from .._launch import device_for
+from .._rebuild import cells_of, definition_of
+from .._source import source_of
+from .dependences import Schedule
+from .kernels import Kernels
+from .outline import outlined
+from .plan import Plan, Planner
+from .updates import Update, update_in
 
 _AXES = 3
-_KINDS = {ast.Add: "sum", ast.Sub: "sum", ast.Mult: "prod"}
+_REDUCING = ("add", "subtract", "multiply", "min", "max")
+_SERIAL = Schedule(0)
+# Some drivers end a work-item's loops after 65,535 iterations in all. This leaves room for a low estimate.
+_ITERATIONS_PER_LAUNCH = 8192
 
 
 def is_parallel(node: ast.AST) -> bool:
@@ -56,21 +62,6 @@ def _in_order(node: ast.AST) -> Iterator[ast.Name]:
         yield from _in_order(child)
 
 
-def _reduction(statement: ast.AST) -> tuple[str, list[ast.Name]] | None:
-    """The kind of a statement that folds a value into a variable, and its mentions of that variable."""
-    match statement:
-        case ast.AugAssign(ast.Name() as target, op) if type(op) in _KINDS:
-            return _KINDS[type(op)], [target]
-        case ast.Assign([ast.Name() as target], ast.BinOp(left, op, right)) if type(op) in _KINDS:
-            kind, operands = _KINDS[type(op)], [left] if isinstance(op, ast.Sub) else [left, right]
-        case ast.Assign([ast.Name() as target], ast.Call(ast.Name("min" | "max" as kind), operands, [])):
-            pass
-        case _:
-            return None
-    own = [operand for operand in operands if isinstance(operand, ast.Name) and operand.id == target.id]
-    return (kind, [target, *own]) if len(own) == 1 else None
-
-
 def _escapes(node: ast.AST, in_inner_loop: bool = False) -> Iterator[ast.stmt]:
     if isinstance(node, ast.Return) or (isinstance(node, ast.Break) and not in_inner_loop):
         yield node
@@ -80,9 +71,10 @@ def _escapes(node: ast.AST, in_inner_loop: bool = False) -> Iterator[ast.stmt]:
 
 class Loop:
     def __init__(self, outermost: ast.For, function: types.FunctionType, options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
         self._source, self._nest = source_of(function), [outermost]
         assigned = {name.id for name in _names([outermost], ast.Store)}
-        # Loops that are directly nested, with ranges that are the same in every turn, are one launch.
+        # Loops that are directly nested, with ranges that are the same in every iteration, are one launch.
         while len(self._nest) < _AXES and len(body := self._nest[-1].body) == 1 and is_parallel(body[0]):
             assert isinstance(body[0], ast.For)
             if assigned & {name.id for name in _names([body[0].iter], ast.Load)}:
@@ -93,22 +85,17 @@ class Loop:
             if loop.orelse or not isinstance(loop.target, ast.Name):
                 raise self._refusal(loop, "a `prange` loop has one variable and no `else`")
         for escape in _escapes(ast.Module(body, [])):
-            raise self._refusal(escape, "the turns of a `prange` loop have no order, so none can end it")
+            raise self._refusal(escape, "the iterations of a `prange` loop have no order, so none can end it")
         self.ranges = [loop.iter for loop in self._nest]
         self.reductions = self._find_reductions(body)
         self.private = assigned - self.reductions.keys()
         self._refuse_carried(body)
         code = function.__code__
         known = {*code.co_varnames, *code.co_cellvars, *code.co_freevars} - assigned
-        self.inputs = sorted({name.id for name in _names(body, ast.Load)} & known)
-
-        def kernel(tail: str, role: str) -> Kernel:
-            return Kernel(from_source(self._kernel_source(tail), function.__globals__, {}), options, [], role)
-
-        stores = (f"__parts__[{index}][__place__] = {name}" for index, name in enumerate(self.reductions))
-        self._kernel = kernel("; ".join(stores) or "pass", "kernel")
-        self._typer = kernel(f"return ({''.join(f'{name}, ' for name in self.reductions)})", "typer")
-        self._ending = kernel("return 0", "typer")
+        self._inputs = sorted({name.id for name in _names(body, ast.Load)} & known)
+        self.variables = [*self._inputs, *sorted(assigned)]
+        self._kernels: dict[tuple[Any, ...], Kernels] = {}
+        self._planner = Planner(function, self._nest)
 
     def _refusal(self, node: ast.stmt | ast.expr, message: str, *hint: str) -> CompileError:
         source = self._source
@@ -116,22 +103,25 @@ class Loop:
         place = f"  {source.label}, line {node.lineno}, in {source.function}\n    {line}"
         return CompileError("\n".join([message, place, *hint]))
 
-    def _find_reductions(self, body: list[ast.stmt]) -> dict[str, str]:
-        folds = list(filter(None, (_reduction(node) for statement in body for node in ast.walk(statement))))
-        folding = {id(mention) for _, mentions in folds for mention in mentions}
-        # A variable that a turn also sets outright is that turn's own.
+    def _find_reductions(self, body: list[ast.stmt]) -> dict[str, list[Update]]:
+        updates = filter(None, (update_in(node) for statement in body for node in ast.walk(statement)))
+        folds = [each for each in updates if isinstance(each.target, ast.Name) and each.operation in _REDUCING]
+        folding = {id(mention) for fold in folds for mention in (fold.target, fold.own)}
+        # A variable that an iteration also sets outright is that iteration's own.
         own = {name.id for name in _names([self._nest[0]], ast.Store) if id(name) not in folding}
-        reductions: dict[str, str] = {}
-        for kind, (target, *_) in folds:
-            if target.id not in own and reductions.setdefault(target.id, kind) != kind:
-                raise self._refusal(target, f"`{target.id}` is reduced in two different ways")
+        reductions: dict[str, list[Update]] = {}
+        for fold in folds:
+            if (variable := ast.unparse(fold.target)) not in own:
+                reductions.setdefault(variable, []).append(fold)
+                if reductions[variable][0].family != fold.family:
+                    raise self._refusal(fold.target, f"`{variable}` is reduced in two different ways")
         for name in _names(body, ast.Load):
             if name.id in reductions and id(name) not in folding:
                 raise self._refusal(name, f"`{name.id}` is a reduction, so it has no value until the loop ends")
         return reductions
 
     def _refuse_carried(self, body: list[ast.stmt]) -> None:
-        """A variable that is set before the loop, and that a turn reads and then sets, passes from turn to turn."""
+        """A variable that is set before the loop, and that an iteration reads and then sets, is carried."""
         definition = definition_of(self._source)
         earlier = {name.id for name in _names([definition], ast.Store) if name.lineno < self._nest[0].lineno}
         earlier |= {node.arg for node in ast.walk(definition) if isinstance(node, ast.arg)}
@@ -145,83 +135,107 @@ class Loop:
                 )
             seen.add(name.id)
 
-    def _kernel_source(self, tail: str) -> Source:
-        """Each `for` becomes one of a single turn, in which `continue` still works."""
-        first_line, outermost = self._source.first_line, self._nest[0]
-        lines = [line.encode() for line in self._source.text.split("\n")]
-        own_lines = slice(outermost.lineno - first_line, (outermost.end_lineno or 0) - first_line + 1)
-        innermost, body = self._nest[-1], self._nest[-1].body[0]
-        opening = lines[body.lineno - first_line][body.col_offset :]
-        for axis, loop in enumerate(self._nest):
-            start, end = loop.iter.lineno - first_line, (loop.iter.end_lineno or 0) - first_line
-            index = (
-                f"(__starts__[{axis}] + __item__.get_id({axis}) * (__steps__[{axis}] or 1),"
-                + "\n" * (end - start)
-                + ")"
-            )
-            whole = lines[start][: loop.iter.col_offset] + index.encode() + lines[end][loop.iter.end_col_offset :]
-            lines[start : end + 1] = whole.split(b"\n")
-        # A body on the line of its `for` keeps that line to itself, so that an error shows none of our text.
-        if is_split := body.lineno == innermost.iter.end_lineno:
-            indent = lines[innermost.lineno - first_line][: innermost.col_offset] + b" "
-            lines[body.lineno - first_line] = (
-                lines[body.lineno - first_line].removesuffix(opening) + b"\n" + indent + opening
-            )
-        own = b"\n".join(lines[own_lines]).decode().split("\n")
-        parameters = ", ".join(["__item__", "__starts__", "__steps__", "__parts__", *self.reductions, *self.inputs])
-        margin = own[0][: outermost.col_offset]
-        text = [
-            f"def {self._source.function}({parameters}):",
-            *own,
-            f"{margin}__place__ = __item__.get_linear_id(); {tail}\n",
-        ]
-        return dataclasses.replace(self._source, first_line=outermost.lineno - 1 - is_split, text="\n".join(text))
-
-    def run(self, ranges: list[range], totals: list[Any], inputs: list[Any]) -> list[Any]:
-        """Gives the new value of each reduction."""
+    def run(self, ranges: list[range], totals: list[Any], closure: types.FunctionType) -> list[Any]:
+        """Gives the new value of each reduction. The closure holds the loop's `variables`."""
         if not all(ranges):
             return totals
-        frame, extent = sys._getframe(1), Range(*map(len, ranges))
-        totals = [self._initial(name, total) for name, total in zip(self.reductions, totals, strict=True)]
-        kinds = list(self.reductions.values())
-        fresh = [
-            total if kind in ("min", "max") else type(total)(kind == "prod")
-            for kind, total in zip(kinds, totals, strict=True)
-        ]
-        # A step of None is known to the compiler, which can then see that neighbours access neighbours.
-        head = (tuple(each.start for each in ranges), tuple(None if each.step == 1 else each.step for each in ranges))
-        grid, parts = Grid(extent), []
-        if totals:
-            dtypes = self._total_types(grid, (*head, (), *fresh, *inputs)) or [np.dtype(type(each)) for each in totals]
-            device = device_for(settle(self._kernel, grid, tuple(inputs), None))
-            parts = [ndarray._empty((extent.size(),), dtype, device) for dtype in dtypes]
-        if error := launch(
-            self._kernel, grid, (*head, tuple(parts), *fresh, *inputs), None, None, (frame.f_code, frame.f_lineno)
-        ):
-            raise error
-        return [_combined(kind, total, part) for kind, total, part in zip(kinds, totals, parts, strict=True)]
-
-    def _total_types(self, grid: Grid, args: tuple[Any, ...]) -> list[np.dtype[Any]] | None:
-        """None if every turn raises."""
-        dtypes = result_types(self._typer, grid, args)
-        if dtypes is None and result_types(self._ending, grid, args):
+        frame = sys._getframe(1)
+        inputs = {name: value for name, value in closure_values(closure).items() if name in self._inputs}
+        plan, starts = self._planner.plan(ranges, inputs), self._starts(totals)
+        self._refuse_captured(plan, closure)
+        schedule = self._choose(plan, ranges, starts, inputs)
+        kernels, values = self._kernels_for(schedule, inputs), list(inputs.values())
+        kinds = kernels.total_types(ranges, starts, values) if totals or schedule is _SERIAL else []
+        if kinds is None:
             raise self._refusal(
                 self._nest[0],
                 "a reduction is a number, but this loop folds an array into one",
                 "Reduce the array first, as in `total += a[i].sum()`, or use `a.sum(axis=0)` in place of the loop.",
             )
-        return dtypes
+        obstacle = plan.obstacle
+        for (name, updates), kind in zip(self.reductions.items(), kinds, strict=True):
+            if np.dtype(kind).kind == "f" and any(update.is_ordered_by_nans for update in updates):
+                extreme, schedule = updates[0].operation, _SERIAL
+                obstacle = f"`{extreme}(x, {name})` depends on the order of any NaNs: write `{extreme}({name}, x)`"
+        if schedule is _SERIAL:
+            warnings.warn(f"this `prange` loop runs serially, since {obstacle}", RuntimeWarning, stacklevel=2)
+            kernels = self._kernels_for(schedule, inputs)
+        for piece in _pieces(ranges, plan.trips, values) if schedule is _SERIAL else [ranges]:
+            parts = kernels.run(schedule.depth, piece, starts, kinds, values, (frame.f_code, frame.f_lineno))
+            totals = list(map(_combined, self.reductions.values(), totals, kinds, parts))
+            starts = self._starts(totals) if schedule is _SERIAL else starts
+        return totals
 
-    def _initial(self, name: str, total: Any) -> Any:
-        if np.ndim(total):
-            raise self._refusal(
-                self._nest[0], f"every turn would change the whole of the array `{name}`: index it, or use atomics"
-            )
-        return np.asarray(total)[()] if isinstance(total, ndarray | np.ndarray) else total
+    def _refuse_captured(self, plan: Plan, closure: types.FunctionType) -> None:
+        """A helper would see the value that a variable had before the loop."""
+        for name, cell in cells_of(closure).items():
+            if name not in self._inputs and any(holder is cell for holder, _ in plan.captured):
+                raise self._refusal(
+                    self._nest[0], f"this loop assigns `{name}`, so a helper cannot capture it: pass it as an argument"
+                )
+
+    def _choose(self, plan: Plan, ranges: list[range], starts: list[Any], inputs: dict[str, Any]) -> Schedule:
+        for schedule in plan.schedules:
+            if all(check.holds() for check in schedule.checks) and self._compiles(schedule, ranges, starts, inputs):
+                return schedule
+        if plan.unsafe and _native.is_checking() and self._compiles(plan.unsafe, ranges, starts, inputs):
+            return plan.unsafe
+        return _SERIAL
+
+    def _compiles(self, schedule: Schedule, ranges: list[range], starts: list[Any], inputs: dict[str, Any]) -> bool:
+        """Whether the atomics suit the types of their operands, which only the compiler knows."""
+        if schedule.atomic:
+            try:
+                self._kernels_for(schedule, inputs).total_types(ranges, starts, list(inputs.values()))
+            except CompileError:
+                # A mistake of the user's is reported here, with the text that they wrote.
+                self._kernels_for(_SERIAL, inputs).total_types(ranges, starts, list(inputs.values()))
+                return False
+        return True
+
+    def _kernels_for(self, schedule: Schedule, inputs: dict[str, Any]) -> Kernels:
+        key = (schedule.atomic, *inputs)
+        if key not in self._kernels:
+            unset, namespace = [name for name in self._inputs if name not in inputs], self._function.__globals__
+            body = outlined(self._source, namespace, self._nest, [*self.reductions], [*inputs], unset, schedule.atomic)
+            self._kernels[key] = Kernels(body, self._options)
+        return self._kernels[key]
+
+    def _starts(self, totals: list[Any]) -> list[Any]:
+        """The value from which each work-item starts each reduction."""
+        starts = []
+        for (name, (update, *_)), total in zip(self.reductions.items(), totals, strict=True):
+            if np.ndim(total):
+                raise self._refusal(
+                    self._nest[0], f"every iteration would change the whole of the array `{name}`: write `{name}[:]`"
+                )
+            is_array = isinstance(total, ndarray | np.ndarray)
+            if update.family in ("min", "max"):
+                starts.append(np.asarray(total)[()] if is_array else total)
+            else:
+                starts.append((total.dtype.type if is_array else type(total))(update.family == "multiply"))
+        return starts
 
 
-def _combined(kind: str, before: Any, parts: ndarray) -> Any:
-    if kind in ("min", "max"):
-        return getattr(parts, kind)().asnumpy()[()]
-    total = getattr(parts, kind)(dtype=parts.dtype).asnumpy()[()]
-    return before + total if kind == "sum" else before * total
+def _pieces(ranges: list[range], trips: int, inputs: list[Any]) -> Iterator[list[range]]:
+    """Splits a serial loop, if the device cannot run it in one launch."""
+    outer, *inner = ranges
+    index = device_for(tuple(inputs)).index
+    if index is None or "long_loops" in _native.measure_device(index):
+        yield ranges
+    elif (count := _ITERATIONS_PER_LAUNCH // (trips * math.prod(map(len, inner)))) or not inner:
+        yield from ([outer[start : start + (count or 1)], *inner] for start in range(0, len(outer), count or 1))
+    else:
+        yield from ([outer[at : at + 1], *rest] for at in range(len(outer)) for rest in _pieces(inner, trips, inputs))
+
+
+def _combined(updates: list[Update], before: Any, kind: type, parts: ndarray) -> Any:
+    """The result has the class that Python would give it, since a Python number is weaker than NumPy's."""
+    family = updates[0].family
+    if family in ("min", "max"):
+        return kind(getattr(parts, family)().asnumpy()[()])
+    total = kind((parts.sum if family == "add" else parts.prod)(dtype=parts.dtype).asnumpy()[()])
+    # An augmented assignment changes an array with no axes in place.
+    if all(update.own is update.target for update in updates):
+        return (operator.iadd if family == "add" else operator.imul)(before, total)
+    return before + total if family == "add" else before * total

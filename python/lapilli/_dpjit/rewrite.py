@@ -96,8 +96,9 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         loop = Loop(node, self._function, self._options)
         self.loops.append(loop)
-        ranges, inputs = (", ".join(parts) for parts in (map(ast.unparse, loop.ranges), loop.inputs))
+        ranges, variables = (", ".join(parts) for parts in (map(ast.unparse, loop.ranges), loop.variables))
         totals, own = "".join(f"{name}, " for name in loop.reductions), sorted(loop.private)
+        # The variables go in a closure, since one that the loop never reaches may be unset.
+        run = f"[{totals}] = {_LOOPS}[{len(self.loops) - 1}].run([{ranges}], [{totals}], lambda: [{variables}])"
         # What a work-item assigns has no one value afterwards, so it must not keep its value from before.
-        text = f"[{totals}] = {_LOOPS}[{len(self.loops) - 1}].run([{ranges}], [{totals}], [{inputs}])\n"
-        return _parsed(f"{text}{' = '.join(own)} = None\ndel {', '.join(own)}", node)
+        return _parsed(f"{run}\n{' = '.join(own)} = None\ndel {', '.join(own)}", node)
