@@ -1,10 +1,7 @@
-"""Seeded generators of kernels. Each module's `check(seed)` compares a device with a reference.
+"""Generates valid kernels from seeds, and compares compiled code with the simulator.
 
-By hand, from `tests/`: `python -m generated KIND FIRST_SEED COUNT`.
+From `tests/`: `python -m generated FIRST_SEED COUNT`.
+
+`programs.py` writes a program from the rules in `grammar/`, and `launches.py` chooses its launches. `compare.py` runs
+them, inside the process that `worker.py` keeps. `shrink.py` reduces a failure, and `campaign.py` drives all of these.
 """
-
-from . import barriers, control_flow, expressions, races, variants
-
-KINDS = {
-    module.__name__.rpartition(".")[2]: module for module in (control_flow, expressions, barriers, variants, races)
-}

@@ -1,9 +1,10 @@
-"""Accesses, atomics and barriers at random, against a search of every pair of accesses."""
+"""The race checker on random accesses, atomics and barriers, against a search of every pair of accesses."""
 
 import itertools
 import random
 
 import numpy as np
+import pytest
 
 import lapilli as lp
 from support import define
@@ -46,6 +47,7 @@ def has_race(steps, order):
 
 
 def check(seed):
+    """Gives whether the program of this seed has a race."""
     chooser = random.Random(seed)
     steps, order = [step(chooser) for _ in range(chooser.randint(2, 7))], np.random.default_rng(seed).permutation(CELLS)
     lines = [
@@ -66,4 +68,9 @@ def check(seed):
     except lp.RaceError:
         found = True
     assert found == has_race(steps, order), f"\n{source}\nthe checker {'found a' if found else 'found no'} race"
-    return ["RaceError" if found else "finished"]
+    return found
+
+
+@pytest.mark.parametrize("first", range(0, 100, 20))
+def test_the_checker_finds_a_race_exactly_when_there_is_one(compiled, first):
+    assert {check(seed) for seed in range(first, first + 20)} == {True, False}

@@ -1,0 +1,66 @@
+"""Checks the programs of many seeds, and describes each failure as a script that repeats it."""
+
+import queue
+from concurrent.futures import ThreadPoolExecutor
+
+from .programs import generate
+from .shrink import shrink
+from .worker import Worker
+
+_SCRIPT = '''\
+{comment}
+# To repeat it, run this file with `tests/` on PYTHONPATH and LAPILLI_SATURATION=4.
+from generated.arguments import Accessor, Array, Launch, Number, SameAs
+from generated.compare import Case, replay
+
+SOURCE = """
+{case.source}"""
+LAUNCHES = [
+{launches}]
+if __name__ == "__main__":
+    replay(Case(SOURCE, {case.options}, LAUNCHES, {case.fault!r}, {case.may_be_refused}), {devices})
+'''
+
+
+def _script(program, verdict, devices):
+    case = program.case()
+    lines = [f"Seed {program.seed} fails on {verdict.device or ' or '.join(devices)}: {verdict.symptom}"]
+    comment = "\n".join(f"# {line}" for line in lines + verdict.details.splitlines())
+    launches = "".join(f"    {launch!r},\n" for launch in case.launches)
+    return _SCRIPT.format(comment=comment, case=case, launches=launches, devices=devices)
+
+
+def check(seed, worker, devices, shrinks=True):
+    """The verdict on one seed, and for a failure, its script."""
+    program = generate(seed)
+    verdict = worker.compare(program.case(), devices)
+    if verdict.outcome != "failed":
+        return verdict, None
+    # Each step of shrinking a hang would take as long as it takes to notice one.
+    if shrinks and verdict.symptom != "a hang":
+        devices = [verdict.device] if verdict.device in devices else devices
+        program = shrink(program, lambda case: worker.compare(case, devices)[:3] == verdict[:3])
+        again = worker.compare(program.case(), devices)
+        verdict = again if again.outcome == "failed" else verdict
+    return verdict, _script(program, verdict, devices)
+
+
+def run(seeds, devices, jobs=1, shrinks=True):
+    """Yields what `check` gives for each seed, in order."""
+    workers, idle = [Worker() for _ in range(jobs)], queue.SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def check_on_idle_worker(seed):
+        worker = idle.get()
+        try:
+            return check(seed, worker, devices, shrinks)
+        finally:
+            idle.put(worker)
+
+    try:
+        with ThreadPoolExecutor(jobs) as threads:
+            yield from threads.map(check_on_idle_worker, seeds)
+    finally:
+        for worker in workers:
+            worker.stop()

@@ -1,0 +1,160 @@
+"""Runs a program's launches in the simulator and on devices, and compares what they leave in memory."""
+
+import contextlib
+import io
+import re
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import lapilli as lp
+from support import define
+
+from .arguments import Accessor, Array, Number, SameAs
+
+
+class Case(NamedTuple):
+    # It defines a function named `kernel`.
+    source: str
+    options: dict
+    launches: tuple
+    # The name of the one class of error that the program may raise.
+    fault: str | None = None
+    # Whether it names an array expression whose shape is known only at run time.
+    may_be_refused: bool = False
+
+
+class Verdict(NamedTuple):
+    # One of "agreed", "faulted" if they agreed on a fault, "refused" if that was allowed, and "failed".
+    outcome: str
+    # What went wrong, without the details that change as a program shrinks.
+    symptom: str = ""
+    device: str = ""
+    details: str = ""
+
+
+class _Result(NamedTuple):
+    error: Exception | None
+    buffers: dict
+    printed: list
+
+
+def _made(value):
+    if isinstance(value, Number):
+        return value.made()
+    if isinstance(value, Accessor):
+        return lp.LocalAccessor((value.size,), np.dtype(value.dtype))
+    if isinstance(value, Array):
+        return value.within(value.buffer())
+    return tuple(map(_made, value)) if isinstance(value, tuple) else value
+
+
+def _start(kernel, launch, arguments):
+    size, local = launch.size, launch.local
+    if launch.spelling == "sycl":
+        lp.call_kernel(kernel, lp.NdRange(size[::-1], local[::-1]) if local else lp.Range(*size[::-1]), *arguments)
+    elif local:
+        kernel[tuple(extent // group for extent, group in zip(size, local, strict=True)), local](*arguments)
+    else:
+        kernel.forall(size)(*arguments)
+
+
+def _run(kernel, launch, initial, device):
+    lp.select_device(device)
+    buffers, arguments = {name: lp.asarray(buffer) for name, buffer in initial.items()}, {}
+    for name, value in launch.arguments.items():
+        if isinstance(value, SameAs):
+            arguments[name] = arguments[value.name]
+        else:
+            arguments[name] = value.within(buffers[name]) if name in buffers else _made(value)
+    error = None
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            _start(kernel, launch, arguments.values())
+            lp.synchronize()
+        except Exception as raised:
+            error = raised
+    final = {name: buffer.asnumpy() for name, buffer in buffers.items()}
+    return _Result(error, final, sorted(printed.getvalue().splitlines()))
+
+
+def _differences(got, expected):
+    """Which elements differ in their bits. Every NaN counts as the same, and a record's padding does not count."""
+    if got.dtype.names:
+        fields = [_differences(got[name], expected[name]).reshape(len(got), -1) for name in got.dtype.names]
+        return np.hstack(fields).any(axis=1)
+    if got.dtype.kind == "c":
+        return _differences(got.real, expected.real) | _differences(got.imag, expected.imag)
+    if got.dtype.kind == "f":
+        return ((got != expected) | (np.signbit(got) != np.signbit(expected))) & ~(np.isnan(got) & np.isnan(expected))
+    return got != expected
+
+
+def _symptom_of(error):
+    first_line = re.sub(r"`[^`]*`|-?\d+", "_", str(error).partition("\n")[0])
+    return f"{type(error).__name__}: {first_line}"
+
+
+def _mismatch(launch, got, expected):
+    """The symptom and the details of the first difference between two results, if there is one."""
+    if type(got.error) is not type(expected.error):
+        symptom = _symptom_of(got.error) if got.error else f"no {type(expected.error).__name__}"
+        return symptom, f"got {got.error!r}\nexpected {expected.error!r}"
+    for name, buffer in got.buffers.items():
+        if buffer.tobytes() == expected.buffers[name].tobytes():
+            continue
+        array, wrong = launch.arguments[name], _differences(buffer, expected.buffers[name])
+        inside = array.within(wrong).copy()
+        array.within(wrong)[...] = False
+        if wrong.any():
+            return "a write outside an array", f"{wrong.sum()} elements around {name} changed"
+        # After a fault the simulator stops, while other work-items on a device go on.
+        if inside.any() and not expected.error:
+            values = [array.within(each)[inside][:6] for each in (buffer, expected.buffers[name])]
+            places = np.argwhere(inside)[:6].tolist()
+            return "wrong values", f"{name} at {places}\ngot {values[0]}\nexpected {values[1]}"
+    if got.printed != expected.printed and not expected.error:
+        return "wrong prints", f"got {got.printed}\nexpected {expected.printed}"
+    return None
+
+
+def _is_allowed_refusal(case, error):
+    """The language lets these two be refused, in place of giving NumPy's result."""
+    if isinstance(error, lp.CompileError):
+        return case.may_be_refused and "array expression" in str(error)
+    return isinstance(error, ValueError) and "overlap" in str(error)
+
+
+def compare(case, devices):
+    namespace = define(case.source)
+    kernel, outcome = lp.kernel(**case.options)(namespace["kernel"]), "agreed"
+    for position, launch in enumerate(case.launches):
+        namespace.update({name: _made(value) for name, value in (launch.captured or {}).items()})
+        initial = {name: value.buffer() for name, value in launch.arguments.items() if isinstance(value, Array)}
+        references = {}
+        for device in devices:
+            lanes = lp.get_device(device).subgroup_size if "subgroup" in case.source else 32
+            if lanes not in references:
+                with mock.patch.object(lp.subgroup, "_SIMULATED_SIZE", lanes):
+                    references[lanes] = _run(kernel, launch, initial, "sim")
+            expected = references[lanes]
+            if _is_allowed_refusal(case, expected.error):
+                return Verdict("refused", _symptom_of(expected.error))
+            if expected.error and type(expected.error).__name__ != case.fault:
+                return Verdict("failed", _symptom_of(expected.error), "sim", f"launch {position}: {expected.error}")
+            got = _run(kernel, launch, initial, device)
+            if _is_allowed_refusal(case, got.error):
+                return Verdict("refused", _symptom_of(got.error))
+            if mismatch := _mismatch(launch, got, expected):
+                return Verdict("failed", mismatch[0], device, f"launch {position}: {mismatch[1]}")
+            outcome = "faulted" if expected.error else outcome
+    return Verdict(outcome)
+
+
+def replay(case, devices):
+    """Runs a case in this process, and exits with its failure if it has one."""
+    verdict = compare(case, devices)
+    if verdict.outcome == "failed":
+        raise SystemExit(f"{verdict.device}: {verdict.symptom}\n{verdict.details}")
+    print(verdict.outcome)

@@ -1,0 +1,76 @@
+"""Functions that the kernel calls, which may have side effects and return any sort of value.
+
+A helper uses the kernel's arguments and ids by their own names. They are added to its parameters when the program is
+printed, in place of the mark `$name`.
+"""
+
+from typing import NamedTuple
+
+from ..tree import STATEMENT, Node, Sort, block
+from ..writer import rule
+from .variables import VALUES, any_sort, observed_block
+
+DECORATORS = ["", "", "@lp.device_func(fma=False)\n", "@lp.jit(fma=False)\n"]
+
+
+class Helper(NamedTuple):
+    name: str
+    parameters: list
+    result: Sort | None
+    # What the helper assumes of the places that call it.
+    context: tuple
+    definition: Node
+
+
+def _context(s):
+    return s.is_guarded, s.is_uniform, s.allows_subgroups, s.shared
+
+
+def _new_helper(s, result):
+    w = s.writer
+    known = [variable.sort for variable in s.variables]
+    sorts = [w.choice(known) if known and w.chance(0.7) else any_sort(s) for _ in range(w.randint(0, 2))]
+    sorts += [result] * (result is not None and result.kind != "number")
+    returns = "group" if s.is_uniform else "anyone"
+    inner = s.but(variables=[], nesting=2, calls=s.calls - 1, breaks=None, returns=returns, result=result)
+    names = [inner.declare(sort, "q", is_assignable=sort.kind != "position") for sort in sorts]
+    w.statements_left += 1
+    body = observed_block(inner, 2) if result is None or w.chance(0.75) else block()
+    name = w.name("helper")
+    head = f"{w.choice(DECORATORS)}def {name}({', '.join([*names, '$' + name])}):\n    {{0}}"
+    parts = (body, inner.make(result)) if result else (body,)
+    definition = Node(Sort("function"), head + "\n    return {1}" * bool(result), parts)
+    w.helpers.append(Helper(name, sorts, result, _context(s), definition))
+    return w.helpers[-1]
+
+
+def _call(s, result):
+    if s.is_pure or s.calls == 0:
+        return None
+    w = s.writer
+    existing = [helper for helper in w.helpers if (helper.result, helper.context) == (result, _context(s))]
+    if existing and w.chance(0.6):
+        helper = w.choice(existing)
+    elif len(w.helpers) < 3:
+        helper = _new_helper(s, result)
+    else:
+        return None
+    arguments = [f"{{{at}}}" for at in range(len(helper.parameters))]
+    return f"{helper.name}({', '.join([*arguments, '$' + helper.name])})", *helper.parameters
+
+
+@rule(VALUES, 4, "helpers")
+def call_in_expression(s, sort):
+    # An expression may be evaluated by only some work-items, even where the statement is uniform.
+    return _call(s.but(is_uniform=False, allows_subgroups=False), sort)
+
+
+@rule("statement", 6, "helpers", leaf=True)
+def call_statement(s, sort):
+    if s.writer.chance(0.6):
+        return _call(s, None)
+    result = any_sort(s)
+    if not (call := _call(s, result)):
+        return None
+    value = s.node(result, *call)
+    return s.node(STATEMENT, s.declare(result) + " = {0}", value)
