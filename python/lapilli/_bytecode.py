@@ -8,10 +8,12 @@ by other instructions.
 import __future__
 
 import ast
+import contextlib
 import copy
 import functools
 import inspect
 import marshal
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -21,6 +23,8 @@ from typing import Any
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
+# The start of a name such as `__x`, to which Python adds the name of the class that it is written in.
+PRIVATE_NAME = re.compile(r"(?<!def )\b(?=__\w+\b(?<!__))")
 _KEPT_TREES = 8
 _STATEMENTS = (ast.stmt, ast.excepthandler, ast.match_case)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -49,6 +53,11 @@ class Definition:
     """The top-level statement that holds it."""
     module: ast.Module
     module_text: str
+
+    @property
+    def has_private_names(self) -> bool:
+        lines = self.module_text.split("\n")[self.node.lineno - 1 : self.node.end_lineno]
+        return self.class_name is not None and any(map(PRIVATE_NAME.search, lines))
 
 
 @functools.lru_cache(_KEPT_TREES)
@@ -85,22 +94,35 @@ def definitions(text: str, name: str) -> Iterator[Definition]:
 def compiles_to(definition: Definition, code: CodeType, namespace: dict[str, Any]) -> bool:
     """`namespace` holds the globals of the function that has the code."""
     wanted, flags = essence(code), code.co_flags & __future__.annotations.compiler_flag
+    for results in (_alone(definition, code.co_freevars, namespace, flags), _in_place(definition, flags)):
+        # Other surroundings can make a definition invalid, and CPython compiles deeper expressions from text than from a tree.
+        with contextlib.suppress(SyntaxError, RecursionError):
+            if wanted in map(essence, results):
+                return True
+    return False
+
+
+def _alone(
+    definition: Definition, closure: tuple[str, ...], namespace: dict[str, Any], flags: int
+) -> Iterator[CodeType]:
+    """A definition's code, for each way in which Python may have been given it."""
     # A file is compiled whole, IPython compiles each statement of a cell alone, and `%autoreload` each function.
     import_sets = dict.fromkeys([_imports(definition.statement), _imports(definition.module), frozenset()])
-    try:
-        return any(
-            essence(_compile_alone(node, code.co_freevars, imports | more, flags)) == wanted
-            for node, more in _forms(definition.node, namespace)
-            for imports in import_sets
-        )
-    except SyntaxError:
-        # It needs surroundings that the code did not have, such as a variable for its `nonlocal`.
-        return False
-    except RecursionError:
-        # CPython compiles deeper expressions from text than from a tree.
-        whole = _compile(definition.module_text, flags)
-        start = min(node.lineno for node in [definition.node, *getattr(definition.node, "decorator_list", ())])
-        return any(other.co_firstlineno == start and essence(other) == wanted for other in nested_code(whole))
+    for node, more in _forms(definition.node, namespace):
+        for imports in import_sets:
+            yield _compile_alone(node, closure, imports | more, flags)
+
+
+def _in_place(definition: Definition, flags: int) -> Iterator[CodeType]:
+    """A definition's code when its whole text is compiled. This is slower, but leaves out none of its surroundings."""
+    node = definition.node
+    # Code is told apart by its name and line, which two lambdas can share. A class may have mangled its names.
+    if isinstance(node, ast.Lambda) or definition.has_private_names:
+        return
+    place = node.name, (node.decorator_list[0] if node.decorator_list else node).lineno
+    for code in nested_code(_compile(definition.module_text, flags)):
+        if (code.co_name, code.co_firstlineno) == place:
+            yield code
 
 
 def _imports(node: ast.AST) -> frozenset[str]:

@@ -8,7 +8,6 @@ if it compiles to that function's code. `_texts` says where to look, and `_bytec
 import ast
 import functools
 import os
-import re
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,13 +15,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from . import _texts
-from ._bytecode import Definition, compiles_to, definitions
+from ._bytecode import PRIVATE_NAME, Definition, compiles_to, definitions
 from ._bytecode import essence as essence
 from ._bytecode import nested_code as nested_code
 from ._texts import Text
-
-# The start of a name such as `__x`, to which Python adds the name of the class that it is written in.
-_PRIVATE_NAME = re.compile(r"(?<!def )\b(?=__\w+\b(?<!__))")
 
 
 class NoSourceError(Exception):
@@ -121,9 +117,9 @@ def _versions(text: Text, code: CodeType) -> Iterator[Text]:
     yield text
     shell = _texts.running_shell()
     for definition in _definitions_in(text, code):
-        if definition.class_name:
+        if definition.class_name and definition.has_private_names:
             prefix = f"_{definition.class_name.lstrip('_')}"
-            yield replace(text, lines=[_PRIVATE_NAME.sub(prefix, line) for line in text.lines])
+            yield replace(text, lines=[PRIVATE_NAME.sub(prefix, line) for line in text.lines])
         if shell and shell.ast_transformers:
             transformed = ast.unparse(shell.transform_ast(ast.parse(ast.unparse(definition.node)))) + "\n"
             yield Text.of(text.filename, transformed, _cut_out(text, definition.node, code.co_name).first_line)
