@@ -80,6 +80,50 @@ def test_copies_stay_on_the_device():
         assert a.tolist() == [0, 1, 2] and duplicate(kernel) is kernel
 
 
+def test_a_function_imports_the_submodules_that_it_uses(tmp_path):
+    (tmp_path / "physics" / "constants").mkdir(parents=True)
+    (tmp_path / "physics" / "constants" / "earth.py").write_text("GRAVITY = 9.75")
+    saving = """
+        import pickle, physics.constants.earth
+
+        def weight(mass):
+            return mass * physics.constants.earth.GRAVITY
+
+        print(pickle.dumps(lp.vectorize(lambda mass: weight(mass))).hex())
+    """
+    pickled = run_script(tmp_path, saving).stdout.strip()
+    result = run_script(tmp_path, f"import pickle; print(pickle.loads(bytes.fromhex('{pickled}'))(2.0))")
+    assert result.stdout == "19.5\n", result.stderr
+
+
+def test_a_function_that_calls_itself():
+    source = "@lp.dpjit\ndef doubled(a, times):\n    return doubled(a * 2, times - 1) if times else a"
+    assert pickle.loads(pickle.dumps(define(source)["doubled"]))(lp.ones(1), 3).tolist() == [8]
+
+
+def test_a_forked_worker_reports_that_it_cannot_use_an_array(tmp_path):
+    source = """
+        import multiprocessing, operator
+
+        @lp.kernel
+        def clear(a):
+            a[0] = 0
+
+        def launch(a):
+            clear.forall(1)(a)
+
+        a = lp.ones(2)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for use in (operator.neg, operator.methodcaller("sum"), np.sin, lp.asnumpy, len, list, str, launch):
+                try:
+                    print(pool.apply_async(use, (a,)).get(60))
+                except lp.DeviceError as error:
+                    print("spawn" in str(error))
+    """
+    result = run_script(tmp_path, source)
+    assert result.stdout == "True\n" * 8, result.stderr
+
+
 def test_a_kernel_runs_on_dask_workers(tmp_path):
     source = """
         import enum

@@ -11,15 +11,19 @@ import io
 import pickle
 import sys
 import types
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
 
 import cloudpickle
 from numpy.typing import NDArray
 
 from ._array import ndarray
+from ._closures import closure_values
 from ._creation import asarray
 from ._dpjit import Compiled
+from ._errors import DeviceError
 from ._kernel import DeviceFunction, Kernel
+from ._methods import Methods
 from ._rebuild import cells_of, from_source
 from ._signatures import described_signature, signature_from
 from ._source import NoSourceError, Source, nested_code, source_of
@@ -35,10 +39,29 @@ def _check(version: int) -> None:
         )
 
 
-def load_array(version: int, values: NDArray[Any], usm_type: str) -> ndarray:
+def load_array(version: int, values: NDArray[Any], usm_type: str) -> "ndarray | _Stranded":
     """It arrives on the selected device of the process that loads it."""
     _check(version)
-    return asarray(values, usm_type=usm_type)
+    try:
+        return asarray(values, usm_type=usm_type)
+    except DeviceError as error:
+        return _Stranded(str(error))
+
+
+class _Stranded(Methods):
+    """Stands for an array that was loaded where there is no usable device, and raises that error at any use.
+
+    A worker of `multiprocessing` that fails to load its task dies without a reply, and its pool then waits for ever.
+    """
+
+    def __init__(self, problem: str) -> None:
+        self._problem = problem
+
+    def _fail(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise DeviceError(self._problem)
+
+    __getattr__ = __array__ = __array_function__ = __array_ufunc__ = __getitem__ = __setitem__ = __reduce__ = _fail
+    __len__ = __bool__ = __index__ = __float__ = __complex__ = __str__ = __format__ = _fail
 
 
 def load_function(version: int, pickled: bytes) -> Any:
@@ -83,18 +106,29 @@ def _is_importable(function: types.FunctionType) -> bool:
     return found is function
 
 
+def _submodules(values: Iterable[object], attributes: set[str]) -> Iterator[types.ModuleType]:
+    """The modules such as `a.b.c` that code with these attribute names may reach. Importing `a` need not load them."""
+    for module in (value for value in values if isinstance(value, types.ModuleType)):
+        children = (sys.modules.get(f"{module.__name__}.{name}") for name in sorted(attributes))
+        for child in filter(None, children):
+            if child.__name__.startswith(f"{module.__name__}."):
+                yield child
+                yield from _submodules([child], attributes)
+
+
 def _by_source(function: types.FunctionType) -> tuple[Any, ...]:
     loads = (op for code in nested_code(function.__code__) for op in dis.get_instructions(code))
     names = sorted({op.argval for op in loads if op.opname == "LOAD_GLOBAL"} & function.__globals__.keys())
-    closure = {}
-    for name, cell in cells_of(function).items():
-        with contextlib.suppress(ValueError):
-            closure[name] = cell.cell_contents
+    used, closure = {name: function.__globals__[name] for name in names}, closure_values(function)
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    attributes = {name for code in nested_code(function.__code__) for name in code.co_names}
     state = {
-        "globals": {name: function.__globals__[name] for name in names},
+        "globals": used,
         "closure": closure,
         "defaults": function.__defaults__,
         "keyword_defaults": function.__kwdefaults__,
+        # Unpickling these imports them, which is all that they are here for.
+        "submodules": list(_submodules([*used.values(), *closure.values(), *defaults], attributes)),
     }
     return _new_function, (vars(source_of(function)), list(cells_of(function))), state, None, None, _fill_function
 
