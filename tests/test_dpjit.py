@@ -116,6 +116,7 @@ def test_nested_pranges_are_one_launch_with_any_start_and_step(compiled):
         ("s = s // 2", lp.CompileError, "`s` would pass from one turn"),
         ("s //= 2", lp.CompileError, "`s` would pass from one turn"),
         ("if a[i] > s: s = a[i]", lp.CompileError, r"(?s)line 5, in f.*`s = max\(s, x\)`"),
+        ("s = max(s, a[i])\n    max = min", lp.CompileError, "`s` would pass from one turn"),
         ("s += a[i:]", lp.CompileError, "folds an array into one"),
         ("s += 1; raise KeyError", KeyError, "line 5, in f"),
     ],
@@ -184,6 +185,33 @@ def test_fusion_keeps_small_integers_wrapping_and_the_order_of_effects(device):
     host = np.int8([1, 2, 3])
     for got, expected in zip(mixed(lp.asarray(host)), mixed.py_func(host), strict=True):
         assert_same(got, expected)
+
+
+@pytest.mark.parametrize("later", ["b.value", "b[0]", "(b + 1)", "[*b][0]", "[x for x in iter_b][0]"])
+def test_an_expression_is_computed_before_an_object_can_change_its_operands(later):
+    class Clearing:
+        def clear(self, other=None):
+            a.fill(0)
+            return 1
+
+        def __iter__(self):
+            yield self.clear()
+
+        value, __getitem__, __add__ = property(clear), clear, clear
+
+    function = define(f"@lp.dpjit\ndef f(a, b, iter_b):\n    return a * 2 + {later}")["f"]
+    a = lp.ones(2)
+    assert function(a, Clearing(), iter(Clearing())).tolist() == [3, 3]
+
+
+def test_an_expression_is_computed_before_a_yield():
+    @dpjit
+    def steps(a):
+        yield a * 2 + (yield)
+
+    next(running := steps(a := lp.ones(2)))
+    a.fill(0)
+    assert running.send(1).tolist() == [3, 3]
 
 
 def test_an_expression_too_long_for_one_kernel():

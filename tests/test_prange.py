@@ -124,6 +124,7 @@ def test_updates_that_may_meet_are_atomic(device, body):
         "at = i\nwhile at > 3: at -= 3\nx[at] = i",
         "for row in m[:2]: row[0] = i",
         "m[i] = m[i - 1]",
+        "for j in lp.prange(x[0]): m[i, j] = 0; x[0] = 1",
         "for j in range(n): m[i, j] = m[j, i] = i - j",
         "x[i + k[3]] = i; k[3] = -i",
         "p[i] = 0; x[p[i]] = i",
@@ -297,12 +298,13 @@ def test_a_reduction_is_repeatable_and_its_memory_is_bounded(compiled, shape, mo
 
 def test_reductions_have_the_types_and_effects_of_pythons(device):
     def tally(a, box):
-        count, weight = 0, 0.0
+        count, weight, least = 0, 0.0, 0.1
         for i in prange(a.size):
             count += 1
             weight += i / 2
             box += a[i]
-        return type(count), type(weight), (a * weight).dtype
+            least = min(least, a[i])
+        return type(count), type(weight), (a * weight).dtype, float(least)
 
     a, box = np.float32([1, 2, 3]), lp.zeros(())
     assert dpjit(tally)(lp.asarray(a), box) == tally(a, np.zeros(())) and float(box) == 6

@@ -1,6 +1,8 @@
 """What a rewritten function calls in place of operators and calls, so that array operations wait to be fused."""
 
 import operator
+import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -63,17 +65,29 @@ class Fusion:
         operands = self._take(operands)
         if _may_fuse(operands):
             return self._give(ufuncs.lazily(_UFUNCS[name], *ufuncs.prepared(operands)))
-        return getattr(operator, name)(*map(computed, operands))
+        function = getattr(operator, name)
+        return (self.settled(function) if any(map(is_foreign, operands)) else function)(*map(computed, operands))
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         args = self._take(args)
         if not keywords and (expression := _lazy_call(function, args)) is not None:
             return self._give(expression)
-        # The function may write to arrays that earlier parts of the statement have yet to read.
+        return self.settled(function)(*map(computed, args), **keywords)
+
+    def settled(self, value: Any) -> Any:
+        """Computes the earlier parts of the statement, since code is about to run that may write to their operands."""
         while self._waiting:
             waiting = self._waiting.pop()
             waiting.function, waiting.operands = _done, (waiting.compute(),)
-        return function(*map(computed, args), **keywords)
+        return value
+
+    def holder(self, value: Any, attribute: str) -> Any:
+        """An object whose attribute or special method is about to be used, which may run the user's code."""
+        if not self._waiting or isinstance(value, ndarray):
+            return value
+        member = getattr(type(value), attribute, None) or getattr(type(value), "__getattr__", None)
+        runs_code = isinstance(member, property | types.FunctionType) or isinstance(value, Iterator)
+        return self.settled(value) if runs_code else value
 
     def update(self, name: str, target: Any, operand: Any) -> Any:
         """An augmented assignment to a variable."""

@@ -62,6 +62,15 @@ def _in_order(node: ast.AST) -> Iterator[ast.Name]:
         yield from _in_order(child)
 
 
+def _may_vary(loop: ast.For, assigned: set[str]) -> bool:
+    """Whether an inner loop's range uses a variable of the nest, or an element of an array that its body uses."""
+    indexed = [each.value for each in ast.walk(loop.iter) if isinstance(each, ast.Subscript)]
+    arrays = {name.id for name in _names([each for each in indexed if getattr(each, "attr", "") != "shape"], ast.Load)}
+    return any(name.id in assigned for name in _names([loop.iter], ast.Load)) or any(
+        name.id in arrays for name in _names(loop.body, ast.Load)
+    )
+
+
 def _escapes(node: ast.AST, in_inner_loop: bool = False) -> Iterator[ast.stmt]:
     if isinstance(node, ast.Return) or (isinstance(node, ast.Break) and not in_inner_loop):
         yield node
@@ -77,7 +86,7 @@ class Loop:
         # Loops that are directly nested, with ranges that are the same in every iteration, are one launch.
         while len(self._nest) < _AXES and len(body := self._nest[-1].body) == 1 and is_parallel(body[0]):
             assert isinstance(body[0], ast.For)
-            if assigned & {name.id for name in _names([body[0].iter], ast.Load)}:
+            if _may_vary(body[0], assigned):
                 break
             self._nest.append(body[0])
         body = self._nest[-1].body
@@ -106,6 +115,12 @@ class Loop:
     def _find_reductions(self, body: list[ast.stmt]) -> dict[str, list[Update]]:
         updates = filter(None, (update_in(node) for statement in body for node in ast.walk(statement)))
         folds = [each for each in updates if isinstance(each.target, ast.Name) and each.operation in _REDUCING]
+        code, namespace = self._function.__code__, self._function.__globals__
+        shadowed = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+        shadowed |= {
+            builtin.__name__ for builtin in (min, max) if namespace.get(builtin.__name__, builtin) is not builtin
+        }
+        folds = [fold for fold in folds if fold.callee is None or fold.operation not in shadowed]
         folding = {id(mention) for fold in folds for mention in (fold.target, fold.own)}
         # A variable that an iteration also sets outright is that iteration's own.
         own = {name.id for name in _names([self._nest[0]], ast.Store) if id(name) not in folding}
@@ -233,7 +248,10 @@ def _combined(updates: list[Update], before: Any, kind: type, parts: ndarray) ->
     """The result has the class that Python would give it, since a Python number is weaker than NumPy's."""
     family = updates[0].family
     if family in ("min", "max"):
-        return kind(getattr(parts, family)().asnumpy()[()])
+        extreme = getattr(parts, family)().asnumpy()[()]
+        # If nothing beat the first value, it stays as it was, and is not rounded to the others' type.
+        with np.errstate(over="ignore"):
+            return before if extreme == kind(before) else kind(extreme)
     total = kind((parts.sum if family == "add" else parts.prod)(dtype=parts.dtype).asnumpy()[()])
     # An augmented assignment changes an array with no axes in place.
     if all(update.own is update.target for update in updates):

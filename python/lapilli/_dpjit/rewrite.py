@@ -60,15 +60,43 @@ class _Rewriter(ast.NodeTransformer):
                 return _fusion(
                     "call", node, self.visit(callee), *map(self._lazy, args), keywords=list(map(self.visit, keywords))
                 )
-        return self.generic_visit(node)
+            case ast.BinOp() | ast.Compare() | ast.UnaryOp() | ast.Call():
+                return self.generic_visit(node)
+        return self.visit(node)
 
     def _eager(self, node: ast.expr) -> ast.expr:
         return _fusion("value", node, self._lazy(node))
 
     visit_BinOp = visit_UnaryOp = visit_Compare = visit_Call = _eager
 
-    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
+    def _holder(self, node: ast.expr, attribute: str) -> ast.expr:
+        return _fusion("holder", node, node, ast.Constant(attribute))
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Subscript | ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            special = "__getitem__" if isinstance(node, ast.Subscript) else "__iter__"
+            node.value = self._holder(node.value, getattr(node, "attr", special))
         return node
+
+    visit_Subscript = visit_Starred = visit_Attribute
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = self._holder(node.iter, "__iter__")
+        return node
+
+    def visit_Yield(self, node: ast.Yield | ast.YieldFrom) -> ast.AST:
+        node.value = _fusion("settled", node, self.visit(node.value) if node.value else ast.Constant(None))
+        return node
+
+    visit_YieldFrom = visit_Yield
+
+    def visit_MatchValue(self, node: ast.AST) -> ast.AST:
+        """A pattern's names must stay plain."""
+        return node
+
+    visit_MatchClass = visit_MatchMapping = visit_MatchValue
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         match node.targets:
