@@ -16,7 +16,7 @@ use crate::passes::notes::{Note, notes};
 use crate::passes::precompute::{HostProgram, precompute};
 use crate::passes::require::{require, used_roots};
 use crate::passes::{
-    self, addresses, aggregate, induction,
+    self, addresses, aggregate, convergence, induction,
     merge::{self, Tiling},
     polls, speculate, unroll, widen,
 };
@@ -136,6 +136,7 @@ impl Stage<'_, '_> {
             induction::step_pointers(function);
             prove::narrow(function, tape, &typed.target, tile, &|_| true);
         }
+        convergence::anchor_loop_exits(function);
         let limit = tape.constant(SHORT_AXIS);
         let is_short = |tape: &mut Tape, axis| {
             tape.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| tape.assume(size, limit))
@@ -174,14 +175,24 @@ impl Variant {
     }
 
     /// Gives the bits of each input that comes from the launch or is computed from it.
-    pub fn inputs<'a>(&'a self, launch: &'a Launch, scratch: &'a mut Scratch) -> impl Fn(Input) -> Option<u64> + 'a {
-        self.host_program.run(launch, &mut scratch.computed);
-        move |input| match input {
+    pub fn inputs<'a>(
+        &'a self,
+        launch: &'a Launch,
+        scratch: &'a mut Scratch,
+    ) -> Result<impl Fn(Input) -> Option<u64> + 'a, Error> {
+        self.host_program.run(launch, &mut scratch.computed)?;
+        Ok(move |input| match input {
             Input::Computed(step) => Some(scratch.computed[step as usize].bits),
-            Input::RootBase(_) => self.unit.roots.measure(input, |slot| Some(local_elements(launch, slot))),
-            Input::RootLength(_) => {
-                self.unit.roots.measure(input, |slot| Some(local_elements(launch, slot))).map(|cells| cells.max(1))
-            }
+            _ => self.direct_input(launch, input),
+        })
+    }
+
+    /// The bits of an input that needs no host program, as every specialisation constant is.
+    pub fn direct_input(&self, launch: &Launch, input: Input) -> Option<u64> {
+        let cells = || self.unit.roots.measure(input, |slot| Some(local_elements(launch, slot)));
+        match input {
+            Input::RootBase(_) => cells(),
+            Input::RootLength(_) => cells().map(|cells| cells.max(1)),
             _ => launch.input(input),
         }
     }

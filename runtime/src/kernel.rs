@@ -145,9 +145,7 @@ impl Kernel {
         let (program, cost) = self.choose(geometry, launch, scratch)?;
         self.arrange(&program, geometry, launch);
         let pipeline = match &*program.module {
-            Module::Spirv(spirv) => {
-                Some(spirv.pipeline(&device.gpu()?.context, &constants(&program, launch, scratch))?)
-            }
+            Module::Spirv(spirv) => Some(spirv.pipeline(&device.gpu()?.context, &constants(&program, launch))?),
             Module::Native(_) => self.has_room(&program, launch).ok().map(|()| None)?,
         };
         Some(Ready { program, pipeline, cost })
@@ -182,7 +180,7 @@ impl Kernel {
         let (Module::Spirv(spirv), Some(gpu)) = (&*program.module, device.gpu()) else {
             return Ok((Ready { program, pipeline: None, cost }, effort));
         };
-        let constants = constants(&program, launch, scratch);
+        let constants = constants(&program, launch);
         let found = spirv.pipeline(&gpu.context, &constants);
         let pipeline =
             timed(&mut effort.driver, || found.map_or_else(|| spirv.build_pipeline(&gpu.context, constants), Ok))?;
@@ -203,7 +201,7 @@ impl Kernel {
     }
 }
 
-fn constants(program: &Program, launch: &Launch, scratch: &mut Scratch) -> Constants {
-    let (input, specialised) = (program.variant.inputs(launch, scratch), &program.variant.layout().specialised);
-    specialised.iter().map(|&constant| input(constant).unwrap_or(0).min(u32::MAX.into()) as u32).collect()
+fn constants(program: &Program, launch: &Launch) -> Constants {
+    let value = |&input| program.variant.direct_input(launch, input).unwrap_or(0).min(u32::MAX.into()) as u32;
+    program.variant.layout().specialised.iter().map(value).collect()
 }

@@ -1,7 +1,5 @@
 //! Chooses between vectors and single work-items, and the shape of the groups where the user has named none.
 
-use rustc_hash::FxHashSet;
-
 use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
 use crate::error::Refusal;
@@ -101,8 +99,7 @@ fn has_long_rows(tape: &mut Tape) -> bool {
 
 /// Whether a work-item may spin until another has done something, which it never would in the same vector.
 fn may_wait(body: &[Stmt]) -> bool {
-    let mut used = FxHashSet::default();
-    walk(body, &mut |stmt| used.extend(stmt.operands().iter().copied()));
+    let used = used_values(body);
     let looks = |stmt: &Stmt| matches!(stmt, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
     let leaves = |stmt: &Stmt| matches!(stmt, Stmt::Exit(_));
     any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &looks) && any_stmt(body, &leaves)))

@@ -4,6 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Comparison, Const, Label, Math, Op, Routine, Sign, Stmt, Type, Value};
 
+/// The most statements that are interpreted to fold one call while compiling.
+const FOLDING_STEPS: u64 = 100_000;
+
 /// The result of a single-valued operation on constants, unless it depends on more than they do.
 pub fn evaluate(op: &Op, args: &[Const], ty: Type) -> Option<Const> {
     let integer = |value: i128| Const::new(ty, value as u64);
@@ -40,10 +43,7 @@ pub fn evaluate(op: &Op, args: &[Const], ty: Type) -> Option<Const> {
         (Op::RangeItem, [start, _, step, index]) => {
             Const::new(ty, start.bits.wrapping_add(step.bits.wrapping_mul(index.bits)))
         }
-        (Op::Call(routine), _) => match &routine.meaning {
-            Some(meaning) => evaluate(meaning, args, ty)?,
-            None => *evaluate_call(routine, args)?.first()?,
-        },
+        (Op::Call(routine), _) => evaluate_within(routine, args, ty, FOLDING_STEPS)?,
         _ => return None,
     })
 }
@@ -110,12 +110,20 @@ fn evaluate_math(math: Math, args: &[Const], ty: Type) -> Option<Const> {
 
 /// Runs a routine on constants. Gives up on one that touches the device, fails a check or takes long.
 pub fn evaluate_call(routine: &Routine, args: &[Const]) -> Option<Vec<Const>> {
-    Interpreter { values: FxHashMap::default(), steps: &mut 100_000 }.call(routine, args)
+    Interpreter { values: FxHashMap::default(), steps: &mut { FOLDING_STEPS } }.call(routine, args)
+}
+
+/// The result of a pure routine, unless that takes more than this many statements.
+pub fn evaluate_within(routine: &Routine, args: &[Const], ty: Type, mut steps: u64) -> Option<Const> {
+    match &routine.meaning {
+        Some(meaning) => evaluate(meaning, args, ty),
+        None => Interpreter { values: FxHashMap::default(), steps: &mut steps }.call(routine, args)?.first().copied(),
+    }
 }
 
 struct Interpreter<'a> {
     values: FxHashMap<u32, Const>,
-    steps: &'a mut u32,
+    steps: &'a mut u64,
 }
 
 impl Interpreter<'_> {

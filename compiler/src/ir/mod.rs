@@ -15,11 +15,11 @@ mod rewrite;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use build::{Builder, fold};
-pub use eval::{evaluate, evaluate_call};
+pub use eval::{evaluate, evaluate_call, evaluate_within};
 pub use message::{Conversion, Exception, Message, Piece};
 pub use op::*;
 pub use rewrite::Renaming;
@@ -307,6 +307,13 @@ pub fn assigned(body: &[Stmt]) -> Vec<Var> {
     vars.sort_unstable_by_key(|var| var.id);
     vars.dedup();
     vars
+}
+
+/// The values that some statement reads.
+pub fn used_values(body: &[Stmt]) -> FxHashSet<Value> {
+    let mut used = FxHashSet::default();
+    walk(body, &mut |stmt| used.extend(stmt.operands().iter().copied()));
+    used
 }
 
 /// The instruction that defines each temporary, by id.

@@ -89,13 +89,13 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
     add("nounwind", 0);
     add("willreturn", 0);
     match op {
-        Op::Barrier(_) => add("convergent", 0),
+        Op::Barrier(_) | Op::Atomic(..) | Op::Fence(_) => add("convergent", 0),
         // A subgroup operation depends on who runs it, so it must not be shared or moved as a pure one could be.
         Op::Subgroup(_) => {
             add("convergent", 0);
             add("memory", WRITES_HIDDEN);
         }
-        Op::Atomic(..) | Op::Fence(_) | Op::Keep => {}
+        Op::Keep => {}
         Op::Load(_) => add("memory", READS_HIDDEN),
         Op::Store(_) => add("memory", WRITES_HIDDEN),
         Op::Call(_) => add("memory", NO_MEMORY),

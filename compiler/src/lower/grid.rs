@@ -4,10 +4,13 @@ use super::Coverage;
 use crate::host::Grid;
 use crate::ir::*;
 
-/// Whether this invocation has work, since a grid that is not in groups is rounded up to them.
+/// Whether this invocation has work. The runtime rounds the invocations up to whole groups, unless they are the user's
+/// own groups with one work-item in each invocation.
 pub fn is_present(b: &mut Builder, grid: Grid, coverage: Coverage) -> Value {
-    let (Grid::Range(ndim) | Grid::Forall(ndim)) = grid else { return Value::TRUE };
-    (0..ndim).fold(Value::TRUE, |present, axis| {
+    if matches!(grid, Grid::Groups(_)) && coverage.tile == [1; 3] {
+        return Value::TRUE;
+    }
+    (0..grid.ndim()).fold(Value::TRUE, |present, axis| {
         let invocation = b.work_id(Id::Global(axis), coverage.position);
         let first = b.mul(invocation, Value::integer(coverage.position, coverage.tile[usize::from(axis)].into()));
         let size = b.input(Input::GlobalSize(axis), coverage.position);

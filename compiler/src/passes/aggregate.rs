@@ -3,8 +3,6 @@
 //! Additions to a few cache lines queue up behind each other. Integer sums do not depend on order, so if the kernel
 //! neither reads the array nor orders its memory accesses, nothing can tell that they were put off.
 
-use rustc_hash::FxHashSet;
-
 use super::varying::Varying;
 use crate::ir::*;
 use crate::prove::Tape;
@@ -67,8 +65,7 @@ fn candidate(function: &Function) -> Option<(u16, Storage)> {
         return None;
     }
     let loaded = Varying::of(function, &|inst| matches!(inst.op, Op::Load(_)).into(), &|_| false);
-    let (mut used, mut accesses) = (FxHashSet::default(), Vec::new());
-    walk(&function.body, &mut |stmt| used.extend(stmt.operands().iter().copied()));
+    let (used, mut accesses) = (used_values(&function.body), Vec::new());
     walk_insts(&function.body, &mut |inst| accesses.extend(inst.op.access().map(|access| (inst, access))));
     accesses.iter().filter(|(inst, _)| loaded.mask(inst.args[0]) != 0).find_map(|&(_, access)| {
         let Space::Global(origins) = access.space else { return None };

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::varying::Varying;
 use super::widen::WIDE_BYTES;
-use super::{has_loop, observes_group, simplify, size};
+use super::{has_loop, simplify, size};
 use crate::ir::*;
 use crate::prove::Tape;
 use crate::target::Target;
@@ -42,16 +42,20 @@ pub fn merge_work_items(
     target: &Target,
     short_loops: &mut FxHashSet<Label>,
 ) -> Tiling {
-    let is_ordered = |op: &Op| {
-        matches!(op, Op::Check(_) | Op::Print(_) | Op::Atomic(..) | Op::Fence(_))
-            || op.access().is_some_and(|access| access.space.root().is_some())
-    };
-    if tape.sample.is_none() || observes_group(&function.body) || any_op(&function.body, is_ordered) {
+    if tape.sample.is_none() || any_op(&function.body, |op| !can_interleave(op)) {
         return Tiling::PLAIN;
     }
     let survey = Survey::of(function);
     let is_loop = has_loop(&function.body);
-    let wanted = if is_loop { survey.register_tile() } else { survey.streaming_tile(tape) };
+    let mut wanted = if is_loop { survey.register_tile() } else { survey.streaming_tile(tape) };
+    if is_loop && survey.is_steered_by_data {
+        // The last tile cannot overlap its neighbour, so only axes that hold whole tiles are used.
+        for (axis, lanes) in (0..).zip(&mut wanted.tile).filter(|(_, lanes)| **lanes > 1) {
+            if !tape.want_multiple(Input::GlobalSize(axis), Type::I64, (*lanes).into()) {
+                *lanes = 1;
+            }
+        }
+    }
     let Some(tile) = affordable(wanted.tile, size(&function.body), tape, target) else { return Tiling::PLAIN };
     let is_ragged = |tape: &mut Tape, axis: u8| {
         !tape.want_multiple(Input::GlobalSize(axis), Type::I64, tile[usize::from(axis)].into())
@@ -70,6 +74,17 @@ pub fn merge_work_items(
     });
     simplify(function);
     Tiling { tile, ..wanted }
+}
+
+/// Whether an operation means the same when it is interleaved with those of other work-items, in other groups.
+fn can_interleave(op: &Op) -> bool {
+    match op {
+        Op::Get(_) | Op::Set(_) | Op::Opaque => true,
+        Op::Load(access) | Op::Store(access) => matches!(access.space, Space::Global(_)),
+        Op::Id(id) => matches!(id, Id::Global(_)),
+        Op::Input(Input::LocalSize(_) | Input::GroupCount(_)) => false,
+        other => other.is_pure(),
+    }
 }
 
 fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Varying {
@@ -103,17 +118,31 @@ struct Survey {
     accesses: Vec<(Inst, u8, bool)>,
     /// The axes that the kernel reads its position on.
     axes: u8,
+    /// Whether an address depends on a value from memory.
     gathers: bool,
+    /// Whether a value from memory decides if a load runs, or how long a loop does.
+    is_steered_by_data: bool,
 }
 
 impl Survey {
     fn of(function: &Function) -> Survey {
         let varying = vary(function, |_| true);
-        let mut survey =
-            Survey { definitions: definitions(&function.body), accesses: Vec::new(), axes: 0, gathers: false };
+        let mut survey = Survey {
+            definitions: definitions(&function.body),
+            accesses: Vec::new(),
+            axes: 0,
+            gathers: false,
+            is_steered_by_data: false,
+        };
         survey.visit(&function.body, &varying, false, true);
         let loaded = Varying::of(function, &|inst| if matches!(inst.op, Op::Load(_)) { LOADED } else { 0 }, &|_| false);
         survey.gathers = survey.accesses.iter().any(|(inst, ..)| loaded.mask(inst.args[0]) != 0);
+        survey.is_steered_by_data = any_stmt(&function.body, &|stmt| {
+            let depends = stmt.operands().iter().any(|&operand| loaded.mask(operand) != 0)
+                || stmt.label().is_some_and(|label| loaded.is_divergent(label));
+            let loads = |body: &Body| has_loop(body) || any_op(body, |op| matches!(op, Op::Load(_)));
+            depends && (matches!(stmt, Stmt::Loop { .. }) || stmt.bodies().any(loads))
+        });
         survey
     }
 
@@ -232,7 +261,9 @@ struct Lane {
     names: Renaming,
 }
 
-/// Axis 0 runs fastest. On the `overlapping` axes, the last tile is moved back to lie within the grid.
+/// Axis 0 runs fastest. On the `overlapping` axes, the last tile is moved back to lie within the grid. A lane that then
+/// repeats another invocation's work-item does all of its work but the stores. It may read what that invocation has
+/// written, so data must steer none of its addresses, loads or loops.
 fn lanes(b: &mut Builder, tile: [u32; 3], overlapping: &[u8]) -> Vec<Lane> {
     let mut lanes =
         vec![Lane { offsets: [0; 3], position: [Value::i64(0); 3], active: Value::TRUE, names: Renaming::default() }];
@@ -389,7 +420,11 @@ impl Merger<'_> {
         });
         for lane in &self.lanes {
             let mut names = lane.names.clone();
-            b.when(lane.active, |b| names.copy(b, &without_ids));
+            let copy = b.nested(|b| names.copy(b, &without_ids));
+            b.expand(copy, &mut |b, inst| match inst.op {
+                Op::Store(_) => b.when(lane.active, |b| b.push(inst)),
+                _ => b.push(inst),
+            });
             names.labels.retain(|original, _| self.short_loops.contains(original));
             self.short_loops.extend(names.labels.values());
         }

@@ -2,6 +2,7 @@
 
 pub mod addresses;
 pub mod aggregate;
+pub mod convergence;
 mod dead;
 pub mod fuse;
 pub mod induction;

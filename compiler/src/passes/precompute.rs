@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::simplify;
+use crate::error::Error;
 use crate::ir::*;
 use crate::launch::Launch;
 
@@ -29,7 +30,7 @@ struct Step {
 }
 
 impl HostProgram {
-    pub fn run(&self, launch: &Launch, results: &mut Vec<Const>) {
+    pub fn run(&self, launch: &Launch, results: &mut Vec<Const>) -> Result<(), Error> {
         results.clear();
         for step in &self.0 {
             let operand = |arg: &Value| match *arg {
@@ -39,19 +40,21 @@ impl HostProgram {
             let args: Operands = step.args.iter().map(operand).collect();
             let result = match &step.op {
                 Op::Input(input) => launch.input(*input).map(|bits| Const::new(step.ty, bits)),
-                Op::Call(_) => step.call(args),
+                Op::Call(routine) => step.call(routine, args),
                 op => evaluate(op, &args, step.ty),
             };
-            results.push(result.unwrap_or(Const::new(step.ty, 0)));
+            results.push(result.ok_or_else(|| Error::bug(format!("the host cannot evaluate {:?}", step.op)))?);
         }
+        Ok(())
     }
 }
 
 impl Step {
-    fn call(&self, args: Operands) -> Option<Const> {
+    /// The only loops in a pure routine are the library's, which end, so it needs no limit on its steps.
+    fn call(&self, routine: &Routine, args: Operands) -> Option<Const> {
         let mut last = self.last_call.lock();
         if last.as_ref().is_none_or(|last| last.0 != args) {
-            *last = evaluate(&self.op, &args, self.ty).map(|result| (args, result));
+            *last = evaluate_within(routine, &args, self.ty, u64::MAX).map(|result| (args, result));
         }
         last.as_ref().map(|last| last.1)
     }

@@ -87,7 +87,8 @@ fn attempt(
     let (passed, label) = (b.var(Type::Bool), b.label());
     b.set(passed, tests.ahead);
     let body = b.nested(|b| {
-        let (mut is_safe, was_within) = (Value::TRUE, b.get(passed));
+        // A variable may hold an address that failed its check in an earlier iteration, so a failure lasts.
+        let mut is_safe = if remaining.values().all(Vec::is_empty) { Value::TRUE } else { b.get(passed) };
         b.expand(copy, &mut |b, mut inst| match inst.op {
             Op::Check(_) => is_safe = remaining[&inst.args[0]].iter().fold(is_safe, |all, &test| b.and(all, test)),
             Op::Load(_) if is_safe != Value::TRUE && !needs_no_guard.contains(&inst.results[0]) => {
@@ -97,8 +98,7 @@ fn attempt(
             }
             _ => b.push(inst),
         });
-        let after = b.and(was_within, is_safe);
-        b.set(passed, after);
+        b.set(passed, is_safe);
     });
     let turns = b.select(tests.ahead, count, Value::i64(0));
     b.repeat(label, Some((counter, turns)), body);

@@ -13,10 +13,15 @@ const ROUND: i64 = 1 << ROUND_BITS;
 /// The most instructions in a loop that is unrolled.
 const UNROLLED_SIZE: usize = 160;
 
+/// Whether a work-item can run an operation again, or at another moment than its neighbours, without any sign of it.
+fn can_repeat(op: &Op) -> bool {
+    matches!(op, Op::Get(_) | Op::Set(_) | Op::Load(_) | Op::Opaque) || op.is_pure()
+}
+
 /// Whether a loop's body is short and straight, and reads global memory but changes only variables.
 pub(super) fn is_small_reader<'a>(body: impl Iterator<Item = &'a Stmt>) -> bool {
     let only_reads = |stmt: &'a Stmt| match stmt {
-        Stmt::Inst(inst) if matches!(inst.op, Op::Set(_)) || !inst.op.has_effect() => Some(&inst.op),
+        Stmt::Inst(inst) if can_repeat(&inst.op) => Some(&inst.op),
         _ => None,
     };
     let cost = |op: &&Op| match op {

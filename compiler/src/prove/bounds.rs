@@ -67,6 +67,12 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
         self.tape.all(|tape| tape.assume(outer.low, inner.low) && tape.assume(inner.high, outer.high))
     }
 
+    /// Makes it a launch condition that one interval lies within another, which must be so for the sample.
+    pub fn require_within(&mut self, inner: Interval, outer: Interval) {
+        self.tape.require(outer.low, inner.low);
+        self.tape.require(inner.high, outer.high);
+    }
+
     pub fn at_least(&mut self, interval: Interval, least: i64) -> bool {
         let least = self.tape.constant(least);
         self.tape.assume(least, interval.low)

@@ -229,6 +229,12 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
                 self.bounds.tape.rewind(checkpoint);
                 continue;
             }
+            // The guess must also cover the first iteration. Widening relied on that, but its conditions were rewound.
+            for var in &vars {
+                if let Some(&initial) = entry.get(&var.id) {
+                    self.bounds.require_within(initial, guess[&var.id]);
+                }
+            }
             // The guess holds, so what one turn under it gives holds as well, and is often tighter.
             for &(var, entry, next) in carried.iter().filter(|_| self.budget > 0) {
                 let any = self.bounds.any(var.ty);

@@ -153,6 +153,13 @@ impl<'a> Tape<'a> {
         holds
     }
 
+    /// Requires `a <= b` of every launch, whether or not the sample has it.
+    pub fn require(&mut self, a: Node, b: Node) {
+        if a != b && self.range(a).1 > self.range(b).0 {
+            self.required.push((a, b));
+        }
+    }
+
     /// As `assume`, for something so valuable that a launch in which it does hold should get a variant of its own.
     pub fn want(&mut self, a: Node, b: Node) -> bool {
         let holds = self.assume(a, b);

@@ -9,7 +9,7 @@ use rspirv::spirv::{BuiltIn, Decoration, MemoryAccess, Op, Word};
 
 use super::module::Writer;
 use crate::error::Error;
-use crate::ir::Root;
+use crate::ir::{Root, Space};
 use crate::llvm::listing::{Instruction, Kind, Operand, Ty};
 
 impl Writer<'_> {
@@ -26,6 +26,16 @@ impl Writer<'_> {
             Kind::Load(alignment) => self.load(None, ty, ids[0], alignment),
             Kind::Store(alignment) => self.store(None, operands[0], ids[1], alignment),
             Kind::Call(callee) => self.op(Op::FunctionCall, ty, &[&[functions[callee]], &ids[..]].concat()),
+            // That driver reads a private array's index late, when the register of a phi may hold its next value. A
+            // copy of the index has a register of its own.
+            Kind::Operation(ref op)
+                if self.typed.target.is_old_lavapipe()
+                    && op.access().is_some_and(|access| matches!(access.space, Space::Private(_)))
+                    && matches!(inst.operands[0], Operand::Value(_)) =>
+            {
+                let index = (self.opaque(ids[0], operands[0].1)?, operands[0].1);
+                self.operation(op, &[&[index], &operands[1..]].concat(), ty)
+            }
             Kind::Operation(ref op) => self.operation(op, operands, ty),
             Kind::IntCompare(predicate) if operands[0].1 == Ty::BOOL => {
                 let widening = if matches!(predicate, LLVMIntSGT | LLVMIntSGE | LLVMIntSLT | LLVMIntSLE) {

@@ -35,6 +35,13 @@ impl Writer<'_> {
                 let operands = [self.scope(ordering.scope), self.semantics(ordering, true)];
                 self.effect(spirv::Op::MemoryBarrier, &operands).map(|()| 0)
             }
+            // That driver makes no work-item wait at a barrier whose memory scope is wider than the group.
+            Op::Barrier(Scope::Device) if self.typed.target.is_old_lavapipe() => {
+                let fence = Op::Fence(Ordering { acquire: true, release: true, scope: Scope::Device });
+                [&fence, &Op::Barrier(Scope::Group), &fence]
+                    .into_iter()
+                    .try_fold(0, |_, op| self.operation(op, &[], ty))
+            }
             Op::Barrier(scope) => {
                 let semantics = self.semantics(
                     Ordering { acquire: true, release: true, scope },

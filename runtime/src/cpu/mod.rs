@@ -164,7 +164,7 @@ impl Cpu {
         };
         let mut status = self.status()?;
         let serial = if ready.program.reports { status.expect(dispatch.launched(0)) } else { 0 };
-        let (fields, known) = (variant.layout(), variant.inputs(launch, scratch));
+        let (fields, known) = (variant.layout(), variant.inputs(launch, scratch)?);
         let mut inputs: SmallVec<[u64; 64]> = smallvec![0; fields.flat().count()];
         layout::pack(fields.flat(), bytemuck::cast_slice_mut(&mut inputs), |input| match input {
             Input::Status => status.address(),

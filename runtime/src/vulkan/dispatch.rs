@@ -56,6 +56,7 @@ impl Gpu {
         let counts: [u64; 3] = std::array::from_fn(|axis| launch.groups[axis].div_ceil(shape[axis]));
         let (chunks, chunk_cost) = (counts.iter().product::<u64>(), group_cost.saturating_mul(shape.iter().product()));
 
+        let known = variant.inputs(launch, scratch)?;
         let mut guard = self.work()?;
         let work = &mut *guard;
         if work.stopped_at.is_some() || work.backlog >= self.longest_backlog() {
@@ -82,7 +83,7 @@ impl Gpu {
         let (commands, time) = (batch.commands, batch.time);
         let launched = || dispatch.launched(time);
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
-        let known = variant.inputs(launch, scratch);
+
         let value = |input| match input {
             Input::Status => status,
             Input::Serial => serial.into(),

@@ -1,0 +1,51 @@
+//! Keeps the code that leads up to a loop's exit inside that loop, where work-items can tell the difference.
+//!
+//! In a control-flow graph, a block belongs to a loop only if it can reach the loop's back edge. The code before a
+//! `break` cannot, so LLVM and drivers run it after the loop, once all the lanes of a subgroup have left. A subgroup
+//! operation there would then see lanes from other iterations, and a lock released there would never be released.
+//!
+//! This pass puts each exit of such a loop under a condition that always holds, but that no optimiser can evaluate:
+//!
+//! ```text
+//! loop L { if c { subgroup.sum; exit L } }   =>   loop L { if c { subgroup.sum; if zero == 0 { exit L } } }
+//! ```
+
+use rustc_hash::FxHashSet;
+
+use crate::ir::*;
+
+pub fn anchor_loop_exits(function: &mut Function) {
+    let used = used_values(&function.body);
+    let sees_others = |stmt: &Stmt| match stmt {
+        Stmt::Inst(Inst { op: Op::Subgroup(_), .. }) => true,
+        Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) => results.iter().any(|&old| used.contains(&old.into())),
+        _ => false,
+    };
+    if any_stmt(&function.body, &sees_others) {
+        Builder::rebuild(function, |b, body| anchor(b, body, &sees_others, None));
+    }
+}
+
+/// `inside` holds the labels within the innermost loop that needs anchors, if there is one. Any other exit leaves it.
+fn anchor(b: &mut Builder, body: Body, sees_others: &impl Fn(&Stmt) -> bool, inside: Option<&FxHashSet<Label>>) {
+    for mut stmt in body {
+        let mut labels = FxHashSet::default();
+        let inside = match &stmt {
+            Stmt::Exit(label) if inside.is_some_and(|inside| !inside.contains(label)) => {
+                let zero = b.input(Input::Zero, Type::I32);
+                let always = b.eq(zero, Value::i32(0));
+                b.when(always, |b| b.exit(*label));
+                continue;
+            }
+            Stmt::Loop { body, .. } if any_stmt(body, sees_others) => {
+                walk(body, &mut |inner| labels.extend(inner.label()));
+                Some(&labels)
+            }
+            _ => inside,
+        };
+        for body in stmt.bodies_mut() {
+            *body = b.nested(|b| anchor(b, std::mem::take(body), sees_others, inside));
+        }
+        b.body.push(stmt);
+    }
+}
