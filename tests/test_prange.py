@@ -196,6 +196,7 @@ def test_an_index_from_an_explicit_atomic_belongs_to_its_iteration(device):
 
     assert is_parallel(compact, lp.arange(8), lp.zeros(1, int), out := lp.zeros(4, int))
     assert sorted(out.tolist()) == [1, 3, 5, 7]
+    assert not is_parallel(dpjit(loop("x[lp.atomic.add(v, 0, 1) % 2] = i")), *arrays().values())
 
 
 @pytest.mark.parametrize("columns", [4, 100_000])

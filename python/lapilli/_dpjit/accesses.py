@@ -125,12 +125,12 @@ class Interpreter:
     def _note(self, kind: Kind, regions: Iterable[Region], **details: Any) -> None:
         self.accesses += [Access(kind, region, self._place, **details) for region in regions]
 
-    def _read(self, *values: Any) -> Unknown | Claimed:
+    def _read(self, *values: Any) -> Unknown:
         """Uses the elements of some values, and gives a result that is computed from them."""
         self._note(Kind.READ, regions_in(values))
         for view in (value for value in values if isinstance(value, View) and value.axes):
             self.trips += self._repeats * math.prod(axis.extent for axis in view.axes)
-        return Claimed() if any(isinstance(value, Claimed) for value in values) else Unknown()
+        return Unknown()
 
     def _joined(self, a: Any, b: Any) -> Any:
         if a is b or (type(a) is type(b) and isinstance(a, Affine | Lookup | Claimed | View) and a == b):
@@ -406,6 +406,8 @@ class Interpreter:
             # A kernel's integers wrap.
             return result if result is not None and -(2**63) <= result.low and result.high < 2**63 else Unknown()
         result_of_numbers = self._read(a, b)
+        if isinstance(op, ast.Add | ast.Sub | ast.Mult) and (isinstance(a, Claimed) or isinstance(b, Claimed)):
+            return Claimed()
         is_tuple = isinstance(op, ast.Add | ast.Mult) and not isinstance(a, View) and not isinstance(b, View)
         return any_of(a, b) if is_tuple and (is_opaque(a) or is_opaque(b)) else result_of_numbers
 
@@ -442,7 +444,7 @@ class Interpreter:
         elif isinstance(holder, _Element):
             self._note(Kind.ATOMIC, holder.regions)
             self._note(Kind.WRITE, regions_in((*args, *keywords.values())))
-            return Claimed()
+            return Claimed() if call.func.attr in ("fetch_add", "fetch_sub") else Unknown()
         elif isinstance(holder, View | Unknown | Affine | Lookup | Claimed) and not is_opaque(holder):
             return self._builtin(f"method.{call.func.attr}", (holder, *args), keywords)
         else:
@@ -483,7 +485,7 @@ class Interpreter:
             self._read(*everything[1:])
             regions = tuple(regions_in(self._subscript(*args[:2]) if len(args) > 1 else everything))
             self._note(Kind.ATOMIC, regions)
-            return _Element(regions) if name == "AtomicRef" else Claimed()
+            return _Element(regions) if name == "AtomicRef" else Claimed() if name in ("add", "sub") else Unknown()
         if not keywords and module == "builtins" and (known := self._python_builtin(name, args)) is not None:
             return known
         if name in _OF_LAYOUT:
@@ -510,7 +512,7 @@ class Interpreter:
                 return view.shape[0]
             case "len", [tuple() as items]:
                 return Affine.of(len(items))
-            case "int", [Affine() | Lookup() as number]:
+            case "int", [Affine() | Lookup() | Claimed() as number]:
                 return number
             case "min", [Affine() as a, Affine() as b]:
                 return lesser(a, b)

@@ -113,7 +113,7 @@ class Dependences:
         counters: set[Variable] = set().union(*(counter.variables for counter in self._counters[:depth]))
         if a.root is not b.root or not a.root.has_distinct_elements:
             return bool(counters)
-        if _are_apart(a, b) or (a.is_claimed and b.is_claimed):
+        if _are_apart(a, b):
             return False
         pairs = zip(a.indices, b.indices, strict=True)
         equations = [(x, y) for x, y in pairs if isinstance(x, Affine) and isinstance(y, Affine)]
@@ -141,7 +141,9 @@ def _are_apart(a: Region, b: Region) -> bool:
 
 
 def _is_harmless(a: Access, b: Access) -> bool:
-    """Explicit atomics are the user's to order, and stores of one literal leave the same bytes in any order."""
+    """Explicit atomics and the slots that they claim are the user's to order, and stores of one literal leave the same bytes in any order."""
+    if a.region.is_claimed and b.region.is_claimed and not Conflict(a, b).commutes:
+        return a.region.root is b.region.root
     is_same_store = a.constant is not None and a.constant == b.constant
     return a.kind is b.kind is Kind.ATOMIC or (
         is_same_store and a.region.root is b.region.root and a.region.field == b.region.field

@@ -70,7 +70,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Claimed:
-    """A number that an explicit atomic gave. As an index, it is taken to belong to one iteration."""
+    """The old value of a counter that an explicit atomic has moved. As an index, it is taken to belong to one iteration."""
 
 
 Index = Affine | Lookup | Claimed
