@@ -68,7 +68,5 @@ def page():
         browser.close()
 
 
-@pytest.fixture(autouse=True)
-def nothing_left_to_report():
-    yield
-    lp.synchronize()
+def pytest_configure(config):
+    assert config.pluginmanager.has_plugin("lapilli"), "the tests need Lapilli's pytest plugin: run ./install.sh --dev"
