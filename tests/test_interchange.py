@@ -86,7 +86,7 @@ def test_kinds_are_kept_and_combined(device):
         lp.asarray(plain, usm_type="host"),
     )
     assert [result.usm_type for result in results] == ["host", "shared", "device", "shared", "host", "shared", "host"]
-    np.asarray(plain)[0] = np.array(shared)[0] = lp.asnumpy(shared)[0] = 9
+    np.array(plain)[0] = np.array(shared)[0] = lp.asnumpy(shared)[0] = 9
     assert plain.tolist() == shared.tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="usm_type"):
         lp.zeros(1, usm_type="managed")

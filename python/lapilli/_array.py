@@ -6,17 +6,16 @@ import mmap
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native, _views
 from ._devices import SIMULATOR, Device, all_devices
-from ._methods import Methods
+from ._methods import Methods, _library
+from ._order import Order, Shape, contiguous_strides, order_like, slowest_first
 from ._views import address_of
-
-Shape = tuple[int, ...]
 
 USM_TYPES = ("host", "shared", "device")
 
@@ -59,59 +58,51 @@ def allocate(nbytes: int, device: Device, usm_type: str = "device") -> Any:
     return _native.Buffer(device.index, nbytes, usm_type)
 
 
-def contiguous_strides(shape: Shape, itemsize: int, order: str = "C") -> Shape:
-    strides = []
-    for extent in shape[::-1] if order == "C" else shape:
-        strides.append(itemsize)
-        itemsize *= extent or 1
-    return tuple(strides[::-1] if order == "C" else strides)
-
-
-def order_like(model: Any, order: str | None) -> str:
-    """Either "C" or "F". "K" and "A" follow the model."""
-    if order not in (None, "C", "F", "K", "A"):
-        raise ValueError(f'the order is "C", "F", "K" or "A", not {order!r}')
-    if order == "C" or order == "F":
-        return order
-    return "F" if model.flags.f_contiguous and not model.flags.c_contiguous else "C"
-
-
 class ndarray(_native.Array, Methods):
     """An array on a device, with NumPy's operators and methods. Make one with `asarray`, `zeros` or their kin."""
 
     __module__ = "lapilli"
-    __slots__ = ("__weakref__", "_is_number")
+    __slots__ = ("__weakref__",)
 
-    @classmethod
+    @staticmethod
     def _empty(
-        cls, shape: Shape, dtype: np.dtype[Any], device: Device, order: str = "C", usm_type: str = "device"
-    ) -> Self:
+        shape: Shape, dtype: np.dtype[Any], device: Device, order: Order = "C", usm_type: str = "device"
+    ) -> "ndarray":
         # Made first with no memory, so that a dtype or a shape that cannot be is refused before the allocation.
         _native.Array(None, 0, (0,) * len(shape), (0,) * len(shape), dtype, True)
         memory = allocate(math.prod(shape) * dtype.itemsize, device, usm_type)
-        return cls(memory, 0, shape, contiguous_strides(shape, dtype.itemsize, order), dtype, True)
+        return ndarray(memory, 0, shape, contiguous_strides(shape, dtype.itemsize, order), dtype, True)
 
-    @classmethod
-    def _from_host(cls, host: NDArray[Any], device: Device, order: str | None = None, usm_type: str = "device") -> Self:
-        order = order_like(host, order)
+    @staticmethod
+    def _from_host(host: NDArray[Any], device: Device, order: str = "A", usm_type: str = "device") -> "ndarray":
+        chosen = order_like(host, order)
         dtype = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
-        array = cls._empty(host.shape, dtype, device, order, usm_type)
-        array._write(np.asarray(host, dtype, "F" if order == "F" else "C"))
+        array = ndarray._empty(host.shape, dtype, device, chosen, usm_type)
+        array._write(np.asarray(host.transpose(slowest_first(chosen, host.ndim)), dtype, "C"))
         return array
 
-    def _as_result(self) -> Self:
-        """NumPy would give a scalar for a new result with no axes, so `+=` must replace it and not change it."""
-        self._is_number = not self.ndim
-        return self
+    def _alias(self, kind: type["ndarray"], writable: bool) -> "ndarray":
+        """The same elements as an instance of another class, or with other access."""
+        return kind(self._memory, self._offset, self.shape, self.strides, self.dtype, writable)
+
+    def _read_only(self) -> "ndarray":
+        return self._alias(ndarray, False)
+
+    def _as_result(self) -> "ndarray":
+        """A new array as the result of an operation: with no axes, it becomes a scalar, as in NumPy."""
+        if self.ndim:
+            return self
+        elements = _library().elements
+        return self._alias(elements.Record, True) if self.dtype.names else self._alias(elements.Scalar, False)
 
     def _write(self, host: NDArray[Any]) -> None:
-        """Takes the contents of other memory that is contiguous in the same way as this array."""
+        """Overwrites the bytes of this array, which must be contiguous, with those of a contiguous NumPy array."""
         if self._is_simulated:
-            self._simulated()[...] = host
+            self._memory[self._offset : self._offset + host.nbytes] = as_bytes(host)
         else:
             self._memory.upload(self._offset, as_bytes(host))
 
-    def _sibling(self, shape: Shape, dtype: DTypeLike, order: str = "C") -> Self:
+    def _sibling(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> "ndarray":
         """A new array in the same kind of memory."""
         return self._empty(shape, np.dtype(dtype), self.device, order, self.usm_type)
 
@@ -155,9 +146,9 @@ class ndarray(_native.Array, Methods):
         """A NumPy array that has this one's layout and none of its contents, on which NumPy works out views."""
         return self._over(self._space()[0])
 
-    def _view(self, layout: NDArray[Any], writable: bool = True) -> Self:
+    def _view(self, layout: NDArray[Any], writable: bool = True) -> "ndarray":
         offset = address_of(layout) - self._space()[1] if layout.size else 0
-        return type(self)(self._memory, offset, layout.shape, layout.strides, layout.dtype, writable and self._writable)
+        return ndarray(self._memory, offset, layout.shape, layout.strides, layout.dtype, writable and self._writable)
 
     def _simulated(self) -> NDArray[Any]:
         """The NumPy array behind an array of the simulator."""
@@ -191,12 +182,15 @@ class ndarray(_native.Array, Methods):
         self[...] = source
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """A view of shared or host memory. A copy that stands in for a view is read-only, so that no write is lost."""
         if self.usm_type != "device" and not copy:
             view = self._simulated() if self._is_simulated else self._over(_views.export(self._memory))
             return np.asarray(view, dtype, copy=copy)
         if copy is False:
             raise ValueError('a device array cannot be given to NumPy without a copy: make it with usm_type="shared"')
-        return np.asarray(self.asnumpy(), dtype)
+        fetched = self.asnumpy()
+        fetched.flags.writeable = bool(copy)
+        return np.asarray(fetched, dtype)
 
     def to_numpy(self) -> NDArray[Any]:
         """The same as `np.asarray(a)`. It is the name that Matplotlib looks for."""
@@ -222,14 +216,33 @@ class ndarray(_native.Array, Methods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.asnumpy()) if self.ndim < 2 else (self[row] for row in range(len(self)))
+        """Reads each element when the loop reaches it, since the loop may have written to it."""
+        if self.ndim == 1 and not (self._is_simulated or self.dtype.names):
+            return self._numbers()
+        return map(self.__getitem__, range(len(self)))
+
+    def _numbers(self) -> Iterator[Any]:
+        """The elements of a vector, fetched one at a time but without making a view of each."""
+        number, stride = np.empty(1, self.dtype), self.strides[0]
+        room = as_bytes(number)
+        for index in range(len(self)):
+            self._memory.download(self._offset + index * stride, room)
+            yield number[0]
 
     def _only(self) -> NDArray[Any]:
         """The contents, if there is one element. Any other array is refused by NumPy with nothing fetched."""
         return self.asnumpy() if self.size == 1 else self._layout()
 
-    def item(self) -> Any:
-        return self._only().item()
+    def item(self, *index: Any) -> Any:
+        """One element as a Python value. A single integer counts through the flattened array."""
+        position = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if not position:
+            return self._only().item()
+        # NumPy checks the index, on an array that has no contents to fetch.
+        self._layout().item(*index)
+        if len(position) == 1:
+            position = np.unravel_index(operator.index(position[0]) % self.size, self.shape)
+        return self[(*map(operator.index, position), ...)].item()
 
     def tolist(self) -> Any:
         return self.asnumpy().tolist()
@@ -250,7 +263,8 @@ class ndarray(_native.Array, Methods):
         return operator.index(self._only())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        number: Any = self._only()[()]
+        return round(number, digits)
 
     def __format__(self, spec: str) -> str:
         return format(self._only(), spec) if spec else str(self)

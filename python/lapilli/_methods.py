@@ -1,7 +1,8 @@
 """The operators and methods of an array. Each is a function of `_numpy`, which is imported after the array itself."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,11 +33,25 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
         return NotImplemented if is_foreign(other) else _library().ufuncs.apply(ufunc, other, self)
 
     def in_place(self: Any, other: Any) -> Any:
-        if getattr(self, "_is_number", False):
-            return plain(self, other)
-        return NotImplemented if is_foreign(other) else _library().ufuncs.call(ufunc, self, other, out=self)
+        # Deferring to a foreign operand would rebind the name and leave the array as it was.
+        return _library().ufuncs.call(ufunc, self, other, out=self)
 
     return plain, reflected, in_place
+
+
+def _equality(ufunc: np.ufunc) -> Method:
+    """`==` or `!=`. If both operands declined, Python would compare their identities and give one wrong bool."""
+
+    def compare(self: Any, other: Any) -> Any:
+        kind: Any = type(other)
+        if not is_foreign(other):
+            return _library().ufuncs.apply(ufunc, self, other)
+        if other is None or isinstance(other, str | bytes) or kind.__eq__ is object.__eq__:
+            # No element equals such a value, and NumPy says so for each of them.
+            return _library().dispatch.FUNCTIONS[np.full_like](self, ufunc is np.not_equal, bool)._as_result()
+        return _library().ufuncs.call(ufunc, self, other) if isinstance(other, Number | Sequence) else NotImplemented
+
+    return compare
 
 
 def _unary(ufunc: np.ufunc) -> Method:
@@ -49,6 +64,18 @@ def _method(function: Any) -> Method:
 
     method.__name__, method.__doc__ = function.__name__, f"As `lp.{function.__name__}`."
     return method
+
+
+def _part(function: Any) -> property:
+    """The real or imaginary part. `c.imag *= 2` updates the view, and then assigns it back."""
+    get = _method(function)
+
+    def put(self: Any, value: Any) -> None:
+        if function is np.imag and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        get(self)[...] = value
+
+    return property(get, put)
 
 
 class Operand:
@@ -78,21 +105,39 @@ class Methods(Operand):
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
-    __eq__, __ne__ = _operators(np.equal)[0], _operators(np.not_equal)[0]
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __lt__, __gt__ = _operators(np.less)[:2]
     __le__, __ge__ = _operators(np.less_equal)[:2]
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
-    conj = conjugate = _unary(np.conjugate)
 
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
     any, all, cumsum, cumprod = map(_method, (np.any, np.all, np.cumsum, np.cumprod))
-    dot, trace, clip, round = map(_method, (np.dot, np.trace, np.clip, np.round))
+    trace, round, take, nonzero = map(_method, (np.trace, np.round, np.take, np.nonzero))
     ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
-    take, nonzero, astype = map(_method, (np.take, np.nonzero, np.astype))
     T = property(_method(np.transpose))
-    real, imag = property(_method(np.real)), property(_method(np.imag))
+    real, imag = _part(np.real), _part(np.imag)
+
+    def conjugate(self: Any) -> Any:
+        """The complex conjugate. An array of real numbers is its own."""
+        return _library().ufuncs.apply(np.conjugate, self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    def dot(self, other: Any, /, out: Any = None) -> Any:
+        """As `lp.dot`."""
+        return _library().products.dot(self, other, out)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        """As `lp.clip`."""
+        return _library().ufuncs.clip(self, min, max, out, **options)
+
+    def astype(
+        self, dtype: Any, order: str | None = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Any:
+        """As `lp.astype`."""
+        return _library().copying.astype(self, dtype, order, casting, copy=copy)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         """A view if the layout allows it, and otherwise a copy."""
@@ -103,22 +148,27 @@ class Methods(Operand):
             self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
         )
 
-    def copy(self, order: str = "C") -> Any:
-        return _library().copying.copy(self, order)
+    def copy(self, order: str | None = "C") -> Any:
+        return _library().copying.copy(self, order or "C")
 
-    __copy__ = functools.partialmethod(copy, "K")
+    def __copy__(self) -> Any:
+        return self.copy("K")
 
     def __deepcopy__(self, memo: object) -> Any:
         return self.copy("K")
 
-    def flatten(self, order: str = "C") -> Any:
-        return self.copy(order).ravel(order)
+    def flatten(self: Any, order: str | None = "C") -> Any:
+        """As `ravel`, but always a copy."""
+        flat = self.ravel(order)
+        return flat.copy() if flat._memory is self._memory else flat
 
     def view(self: Any, dtype: Any = None) -> Any:
         """The same memory as another dtype."""
         return self._view(self._layout().view(self.dtype if dtype is None else dtype))
 
-    def fill(self, value: Any) -> None:
+    def fill(self: Any, value: Any) -> None:
+        if not self.dtype.names and np.ndim(_library().dispatch.unmasked(value)):
+            raise ValueError("`fill` takes one value: assign an array with `a[...] = values`")
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
@@ -139,4 +189,4 @@ class Methods(Operand):
     def __array_function__(self, function: Method, types: Any, args: Any, keywords: Any) -> Any:
         if next((kind for kind in types if not issubclass(kind, Operand | np.ndarray)), None):
             return NotImplemented
-        return _library().dispatch.array_function(function, args, keywords)
+        return _library().dispatch.array_function(self, function, args, keywords)

@@ -14,7 +14,9 @@ from numpy.typing import DTypeLike
 
 from ._array import ndarray
 from ._creation import as_shape, empty
+from ._numpy.dispatch import device_of
 from ._numpy.expression import generate
+from ._numpy.ufuncs import dtype_of_out, into
 
 __all__ = [
     "Generator",
@@ -80,7 +82,7 @@ def _integer(place: Any, call: Any, key: Any, kind: Any, low: Any, count: Any) -
 
 
 class Generator:
-    """Its methods take `device` and `usm_type`. With no size, they give an array with no axes."""
+    """Its methods take `device` and `usm_type`. With no size, they give a scalar on the device."""
 
     def __init__(self, seed: Any = None) -> None:
         # Without a seed, NumPy's own random module need not be imported.
@@ -93,33 +95,47 @@ class Generator:
 
     def _draw(self, function: Any, size: Any, dtype: DTypeLike, placement: dict[str, Any], *args: Any) -> ndarray:
         out = empty(() if size is None else size, dtype, **placement)
-        self._calls += 1
-        return generate(function, out, np.uint64(self._calls), self._key, out.dtype.type, *args)
+        self._calls = call = self._calls + 1
+        return generate(function, out, np.uint64(call), self._key, out.dtype.type, *args)
 
     def _floats(
         self, function: Any, size: Any, dtype: DTypeLike, placement: dict[str, Any], shift: Any = 0, scale: Any = 1
     ) -> ndarray:
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(f"random floats are float32 or float64, not {np.dtype(dtype)}")
-        size = np.broadcast_shapes(np.shape(shift), np.shape(scale)) if size is None else size
-        values = self._draw(function, size, dtype, placement)
+        shape = np.broadcast_shapes(np.shape(shift), np.shape(scale)) if size is None else size
+        values = self._draw(function, shape, dtype, placement)
         if np.ndim(scale) or scale != 1:
             values *= scale
         if np.ndim(shift) or shift != 0:
             values += shift
-        return values
+        return values._as_result() if size is None else values
 
-    def random(self, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any) -> ndarray:
+    def _standard(self, function: Any, size: Any, dtype: DTypeLike, out: Any, placement: dict[str, Any]) -> Any:
+        if out is None:
+            return self._floats(function, size, dtype, placement)
+        if dtype_of_out(out) != np.dtype(dtype):
+            raise TypeError(f"`out` has dtype {out.dtype}, and `dtype` is {np.dtype(dtype)}")
+        placement = {"device": device_of(out)} | placement
+        return into(out, self._floats(function, out.shape if size is None else size, dtype, placement))
+
+    def random(self, size: Any = None, dtype: DTypeLike = np.float64, out: Any = None, **placement: Any) -> Any:
         """Uniform in [0, 1)."""
-        return self._floats(_uniform, size, dtype, placement)
+        return self._standard(_uniform, size, dtype, out, placement)
 
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any
     ) -> ndarray:
-        return self._floats(_uniform, size, dtype, placement, low, np.subtract(high, low))
+        # The bounds become floats first, since a difference of integers could wrap.
+        width = np.subtract(np.multiply(high, 1.0), low)
+        if not np.all(np.isfinite(width)):
+            raise OverflowError("the range from `low` to `high` must be finite")
+        return self._floats(_uniform, size, dtype, placement, low, width)
 
-    def standard_normal(self, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any) -> ndarray:
-        return self._floats(_normal, size, dtype, placement)
+    def standard_normal(
+        self, size: Any = None, dtype: DTypeLike = np.float64, out: Any = None, **placement: Any
+    ) -> Any:
+        return self._standard(_normal, size, dtype, out, placement)
 
     def normal(
         self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any
@@ -143,7 +159,10 @@ class Generator:
         limits = np.iinfo(np.dtype(dtype).str)
         if not limits.min <= first < end <= limits.max + 1:
             raise ValueError(f"range({first}, {end}) is empty, or does not fit {np.dtype(dtype)}")
-        return self._draw(_integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64))
+        values = self._draw(
+            _integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64)
+        )
+        return values._as_result() if size is None else values
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -161,9 +180,9 @@ def seed(seed: Any = None) -> None:
     vars(_shared).update(vars(Generator(seed)))
 
 
-def rand(*shape: int, **options: Any) -> ndarray:
-    return random(as_shape(shape), **options)
+def rand(*shape: int, **options: Any) -> Any:
+    return random(as_shape(shape) or None, **options)
 
 
-def randn(*shape: int, **options: Any) -> ndarray:
-    return standard_normal(as_shape(shape), **options)
+def randn(*shape: int, **options: Any) -> Any:
+    return standard_normal(as_shape(shape) or None, **options)

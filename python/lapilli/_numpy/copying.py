@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import ndarray, order_like
-from .dispatch import host_array, implements, on_device
+from .._array import ndarray
+from .._devices import DeviceLike, get_device
+from .._order import order_like
+from .dispatch import host_array, implements, mask_of, on_device, unmasked
 from .expression import Expression
 from .loops import same
-from .ufuncs import cast
+from .ufuncs import cast, check_cast
 
 
 def as_bits(array: ndarray) -> ndarray:
@@ -42,7 +44,7 @@ def assign(destination: ndarray, value: Any) -> None:
         cast(value, destination.dtype).compute(destination)
         return
     if destination._is_simulated:
-        destination._simulated()[...] = value
+        destination._simulated()[...] = unmasked(value)
         return
     if not isinstance(value, ndarray) or value.device != destination.device:
         value = _from_host(destination, value)
@@ -70,27 +72,51 @@ def _assign_array(destination: ndarray, source: ndarray) -> None:
         Expression(same, (bits,), bits.dtype).compute(as_bits(destination))
 
 
+def _has_order(array: ndarray, order: str) -> bool:
+    if order == "A":
+        return array._order() is not None
+    return order == "K" or array.flags[str(order_like(array, order))]
+
+
 @implements(np.copy, launches=False)
-def copy(a: Any, order: str = "K") -> ndarray:
+def copy(a: Any, order: str | None = "K", subok: bool = False) -> ndarray:
     array = on_device(a)
     return astype(array, array.dtype, order)
 
 
 @implements(np.astype, launches=False)
-def astype(x: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> ndarray:
-    array, wanted = on_device(x), np.dtype(dtype)
-    if not np.can_cast(array.dtype, wanted, casting):
-        raise TypeError(f"cannot cast {array.dtype} to {wanted} with casting rule {casting!r}")
-    if not copy and wanted == array.dtype and (order in "KA" or array.flags[order]):
+def astype(
+    x: Any,
+    dtype: DTypeLike,
+    order: str | None = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
+    device: DeviceLike = None,
+) -> ndarray:
+    array, wanted, order = on_device(x), np.dtype(dtype), order or "K"
+    check_cast(array.dtype, wanted, casting)
+    target = array.device if device is None else get_device(device)
+    if not copy and (wanted, target) == (array.dtype, array.device) and _has_order(array, order):
         return array
-    result = array._sibling(array.shape, wanted.newbyteorder("="), order_like(array, order))
+    result = ndarray._empty(array.shape, wanted, target, order_like(array, order), array.usm_type)
     assign(result, array)
     return result
 
 
 @implements(np.copyto, launches=False)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
-    dtype = np.result_type(src, dst.dtype) if type(src) in (int, float, complex) else on_device(src, dst).dtype
-    if not np.can_cast(dtype, dst.dtype, casting):
-        raise TypeError(f"cannot cast {dtype} to {dst.dtype} with casting rule {casting!r}")
-    dst[...] = src
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    if not isinstance(dst, ndarray | np.ndarray):
+        raise TypeError(f"the destination of `copyto` must be an array, not {type(dst).__name__}")
+    if type(src) in (int, float, complex):
+        # NumPy has rules of its own for casting a Python number, which has no dtype.
+        number, src = src, np.empty((), dst.dtype)
+        np.copyto(src, number, casting)
+    source = src if isinstance(src, ndarray) else host_array(src)
+    check_cast(source.dtype, dst.dtype, casting)
+    if where is True:
+        dst[...] = source
+    elif isinstance(dst, np.ndarray):
+        np.copyto(dst, np.asarray(source), casting, mask_of(where, source).asnumpy())
+    else:
+        dst[...] = np.where(mask_of(where, dst), on_device(source, dst).astype(dst.dtype, copy=False), dst)

@@ -1,6 +1,7 @@
 """Which of NumPy's functions a device has, and how their arguments get there."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,10 @@ Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
 
 FUNCTIONS: dict[Function, Function] = {}
+_CONSTRUCTORS: dict[Function, Function] = {}
+
+NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default for some parameters. Libraries that wrap its functions pass it on."""
 
 _OF_LAYOUT = (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
 # Their whole purpose is to bring the values to the host.
@@ -48,10 +53,15 @@ def device_of(*values: Any) -> Device:
     return device_to_use() if first is None else first.device
 
 
-def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def unmasked(value: Any) -> Any:
+    """Refuses a masked array, whose mask would be dropped."""
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("a device has no masked arrays: pass `a.filled(value)`, or `a.data` and `a.mask` apart")
-    return np.asarray(value, dtype)
+    return value
+
+
+def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    return np.asarray(unmasked(value), dtype)
 
 
 def adopted(host: NDArray[Any]) -> ndarray | None:
@@ -65,22 +75,42 @@ def on_device(value: Any, *others: Any) -> ndarray:
     return value if isinstance(value, ndarray) else ndarray._from_host(host_array(value), device_of(*others))
 
 
-def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
-    """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
-    arrays = list(_arrays([*args, *keywords.values()]))
-    if not all(array._is_simulated for array in arrays):
+def mask_of(where: Any, *others: Any) -> ndarray:
+    """A `where` argument as an array beside the others."""
+    if isinstance(where, ndarray | np.ndarray) and where.dtype != bool:
+        raise TypeError(f"`where` must be an array of bools, not of {where.dtype}")
+    return on_device(where if isinstance(where, ndarray) else host_array(where, bool), *others)
+
+
+def common_placement(arrays: list[ndarray]) -> tuple[Device, str]:
+    """The device and the kind of memory for the result of an operation on these arrays."""
+    if len({array.device for array in arrays}) > 1:
         raise ValueError("these arrays are on different devices. Move them with `asarray(a, device=...)`.")
     usm_type = min((array.usm_type for array in arrays), key=["device", "shared", "host"].index, default="device")
-    with np.errstate(all="ignore"):
-        result = function(*_map_arrays(ndarray._simulated, args), **_map_arrays(ndarray._simulated, keywords))
+    return device_of(arrays), usm_type
+
+
+def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
+    given = tuple(map(unmasked, (*args, *keywords.values())))
+    usm_type = common_placement(list(_arrays(given)))[1]
+    # A result that is one of the arguments is an `out`, and the caller gets back what it passed.
+    originals: dict[int, Any] = {id(value): value for value in given if isinstance(value, np.ndarray)}
+
+    def unwrapped(array: ndarray) -> NDArray[Any]:
+        host = array._simulated()
+        originals[id(host)] = array
+        return host
 
     def wrapped(value: Any) -> Any:
-        if not hasattr(value, "dtype"):
-            return value
-        return ndarray._from_host(np.asarray(value), SIMULATOR, None, usm_type)._as_result()
+        if id(value) in originals or not hasattr(value, "dtype"):
+            return originals.get(id(value), value)
+        array = ndarray._from_host(np.asarray(value), SIMULATOR, "K", usm_type)
+        return array._as_result() if isinstance(value, np.generic) else array
 
-    if keywords.get("out") is not None:
-        return keywords["out"]
+    args, keywords = _map_arrays(unwrapped, (args, keywords))
+    with np.errstate(all="ignore"):
+        result = function(*args, **keywords)
     return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
 
 
@@ -95,9 +125,7 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
         def anywhere(*args: Any, **keywords: Any) -> Any:
             if device_of(*args, *keywords.values()).index is None:
                 return by_numpy(original, args, keywords)
-            result = function(*args, **keywords)
-            is_new = type(result) is ndarray and all(result is not given for given in (*args, *keywords.values()))
-            return result._as_result() if is_new else result
+            return function(*args, **keywords)
 
         chosen = anywhere if launches else function
         chosen.__doc__ = function.__doc__ or f"As `numpy.{original.__name__}`, on a device."
@@ -107,9 +135,24 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
     return register
 
 
-def array_function(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+def constructs(original: Function) -> Callable[[_F], _F]:
+    """Declares the device's version of a NumPy constructor, which NumPy calls when its `like` is a device array."""
+
+    def register(function: _F) -> _F:
+        _CONSTRUCTORS[original] = function
+        return function
+
+    return register
+
+
+def array_function(array: ndarray, function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    """Answers `array.__array_function__`."""
+    keywords = {name: value for name, value in keywords.items() if value is not NOT_GIVEN}
     if function in FUNCTIONS:
         return FUNCTIONS[function](*args, **keywords)
+    if function in _CONSTRUCTORS:
+        device = keywords.pop("device", None) or array.device
+        return _CONSTRUCTORS[function](*args, **keywords, device=device, usm_type=array.usm_type)
     if function not in _OF_LAYOUT + _OF_CONTENTS:
         raise TypeError(missing(function.__name__))
     to_host = ndarray._layout if function in _OF_LAYOUT else ndarray.asnumpy

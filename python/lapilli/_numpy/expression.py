@@ -11,6 +11,7 @@ from .._array import ndarray
 from .._devices import SIMULATOR
 from .._kernel import DeviceFunction, Kernel, essential
 from .._methods import Operand
+from .._order import contiguous_strides, iteration_order
 from .._work_item import global_id
 
 Function = Callable[..., Any]
@@ -42,7 +43,9 @@ class Expression(Operand):
                 structure.append(operand._structure(leaves))
                 continue
             # An array that a fused expression uses twice is read once. A single operation has one kernel regardless.
-            known = (index for index, leaf in enumerate(leaves[:earlier]) if leaf is operand and type(leaf) is ndarray)
+            known = (
+                index for index, leaf in enumerate(leaves[:earlier]) if leaf is operand and isinstance(leaf, ndarray)
+            )
             structure.append(next(known, len(leaves)))
             if structure[-1] == len(leaves):
                 leaves.append(operand)
@@ -53,7 +56,7 @@ class Expression(Operand):
         leaves: list[Any] = []
         kernel = kernel_for(self._structure(leaves))
         if out is None:
-            out = _result_for(tuple(leaves), self.dtype)
+            out = _result_anywhere(tuple(leaves), self.dtype)
         if not _native.for_each_element(kernel, (out, *leaves)):
             out[...] = self.compute()
         return out
@@ -63,10 +66,23 @@ def computed(value: Any) -> Any:
     return value.compute() if type(value) is Expression else value
 
 
-def _result_for(leaves: tuple[Any, ...], dtype: np.dtype[Any]) -> Any:
+def result_for(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> ndarray:
+    """A new array for the result of an element-wise operation, with its axes in the same order as the operands'."""
+    out: ndarray = _native.result_for(operands, dtype)
+    if out.ndim < 3:
+        return out
+    # The extension chooses only between row-major and column-major order.
+    arrays = [operand for operand in operands if isinstance(operand, ndarray)]
+    if all(array._is_row_major for array in arrays):
+        return out
+    strides = contiguous_strides(out.shape, out.itemsize, iteration_order([array._layout() for array in arrays]))
+    return ndarray(out._memory, 0, out.shape, strides, dtype, True)
+
+
+def _result_anywhere(leaves: tuple[Any, ...], dtype: np.dtype[Any]) -> ndarray:
     for leaf in leaves:
-        if type(leaf) is ndarray and type(leaf._memory) is _native.Buffer:
-            return _native.result_for(leaves, dtype)
+        if isinstance(leaf, ndarray) and not leaf._is_simulated:
+            return result_for(leaves, dtype)
     return ndarray._empty(np.broadcast_shapes(*map(np.shape, leaves)), dtype, SIMULATOR)
 
 

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from .. import shared
-from .._array import Shape, ndarray
+from .._array import ndarray
 from .._kernel import Kernel, essential
 from .._native import Buffer, NdRange, Range, call_kernel
+from .._order import Shape
 from .._work_item import barrier, global_id, group_id, local_id
 from . import loops
 from .expression import Function

@@ -9,16 +9,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import atomic
-from .._array import Shape, ndarray
+from .._array import ndarray
 from .._kernel import essential
 from .._native import Range, call_kernel
+from .._order import Shape
 from .._work_item import global_id
 from .copying import as_bits, assign
 from .dispatch import by_numpy, host_array, implements, on_device
+from .elements import Scalar, element
 from .expression import computed
 from .folding import with_three_axes
 from .shapes import broadcast_to
-from .ufuncs import cast, choice, into, lazily, mapped
+from .ufuncs import cast, choice, clipped, into, lazily, mapped
 
 _INDEX = np.dtype(np.int64)
 
@@ -43,6 +45,11 @@ def _parts(key: Any) -> list[Any]:
 
 def _is_array(part: Any) -> bool:
     return isinstance(part, ndarray | np.ndarray)
+
+
+def _holds_array(key: Any) -> bool:
+    """Whether a key has an array among its parts. One with no axes indexes as an integer does, but gives a copy."""
+    return any(_is_array(part) and type(part) is not Scalar for part in (key if isinstance(key, tuple) else (key,)))
 
 
 def _has_ellipsis(parts: list[Any]) -> bool:
@@ -154,7 +161,9 @@ def get(array: Any, key: Any) -> Any:
     parts = _parts(key)
     if not any(map(_is_array, parts)):
         view = _view(array, parts)
-        return view if view.ndim or _has_ellipsis(parts) else view.asnumpy()[()]
+        if not (view.ndim or _has_ellipsis(parts)):
+            return element(view)
+        return view.copy() if _holds_array(key) else view
     if array._is_simulated:
         return by_numpy(operator.getitem, (array, tuple(parts)), {})
     selection = _select(array, parts)
@@ -165,6 +174,9 @@ def get(array: Any, key: Any) -> Any:
 
 
 def put(array: Any, key: Any, value: Any) -> None:
+    if isinstance(value, Scalar) and value.dtype.kind in "fc" and array.dtype.kind in "iu":
+        # NumPy raises for a scalar that no integer can hold, such as a NaN, and only the host can tell.
+        value = value[()]
     parts = [] if isinstance(key, str) else _parts(key)
     if not any(map(_is_array, parts)):
         return assign(array[key] if isinstance(key, str) else _view(array, parts), value)
@@ -239,9 +251,20 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, out: Any = None) -> Any:
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'the mode is "raise", "wrap" or "clip", not {mode!r}')
     array, places = on_device(a, indices), on_device(indices, a)
-    array = array.reshape(-1) if axis is None else array
-    if places.dtype == bool or places.size == 0:
-        places = cast(places, _INDEX).compute()
-    return into(out, array[(slice(None),) * normalize_axis_index(axis or 0, array.ndim) + (places, ...)])
+    array = array.reshape(-1) if axis is None or array.ndim == 0 else array
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    if places.dtype.kind not in "biu" and places.size:
+        raise TypeError(f"the indices must be integers, not {places.dtype}")
+    wide, extent = cast(places, _INDEX), array.shape[axis]
+    if mode != "raise" and extent:
+        places = (lazily(np.remainder, wide, extent) if mode == "wrap" else clipped(wide, 0, extent - 1)).compute()
+    elif places.dtype.kind not in "iu":
+        places = wide.compute()
+    before = (slice(None),) * axis
+    # A single index would give a view.
+    taken = array[(*before, places)] if places.ndim else array[(*before, int(places), ...)].copy()
+    return into(out, taken, "unsafe")

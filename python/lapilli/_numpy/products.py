@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._array import ndarray
 from .._kernel import essential
@@ -13,7 +14,7 @@ from .._work_item import global_id
 from . import tiles
 from .dispatch import implements, on_device
 from .shapes import broadcast_to, moveaxis
-from .ufuncs import call, into
+from .ufuncs import call, in_order, into
 
 _DEPTH = 4032
 """The terms that one launch adds up. It is too few for the loop ever to look at the stop flag."""
@@ -47,21 +48,33 @@ def _batched(a: ndarray, b: ndarray) -> ndarray:
 
 
 @implements(np.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
+def matmul(
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,
+) -> Any:
     a, b = on_device(x1, x2), on_device(x2, x1)
     if not (a.ndim and b.ndim):
         raise ValueError("matmul needs operands with at least one axis: use `*` to scale")
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     if left.shape[-1] != right.shape[-2]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not match in the axis that is summed")
-    dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[2]
+    signature = (None, None, None if dtype is None else np.dtype(dtype))
+    dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None), signature=signature, casting=casting)[2]
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     left, right = (
         broadcast_to(x.astype(dtype, copy=False), stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:])
         for x in (left, right)
     )
     shape = stack + left.shape[1:2] * (a.ndim > 1) + right.shape[2:] * (b.ndim > 1)
-    return into(out, _batched(left, right).astype(dtype, copy=False).reshape(shape))
+    product = _batched(left, right).astype(dtype, copy=False).reshape(shape)
+    return into(out, in_order(product, order, (a, b)), casting)
 
 
 @implements(np.dot)

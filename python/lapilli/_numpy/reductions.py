@@ -1,17 +1,22 @@
-"""NumPy's reductions and scans. A reduction over every axis gives an array with none, which stays on the device."""
+"""NumPy's reductions and scans. A reduction over every axis gives a scalar, which stays on the device."""
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from .._array import Shape, contiguous_strides, ndarray
+from .._array import ndarray
+from .._order import Shape, contiguous_strides
 from . import folding
-from .dispatch import implements, on_device
+from .dispatch import implements, mask_of, on_device
+from .expression import Expression
 from .folding import Fold, reader, with_three_axes
-from .ufuncs import cast, into, lazily
+from .shapes import broadcast_to
+from .ufuncs import call, cast, choice, dtype_of_out, into, lazily, prepared
 
 _NOWHERE = 2**63 - 1
 
@@ -50,27 +55,45 @@ def _folded(ufunc: np.ufunc, array: ndarray, axis: Any, dtype: np.dtype[Any], ke
     return ndarray(result._memory, 0, shape, contiguous_strides(shape, result.itemsize), result.dtype, True)
 
 
+def _loop_type(ufunc: np.ufunc, array: ndarray, dtype: DTypeLike | None, out: Any) -> np.dtype[Any]:
+    """The dtype in which NumPy combines the elements. That of `out` takes part in the promotion, and does not decide it."""
+    wanted = None if dtype is None else np.dtype(dtype)
+    return _resolved(ufunc, array.dtype, wanted, None if out is None else dtype_of_out(out))
+
+
+@functools.lru_cache(256)
+def _resolved(ufunc: np.ufunc, own: np.dtype[Any], wanted: Any, of_out: Any) -> np.dtype[Any]:
+    signature = (wanted, None, None)
+    return ufunc.resolve_dtypes((of_out, own, None), signature=signature, reduction=True, casting="unsafe")[0]
+
+
+def _selected(array: ndarray, where: Any, dtype: np.dtype[Any], neutral: Any) -> ndarray:
+    """The array with a value that changes no result in place of each element that `where` leaves out."""
+    if where is True:
+        return array
+    mask = broadcast_to(mask_of(where, array), array.shape)
+    return choice(mask, cast(array, dtype), dtype.type(neutral)).compute()
+
+
 def _reduce(
-    ufunc: np.ufunc, array: ndarray, axis: Any, dtype: np.dtype[Any], out: Any, keepdims: bool, initial: Any = None
+    ufunc: np.ufunc, a: Any, axis: Any, dtype: DTypeLike | None, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Any:
+    array = on_device(a, out, where)
+    dtype = _loop_type(ufunc, array, dtype, out)
+    if initial is not None and np.ndim(initial):
+        raise ValueError("`initial` must be one number")
+    if where is not True and ufunc.identity is None and initial is None:
+        raise ValueError(f"reduction operation {ufunc.__name__} has no identity, so `where` needs `initial`")
+    array = _selected(array, where, dtype, initial if ufunc.identity is None else ufunc.identity)
     if initial is None:
         result = _folded(ufunc, array, axis, dtype, keepdims)
-        return into(out, result if result.dtype == dtype else result.astype(dtype), "unsafe")
-    if array.size:
-        return into(
-            out,
-            cast(lazily(ufunc, _folded(ufunc, array, axis, dtype, keepdims), dtype.type(initial)), dtype).compute(),
-            "unsafe",
-        )
-    return into(
-        out, on_device(np.full(_remaining(array, _axes(array, axis), keepdims), initial, dtype), array), "unsafe"
-    )
-
-
-def _total_type(array: ndarray, dtype: DTypeLike | None, out: Any) -> np.dtype[Any]:
-    if dtype is not None or out is not None:
-        return np.dtype(out.dtype if dtype is None else dtype)
-    return np.dtype({"b": np.int64, "i": np.int64, "u": np.uint64}.get(array.dtype.kind, array.dtype))
+        result = result if result.dtype == dtype else result.astype(dtype)
+    elif array.size:
+        result = cast(lazily(ufunc, _folded(ufunc, array, axis, dtype, keepdims), dtype.type(initial)), dtype).compute()
+    else:
+        result = array._sibling(_remaining(array, _axes(array, axis), keepdims), dtype)
+        result.fill(dtype.type(initial))
+    return into(out, result, "unsafe")
 
 
 @implements(np.sum)
@@ -81,9 +104,9 @@ def sum(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Any:
-    array = on_device(a)
-    return _reduce(np.add, array, axis, _total_type(array, dtype, out), out, keepdims, initial)
+    return _reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(np.prod)
@@ -94,31 +117,33 @@ def prod(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Any:
-    array = on_device(a)
-    return _reduce(np.multiply, array, axis, _total_type(array, dtype, out), out, keepdims, initial)
+    return _reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
-def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
-    array = on_device(a)
-    return _reduce(np.minimum, array, axis, array.dtype, out, keepdims, initial)
+def min(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    return _reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(np.max, np.amax)
-def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
-    array = on_device(a)
-    return _reduce(np.maximum, array, axis, array.dtype, out, keepdims, initial)
+def max(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    return _reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(np.any)
-def any_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return _reduce(np.logical_or, on_device(a), axis, np.dtype(bool), out, keepdims)
+def any_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+    return _reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
 
 
 @implements(np.all)
-def all_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return _reduce(np.logical_and, on_device(a), axis, np.dtype(bool), out, keepdims)
+def all_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+    return _reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
 
 
 @implements(np.count_nonzero)
@@ -128,49 +153,104 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @implements(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return into(out, lazily(np.subtract, max(a, axis, keepdims=keepdims), min(a, axis, keepdims=keepdims)))
+    array = on_device(a, out)
+    # As in NumPy, the maximum goes through `out`, so a wider `out` keeps the difference from wrapping.
+    least = min(array, axis, keepdims=keepdims)
+    return call(np.subtract, max(array, axis, out, keepdims), least, out=out)
 
 
 @implements(np.trace)
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Any:
-    return sum(on_device(a).diagonal(offset, axis1, axis2), -1, dtype)
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, out: Any = None
+) -> Any:
+    return sum(on_device(a, out).diagonal(offset, axis1, axis2), -1, dtype, out)
 
 
-def _mean_type(array: ndarray, dtype: DTypeLike | None) -> np.dtype[Any]:
-    return np.dtype((np.float64 if array.dtype.kind in "biu" else array.dtype) if dtype is None else dtype)
+def _mean_type(array: ndarray, dtype: DTypeLike | None, out: Any) -> np.dtype[Any]:
+    return _loop_type(np.add, array, np.float64 if dtype is None and array.dtype.kind in "biu" else dtype, out)
 
 
-def _average(array: ndarray, axis: Any, dtype: np.dtype[Any], keepdims: bool, ddof: float = 0) -> Any:
-    count = math.prod(array.shape[axis] for axis in _axes(array, axis)) - ddof
-    return cast(
-        lazily(np.divide, _folded(np.add, array, axis, dtype, keepdims), float(count if count > 0 else 0)), dtype
-    )
+def _average(
+    array: ndarray, axis: Any, dtype: np.dtype[Any], out: Any, keepdims: bool, where: Any, ddof: float = 0
+) -> Expression:
+    """The sum in `dtype`, over the number of its terms less `ddof`."""
+    total: Any = _folded(np.add, _selected(array, where, dtype, 0), axis, dtype, keepdims)
+    if out is not None:
+        if total.shape != np.shape(out):
+            raise ValueError(f"`out` has shape {np.shape(out)}, and the result {total.shape}")
+        # NumPy stores the sum in `out` and divides it there, which shows if `out` holds integers.
+        total = cast(total, dtype := dtype_of_out(out))
+    count: Any
+    if where is True:
+        count = float(math.prod(array.shape[axis] for axis in _axes(array, axis)) - ddof)
+        count = count if count > 0 else 0.0
+    else:
+        terms = sum(broadcast_to(mask_of(where, array), array.shape), axis, keepdims=keepdims)
+        real = np.finfo(np.result_type(total.dtype, np.float32)).dtype
+        count = lazily(np.maximum, lazily(np.subtract, cast(terms, real), float(ddof)), 0)
+    return cast(lazily(np.divide, total, count), dtype)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False) -> Any:
-    array = on_device(a)
-    return into(out, _average(array, axis, _mean_type(array, dtype), keepdims).compute(), "unsafe")
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    array = on_device(a, out, where)
+    return into(out, _average(array, axis, _mean_type(array, dtype, out), out, keepdims, where))
 
 
 @implements(np.var)
 def var(
-    a: Any, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
-    array = on_device(a)
-    wanted = _mean_type(array, dtype)
-    deviation = lazily(np.subtract, array, mean(array, axis, np.promote_types(wanted, np.float32), keepdims=True))
+    if correction is not None and ddof != 0:
+        raise ValueError("`ddof` and `correction` cannot both be given")
+    array = on_device(a, out, where)
+    wanted = _mean_type(array, dtype, None)
+    # float16 is worked on as float32, in which the squares do not overflow.
+    wide = np.dtype(np.float32) if wanted == np.float16 else wanted
+    centre = _average(array, axis, wide, None, True, where).compute() if mean is None else mean
+    deviation = lazily(np.subtract, *prepared((array, centre)))
     squares = lazily(np.square, lazily(np.absolute, deviation)).compute()
-    return into(
-        out, cast(_average(squares, axis, squares.dtype, keepdims, ddof), np.finfo(wanted).dtype).compute(), "unsafe"
-    )
+    if dtype is None:
+        wide = _mean_type(squares, None, out)
+        wanted = wanted if wanted == np.float16 else wide
+    variance = _average(squares, axis, wide, out, keepdims, where, ddof if correction is None else correction)
+    return into(out, cast(variance, wanted) if out is None else variance)
 
 
 @implements(np.std)
 def std(
-    a: Any, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+    a: Any,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
-    return into(out, lazily(np.sqrt, var(a, axis, dtype, None, ddof, keepdims)).compute(), "unsafe")
+    variance = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    if out is not None or variance.ndim:
+        return call(np.sqrt, variance, out=variance)
+    return into(None, cast(lazily(np.sqrt, variance), variance.dtype))
 
 
 def _place_of_best(x: Any, best: Any, a: int, r: int, b: int) -> Any:
@@ -181,7 +261,7 @@ def _place_of_best(x: Any, best: Any, a: int, r: int, b: int) -> Any:
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None, out: Any, keepdims: bool) -> Any:
     array = on_device(a)
-    axes = _axes(array, axis if axis is None else axis.__index__())
+    axes = _axes(array, axis if axis is None else operator.index(axis))
     x = with_three_axes(array, axes[0], axes[-1] + 1) if axes else array.reshape(1, 1, 1)
     if x.shape[1] == 0:
         raise ValueError("attempt to get the place of an extreme of an empty sequence")
@@ -203,7 +283,7 @@ def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
 def _accumulate(ufunc: np.ufunc, a: Any, axis: int | None, dtype: DTypeLike | None, out: Any) -> Any:
     array = on_device(a)
     array = array.reshape(-1) if axis is None or array.ndim == 0 else array
-    axis, wanted = normalize_axis_index(axis or 0, array.ndim), _total_type(array, dtype, out)
+    axis, wanted = normalize_axis_index(axis or 0, array.ndim), _loop_type(ufunc, array, dtype, out)
     fold = Fold.of(ufunc, wanted)
     read = reader(array.dtype, wanted, fold.identity.dtype)
     return into(
@@ -219,3 +299,31 @@ def cumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out:
 @implements(np.cumprod)
 def cumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Any:
     return _accumulate(np.multiply, a, axis, dtype, out)
+
+
+def _implement_reduce(ufunc: np.ufunc) -> None:
+    @implements(ufunc.reduce)
+    def reduce(
+        array: Any,
+        axis: Any = 0,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return _reduce(ufunc, array, axis, dtype, out, keepdims, initial, where)
+
+
+def _implement_accumulate(ufunc: np.ufunc) -> None:
+    @implements(ufunc.accumulate)
+    def accumulate(array: Any, axis: int | None = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
+        if np.ndim(array) == 0 or (axis is None and np.ndim(array) > 1):
+            raise ValueError("`accumulate` works along exactly one axis")
+        return _accumulate(ufunc, array, axis, dtype, out)
+
+
+for _ufunc in (np.add, np.multiply, np.minimum, np.maximum, np.logical_or, np.logical_and):
+    _implement_reduce(_ufunc)
+for _ufunc in (np.add, np.multiply):
+    _implement_accumulate(_ufunc)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,23 +12,16 @@ from numpy.typing import DTypeLike
 from .._array import ndarray
 from .._builtins import builtin
 from .._kernel import Kernel
-from .._native import Buffer, for_each_element, result_for
+from .._native import Buffer, for_each_element
+from .._order import check_order, order_like
 from . import loops
-from .dispatch import FUNCTIONS, by_numpy, device_of, host_array, implements, missing, on_device
-from .expression import Expression, Function, computed, kernel_for
+from .dispatch import FUNCTIONS, NOT_GIVEN, by_numpy, device_of, host_array, implements, mask_of, missing, on_device
+from .expression import Expression, Function, computed, kernel_for, result_for
 
 _WEAK = (int, float, complex)
-_REDUCTIONS: dict[Any, Function] = {
-    np.add: np.sum,
-    np.multiply: np.prod,
-    np.minimum: np.min,
-    np.maximum: np.max,
-    np.logical_or: np.any,
-    np.logical_and: np.all,
-}
-_SCANS: dict[Any, Function] = {np.add: np.cumsum, np.multiply: np.cumprod}
+_TYPED = (ndarray, Expression)
 # NumPy's `**` has these too. They are exact, and far cheaper.
-_POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt}
+_POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,7 @@ class _Loop:
 def first_array(operands: Any) -> ndarray | None:
     for operand in operands:
         found = first_array(operand.operands) if type(operand) is Expression else operand
-        if type(found) is ndarray:
+        if isinstance(found, ndarray):
             return found
     return None
 
@@ -73,7 +67,7 @@ def prepared(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _types(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([each.dtype if type(each) is ndarray or type(each) is Expression else type(each) for each in operands])
+    return tuple([each.dtype if isinstance(each, _TYPED) else type(each) for each in operands])
 
 
 def _loop(
@@ -145,7 +139,7 @@ def apply(ufunc: np.ufunc, *operands: Any) -> Any:
     """A ufunc with no options. Device arrays and Python's numbers take the short way, once their loop is known."""
     types: list[Any] = []
     for operand in operands:
-        if type(operand) is ndarray and type(operand._memory) is Buffer:
+        if isinstance(operand, ndarray) and type(operand._memory) is Buffer:
             types.append(operand.dtype)
         elif type(operand) is float or type(operand) is int:
             types.append(type(operand))
@@ -163,50 +157,118 @@ def apply(ufunc: np.ufunc, *operands: Any) -> Any:
     return out if out.ndim else out._as_result()
 
 
-def into(out: Any, value: ndarray | Expression, casting: Any = "same_kind") -> Any:
-    """Gives a result as an `out=` parameter asks."""
-    if out is None:
-        return computed(value)._as_result()
+def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast {source} to {target} with casting rule {casting!r}")
+
+
+def dtype_of_out(out: Any) -> np.dtype[Any]:
     if not isinstance(out, ndarray | np.ndarray):
         raise TypeError(f"`out` must be an array, not {type(out).__name__}")
-    if not np.can_cast(value.dtype, out.dtype, casting):
-        raise TypeError(f"cannot cast the result from {value.dtype} to {out.dtype} with casting rule {casting!r}")
+    return out.dtype
+
+
+def into(out: Any, value: ndarray | Expression, casting: Any = "same_kind") -> Any:
+    """Gives a result as an `out=` parameter asks. Nothing else may refer to the memory of an array that is given."""
+    if out is None:
+        return computed(value)._as_result()
+    check_cast(value.dtype, dtype_of_out(out), casting)
     if isinstance(value, ndarray) and value.shape != out.shape:
         raise ValueError(f"`out` has shape {out.shape}, and the result {value.shape}")
+    # An assignment would drop leading axes of one element, which an operation must not.
+    if isinstance(value, Expression) and _ndim(value) > out.ndim:
+        raise ValueError(f"could not broadcast a result with {_ndim(value)} axes into shape {out.shape}")
     out[...] = value if isinstance(out, ndarray) else computed(value).asnumpy()
     return out
 
 
-def call(
+def _ndim(value: Any) -> int:
+    return max(map(_ndim, value.operands)) if type(value) is Expression else getattr(value, "ndim", 0)
+
+
+def _masked(result: Expression, out: Any, where: Any, casting: str) -> Expression:
+    """The result where the mask is true, and elsewhere what `out` holds. With no `out`, the rest is zero."""
+    if where is True:
+        return result
+    model = first_array((result,))
+    if out is None:
+        return choice(mask_of(where, model), result, result.dtype.type(0))
+    check_cast(result.dtype, dtype_of_out(out), casting)
+    kept = on_device(out, model)
+    return choice(mask_of(where, model), cast(result, kept.dtype), kept)
+
+
+def in_order(result: Any, order: str | None, operands: tuple[Any, ...]) -> Any:
+    """A new result, laid out as the `order` of a ufunc asks."""
+    if order is None or order == "K":
+        return result
+    check_order(order)
+    if order == "A":
+        order = "F" if all(each.flags.f_contiguous for each in operands if isinstance(each, ndarray)) else "C"
+    return result.astype(result.dtype, order, copy=False)
+
+
+def _finished(
+    result: Expression, operands: tuple[Any, ...], out: Any, where: Any, casting: str, order: str | None
+) -> Any:
+    """Computes the expression for a ufunc, as its keywords ask."""
+    value = into(out, _masked(result, out, where, casting), casting)
+    return in_order(value, order, operands) if out is None else value
+
+
+def _outputs(ufunc: np.ufunc, by_position: tuple[Any, ...], by_keyword: Any) -> tuple[Any, ...]:
+    """An array or None for each result."""
+    if by_keyword is None:
+        return by_position + (None,) * (ufunc.nout - len(by_position))
+    if by_position:
+        raise TypeError("cannot specify `out` as both a positional and a keyword argument")
+    outputs = by_keyword if isinstance(by_keyword, tuple) else (by_keyword,)
+    if len(outputs) != ufunc.nout:
+        raise TypeError(f"`out` must be a tuple with one entry for each of the {ufunc.nout} results")
+    return outputs
+
+
+def call(ufunc: np.ufunc, *args: Any, out: Any = None, **options: Any) -> Any:
+    """A ufunc with any of its arguments."""
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, not {len(args)}")
+    args, outputs = args[: ufunc.nin], _outputs(ufunc, args[ufunc.nin :], out)
+    if ufunc is np.matmul:
+        return FUNCTIONS[np.matmul](*args, *outputs, **options)
+    model = first_array((*args, *outputs, options.get("where")))
+    if device_of(model).index is None:
+        return by_numpy(ufunc, (*args, *outputs), options)
+    operands = prepared((*args, model))[:-1] if first_array(args) is not None else prepared(_beside(args, model))
+    return _elementwise(ufunc, operands, outputs, **options)
+
+
+def _elementwise(
     ufunc: np.ufunc,
-    *args: Any,
-    out: Any = None,
+    operands: tuple[Any, ...],
+    outputs: tuple[Any, ...],
+    /,
+    *,
     where: Any = True,
     dtype: DTypeLike | None = None,
     casting: str = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,
+    **others: Any,
 ) -> Any:
-    if not ufunc.nin <= len(args) <= ufunc.nargs:
-        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, not {len(args)}")
-    args, out = args[: ufunc.nin], args[ufunc.nin :] or out
-    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
-    if ufunc is np.matmul:
-        return FUNCTIONS[np.matmul](*args, out=out)
-    model = first_array((*args, out))
-    if device_of(model).index is None:
-        given = ({} if out is None else {"out": out}) | ({} if where is True else {"where": where})
-        return by_numpy(ufunc, args, given | {"dtype": dtype, "casting": casting})
-    operands = prepared((*args, model))[:-1] if first_array(args) is not None else prepared(_beside(args, model))
-    if ufunc is np.divmod:
-        parts = [
-            lazily(part, *operands, dtype=dtype, casting=casting).compute() for part in (np.floor_divide, np.remainder)
-        ]
-        return tuple(into(target, part, casting) for target, part in zip(out or (None, None), parts, strict=True))
-    result = lazily(ufunc, *operands, dtype=dtype, casting=casting)
-    if where is not True and out is not None:
-        mask, kept = on_device(where, model), on_device(out, model)
-        if np.can_cast(result.dtype, kept.dtype, casting):  # type: ignore[arg-type]
-            result = choice(mask, cast(result, kept.dtype), kept)
-    return into(out, result, casting)
+    """There are no subclasses of a device array to keep, so `subok` makes no difference."""
+    if others:
+        raise TypeError(f"`{ufunc.__name__}` does not take `{next(iter(others))}` on a device")
+    if ufunc is not np.divmod:
+        result = lazily(ufunc, *operands, dtype=dtype, casting=casting)
+        return _finished(result, operands, outputs[0], where, casting, order)
+    # Both are computed before either is stored, since an output may be an operand.
+    parts = [
+        lazily(part, *operands, dtype=dtype, casting=casting).compute() for part in (np.floor_divide, np.remainder)
+    ]
+    return tuple(
+        _finished(cast(part, part.dtype), operands, out, where, casting, order)
+        for part, out in zip(parts, outputs, strict=True)
+    )
 
 
 def _beside(args: tuple[Any, ...], model: ndarray | None) -> tuple[Any, ...]:
@@ -225,15 +287,11 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dic
     if method == "outer":
         a, b = (on_device(each, *inputs) for each in inputs)
         return call(ufunc, a.reshape(a.shape + (1,) * b.ndim), b, **options)
-    function = {"reduce": _REDUCTIONS, "accumulate": _SCANS}.get(method, {}).get(ufunc)
+    function = FUNCTIONS.get(getattr(ufunc, method))
     if function is None:
         raise TypeError(missing(f"{ufunc.__name__}.{method}"))
-    given = {
-        name: value[0] if name == "out" and isinstance(value, tuple) else value
-        for name, value in options.items()
-        if value is not None or name == "axis"
-    }
-    return FUNCTIONS[function](*inputs, **{"axis": 0} | given)
+    given = {name: value for name, value in options.items() if value is not NOT_GIVEN}
+    return function(*inputs, **given | {"out": _outputs(ufunc, (), given.get("out"))[0]})
 
 
 class Ufunc:
@@ -241,17 +299,17 @@ class Ufunc:
 
     def __init__(self, ufunc: np.ufunc) -> None:
         self.ufunc, self.__name__ = ufunc, ufunc.__name__
-        self.__doc__ = f"As `numpy.{ufunc.__name__}`, on a device. It takes `out`, `where`, `dtype` and `casting`."
+        self.__doc__ = f"As `numpy.{ufunc.__name__}`, on a device. It takes every keyword but `signature`."
         builtin(f"numpy.{ufunc.__name__}")(self)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return call(self.ufunc, *args, **options)
 
-    def reduce(self, array: Any, axis: Any = 0, **options: Any) -> Any:
-        return dispatch(self.ufunc, "reduce", (array,), options | {"axis": axis})
+    def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, **options: Any) -> Any:
+        return dispatch(self.ufunc, "reduce", (array,), options | {"axis": axis, "dtype": dtype, "out": out})
 
-    def accumulate(self, array: Any, axis: int = 0, **options: Any) -> Any:
-        return dispatch(self.ufunc, "accumulate", (array,), options | {"axis": axis})
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        return dispatch(self.ufunc, "accumulate", (array,), {"axis": axis, "dtype": dtype, "out": out})
 
     def outer(self, a: Any, b: Any, **options: Any) -> Any:
         return dispatch(self.ufunc, "outer", (a, b), options)
@@ -278,6 +336,8 @@ def _choose(condition: Any, x: Any, y: Any) -> Any:
 def choice(condition: Any, x: Any, y: Any) -> Expression:
     condition, x, y = prepared((condition, x, y))
     dtype = common_type(x, y)
+    if dtype.kind not in "biufc":
+        raise TypeError(missing(f"where` for `{dtype}"))
     return mapped(_choose, (condition, x, y), (np.dtype(bool), dtype, dtype), dtype)
 
 
@@ -288,36 +348,75 @@ def where(condition: Any, /, *values: Any) -> Any:
     return choice(condition, *values).compute() if values else FUNCTIONS[np.nonzero](condition)
 
 
-def clipped(a: Any, low: Any = None, high: Any = None) -> Expression:
+def clipped(
+    a: Any, low: Any = None, high: Any = None, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Expression:
     a = a if isinstance(a, Expression) else on_device(a, low, high)
-    result, limits = cast(a, a.dtype), np.iinfo(a.dtype) if a.dtype.kind in "iu" else None
-    # As in NumPy, a Python int beyond the dtype's range is no bound.
-    if not (low is None or (limits and type(low) is int and low <= limits.min)):
-        result = lazily(np.maximum, *prepared((result, low)))
-    if not (high is None or (limits and type(high) is int and high >= limits.max)):
-        result = lazily(np.minimum, *prepared((result, high)))
+    if a.dtype.kind in "iu":
+        # As in NumPy, a Python int beyond the dtype's range is no bound.
+        limits = np.iinfo(a.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    bounds = {ufunc: bound for ufunc, bound in ((np.maximum, low), (np.minimum, high)) if bound is not None}
+    operands = prepared((a, *bounds.values()))
+    # All three operands are promoted together, before either bound is applied.
+    common = common_type(*operands) if dtype is None else np.dtype(dtype)
+    check_cast(a.dtype, common, casting)
+    result = cast(a, common)
+    for ufunc, bound in zip(bounds, operands[1:], strict=True):
+        result = lazily(ufunc, result, bound, dtype=common, casting=casting)
     return result
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    return into(out, clipped(a, min if a_min is None else a_min, max if a_max is None else a_max))
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    where: Any = True,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,
+) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("give the bounds either as `a_min` and `a_max` or as `min` and `max`")
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return _finished(clipped(a, low, high, dtype, casting), (a, low, high), out, where, casting, order)
+
+
+def _rounded(array: ndarray, decimals: int) -> Expression:
+    if array.dtype.kind in "iu" and decimals >= 0:
+        return cast(array, array.dtype)
+    if decimals == 0:
+        return lazily(np.rint, array)
+    if array.dtype.kind == "b":
+        raise TypeError("bools cannot be rounded to a number of decimals")
+    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+    scale = 10.0 ** abs(decimals)
+    return cast(lazily(back, lazily(np.rint, lazily(there, array, scale)), scale), array.dtype)
 
 
 @implements(np.round, np.around)
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    array = on_device(a)
-    if decimals == 0 or (array.dtype.kind in "biu" and decimals > 0):
-        return into(out, array.copy() if array.dtype.kind in "iu" else lazily(np.rint, array))
-    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
-    scale = 10.0 ** abs(decimals)
-    return into(out, cast(lazily(back, lazily(np.rint, lazily(there, array, scale)), scale), array.dtype))
+    array, decimals = on_device(a), operator.index(decimals)
+    if array.dtype.kind != "c":
+        return into(out, _rounded(array, decimals))
+    # Each part is scaled alone, since a complex product would turn an infinity in one part into a NaN in the other.
+    result = array._sibling(array.shape, array.dtype, order_like(array, "K"))
+    result.real, result.imag = _rounded(array.real, decimals), _rounded(array.imag, decimals)
+    return into(out, result)
 
 
 @implements(np.angle)
-def angle(z: Any) -> Any:
+def angle(z: Any, deg: bool = False) -> Any:
     array = on_device(z)
-    return call(np.arctan2, array.imag, array.real)
+    radians = lazily(np.arctan2, array.imag if array.dtype.kind == "c" else 0, array.real)
+    return into(None, lazily(np.multiply, radians, 180 / math.pi) if deg else radians)
 
 
 def _is_close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
@@ -327,9 +426,10 @@ def _is_close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     operands = prepared((a, b, rtol, atol, np.bool_(equal_nan)))
-    dtype = common_type(*operands[:2], 1.0)
+    # NumPy makes `b` inexact on its own, so an array of integers there means a comparison in float64.
+    dtype = common_type(operands[0], 1.0 if type(b) in _WEAK else common_type(operands[1], 1.0), operands[1])
     inputs = (dtype, dtype, *[np.finfo(dtype).dtype] * 2, np.dtype(bool))
-    return mapped(_is_close, operands, inputs, np.dtype(bool)).compute()
+    return into(None, mapped(_is_close, operands, inputs, np.dtype(bool)))
 
 
 @implements(np.allclose)
