@@ -157,6 +157,7 @@ def _spaced(i: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
     return np.where(i == last, stop, start.dtype.type(i) * step + start)
 
 
+@constructs(np.linspace)
 def linspace(
     start: Any,
     stop: Any,
@@ -204,7 +205,7 @@ def identity(
     return eye(n, dtype=dtype, device=device, usm_type=usm_type)
 
 
-@constructs(np.asarray)
+@constructs(np.asarray, np.asanyarray)
 def asarray(
     source: Any,
     dtype: DTypeLike | None = None,

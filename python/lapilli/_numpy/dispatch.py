@@ -135,11 +135,14 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
     return register
 
 
-def constructs(original: Function) -> Callable[[_F], _F]:
-    """Declares the device's version of a NumPy constructor, which NumPy calls when its `like` is a device array."""
+def constructs(*originals: Function) -> Callable[[_F], _F]:
+    """Declares the device's version of a NumPy constructor. The result is placed as the array that NumPy dispatched on.
+
+    That array is the `like` argument, or for `linspace`, one of the ends.
+    """
 
     def register(function: _F) -> _F:
-        _CONSTRUCTORS[original] = function
+        _CONSTRUCTORS.update(dict.fromkeys(originals, function))
         return function
 
     return register

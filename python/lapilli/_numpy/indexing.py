@@ -68,12 +68,10 @@ def _append_index(so_far: Any, index: Any, extent: Any) -> Any:
     return so_far * extent + (index + extent if index < 0 else index)
 
 
-def _checked(index: Any, axis: int, extent: int) -> Any:
-    if np.size(index):
-        for end in (int(index),) if isinstance(index, int) else (int(index.min()), int(index.max())):
-            if not -extent <= end < extent:
-                raise IndexError(f"index {end} is out of bounds for axis {axis} with size {extent}")
-    return index
+def _check_bounds(index: Any, axis: int, extent: int) -> None:
+    for end in (index,) if isinstance(index, int) else (int(index.min()), int(index.max())):
+        if not -extent <= end < extent:
+            raise IndexError(f"index {end} is out of bounds for axis {axis} with size {extent}")
 
 
 @dataclass
@@ -105,6 +103,7 @@ def _select(array: ndarray, parts: list[Any]) -> _Selection:
     ]
     view, spare = _view(array, basic), array.ndim - sum(map(_axes_taken, parts))
     axes: list[int] = []
+    unchecked: list[tuple[Any, int, int]] = []
     places: Any = np.int64(0)
     axis = own_axis = 0
     for part, advanced in zip(parts, is_advanced, strict=True):
@@ -116,7 +115,11 @@ def _select(array: ndarray, parts: list[Any]) -> _Selection:
                     raise IndexError(f"a mask of shape {part.shape} does not match axes of shape {extents}")
                 index = flatnonzero(on_device(part, array))
             else:
-                index = on_device(_checked(part, own_axis, extents[0]), array)
+                if isinstance(part, int):
+                    _check_bounds(part, own_axis, extents[0])
+                else:
+                    unchecked.append((part, own_axis, extents[0]))
+                index = on_device(part, array)
             places = mapped(_append_index, (places, index, np.int64(math.prod(extents))), (_INDEX,) * 3, _INDEX)
             axes += range(axis, axis + width)
         axis, own_axis = axis + width, own_axis + (spare if part is Ellipsis else _axes_taken(part))
@@ -124,7 +127,10 @@ def _select(array: ndarray, parts: list[Any]) -> _Selection:
         places = computed(places)
     except ValueError as problem:
         raise IndexError(f"the indexing arrays do not match: {problem}") from None
-    may_repeat = any(_is_array(part) and part.dtype != bool for part in parts)
+    # Arrays of indices that broadcast to nothing select nothing, so as in NumPy, none of them is out of bounds.
+    for indices in unchecked if places.size else ():
+        _check_bounds(*indices)
+    may_repeat = bool(unchecked)
     start = is_advanced.index(True)
     if all(is_advanced[start : start + sum(is_advanced)]):
         return _Selection(view, axes[0], axes[-1] + 1, places, may_repeat)
