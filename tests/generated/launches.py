@@ -14,8 +14,8 @@ from .tree import MOST_ITERATIONS, family
 
 # An "input" is only read, and any index is in bounds for it. So are "indices", which hold counts. A "short" array is
 # only read, and may be empty. An "own" array has an element for each work-item, and "rows" has at least four.
-# "totals" are changed by atomics alone.
-ARRAY_ROLES = ("input", "indices", "short", "own", "rows", "totals")
+# "totals" and "counters" are changed by atomics alone.
+ARRAY_ROLES = ("input", "indices", "short", "own", "rows", "totals", "counters")
 # The sizes along each axis, by the number of axes. With LAPILLI_SATURATION=4, coarsening starts at 16 work-items, and
 # at 64 for a square tile. The simulator's time goes by the number of work-items, so few launches are larger.
 SIZES = {
@@ -60,7 +60,7 @@ def _scalar(w, parameter, is_plain):
         case "accessor":
             return Accessor(parameter.dtype, LARGEST_GROUP)
         case "count":
-            return w.choice([2, 3, 4, 4, 5, 8] if is_plain else [-2, 0, 0, 1, 1, 3, 6, 7, 9, MOST_ITERATIONS])
+            return w.choice([2, 3, 4, 4, 5, 8] if is_plain else [-2, -1, -1, 0, 0, 1, 3, 7, 9, MOST_ITERATIONS])
         case "shift":
             return w.randint(1, 3) if is_plain else w.randint(-3, 0)
         case "step":
@@ -74,10 +74,10 @@ def _array(w, parameter, size, limits, dtype):
     match parameter.role:
         case "input":
             shape = (span,) * parameter.detail
-        case "indices" | "totals":
+        case "indices" | "totals" | "counters":
             return Array(dtype, (span,), w.randrange(1000), "small")
         case "short":
-            shape = (w.choice([0, 1, 2, 3, 5]),)
+            shape = (w.choice([0, 1, 2, 3, 4, 5, 8]),)
         case _:
             axes, mapping = parameter.detail
             first = {"{} + 1": limits[0] + 1, "2 * {}": 2 * limits[0]}.get(mapping, limits[0])
@@ -105,7 +105,7 @@ def _plain_launch(w, parameters, record, scalars):
 
 def _with_other_scalars(w, parameters, launch):
     names = [name for name, parameter in parameters.items() if parameter.role not in (*ARRAY_ROLES, "limit")]
-    changed = w.sample(names, min(len(names), w.randint(1, 2)))
+    changed = w.sample(names, min(len(names), w.randint(1, 3)))
     return launch.given({name: _scalar(w, parameters[name], is_plain=False) for name in changed})
 
 
@@ -148,4 +148,8 @@ def choose(w, parameters):
         else:
             changed = (_with_other_scalars if change == "scalars" else _with_other_array)(w, parameters, model)
             launches.append(_with_other_contents(w, changed))
+    # The compiler stops treating a captured number as a constant once it has changed several times.
+    captured = {name: parameter for name, parameter in parameters.items() if parameter.role == "captured number"}
+    if captured and w.chance(0.3):
+        return (first, *(_with_other_scalars(w, captured, first) for _ in range(4)))
     return tuple(launches)

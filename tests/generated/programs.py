@@ -29,7 +29,7 @@ class Program(NamedTuple):
         """The source text and the launches, without the helpers, definitions and arguments that nothing uses."""
         *helpers, body = (part.text() for part in self.tree.parts)
         captured = [name for name, parameter in self.parameters.items() if parameter.role.startswith("captured")]
-        passed = [name for name in (*self.parameters, *self.definitions) if name not in captured]
+        passed = [name for name in ("item", *self.parameters, *self.definitions) if name not in captured]
         for at, helper in enumerate(helpers):
             name, used = re.search(r"def (\w+)", helper)[1], _names(helper)
             extra = ", ".join(each for each in passed if each in used)

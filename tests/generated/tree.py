@@ -28,6 +28,8 @@ INDEX = Sort("index")
 COUNT = Sort("count")
 # An integer that is the same throughout a group.
 UNIFORM = Sort("uniform")
+# A real number of any type, so that a variable of this sort is promoted where paths join.
+MIXED = Sort("mixed")
 
 MOST_ITERATIONS = 11
 
@@ -55,6 +57,11 @@ def view(dtype, space, writable):
     return Sort("view", dtype, space=space, writable=writable)
 
 
+def line(dtype):
+    """A whole axis of an input, for which any `INDEX` is in bounds."""
+    return Sort("line", dtype)
+
+
 def sequence(name):
     """An array with one axis that is short and may be empty. Its elements read as the named type."""
     return Sort("sequence", name)
@@ -68,6 +75,11 @@ def operand(name, shape):
 def private(dtype, shape):
     """A private array, or an array expression that becomes one when it is given a name."""
     return Sort("private", dtype, shape)
+
+
+def fresh(dtype, shape):
+    """A private array that no variable holds yet."""
+    return Sort("fresh", dtype, shape)
 
 
 def record(writable):

@@ -15,29 +15,48 @@ from .tree import INT, STATEMENT, Node, Sort, block, number, read_type
 # Each program draws on a random subset of the features, which is known as swarm testing. An optimisation often applies
 # only to a kernel that lacks most of them. These are the chances that a program has each.
 FEATURES = {
-    "branches": 0.55,
-    "loops": 0.65,
-    "jumps": 0.45,
-    "guards": 0.3,
-    "division": 0.35,
-    "bits": 0.25,
-    "math": 0.25,
-    "casts": 0.3,
-    "narrow": 0.12,
-    "gathers": 0.3,
-    "views": 0.35,
-    "tuples": 0.15,
-    "helpers": 0.25,
-    "captures": 0.15,
-    "private": 0.18,
-    "array expressions": 0.18,
-    "run-time shapes": 0.05,
-    "records": 0.08,
-    "group ids": 0.08,
-    "barriers": 0.1,
-    "subgroups": 0.14,
-    "atomics": 0.14,
-    "prints": 0.02,
+    "branches": 0.4,
+    "loops": 0.4,
+    "reductions": 0.05,
+    "jumps": 0.3,
+    "guards": 0.25,
+    "division": 0.3,
+    "bits": 0.2,
+    "math": 0.18,
+    "casts": 0.2,
+    "narrow": 0.08,
+    "promotion": 0.1,
+    "gathers": 0.25,
+    "views": 0.2,
+    "lines": 0.15,
+    "tuples": 0.1,
+    "helpers": 0.15,
+    "captures": 0.12,
+    "private": 0.07,
+    "array expressions": 0.06,
+    "run-time shapes": 0.01,
+    "records": 0.05,
+    "group ids": 0.05,
+    "barriers": 0.06,
+    "subgroups": 0.04,
+    "atomics": 0.08,
+    "prints": 0.015,
+}
+# Some features bear on each other, and would seldom meet by chance. A program also has all those of one theme.
+THEMES = {
+    (): 8,
+    ("loops", "reductions"): 1.5,
+    ("loops", "reductions", "lines", "branches"): 2,
+    ("loops", "reductions", "lines", "gathers"): 1,
+    ("loops", "reductions", "records", "gathers"): 0.5,
+    ("loops", "reductions", "subgroups", "gathers"): 1,
+    ("loops", "jumps", "subgroups"): 1,
+    ("loops", "jumps", "atomics"): 0.5,
+    ("loops", "branches", "promotion", "captures"): 0.5,
+    ("loops", "private", "array expressions"): 1,
+    ("loops", "private", "array expressions", "helpers"): 1,
+    ("array expressions", "views", "helpers"): 0.6,
+    ("array expressions", "views", "run-time shapes"): 0.5,
 }
 # A device may report the fault of any work-item, so a program is able to raise one class at most.
 FAULTS = {
@@ -54,7 +73,7 @@ DTYPES = {
     "int64": 5,
     "float64": 3,
     **dict.fromkeys(["int8", "int16", "uint8", "uint16", "uint32", "uint64", "float16", "bool"], 1),
-    **dict.fromkeys(["complex64", "complex128"], 0.5),
+    **dict.fromkeys(["complex64", "complex128"], 0.7),
 }
 NARROW = ["int8", "int16", "int32", "uint8", "uint16", "uint32"]
 
@@ -64,17 +83,21 @@ class Rule(NamedTuple):
     weight: float
     needs: frozenset
     is_leaf: bool
+    writes: bool
 
 
 _rules = collections.defaultdict(list)
 
 
-def rule(kinds, weight, *needs, leaf=False):
-    """Adds a rule for some kinds of sort, in programs that have the needed features. A leaf ends the recursion."""
+def rule(kinds, weight, *needs, leaf=False, writes=False):
+    """Adds a rule for some kinds of sort, in programs that have the needed features.
+
+    A leaf ends the recursion. A rule that writes may change memory, and so is not used in a scope that only reads.
+    """
 
     def register(expand):
         for kind in kinds.split():
-            _rules[kind].append(Rule(expand, weight, frozenset(needs), leaf))
+            _rules[kind].append(Rule(expand, weight, frozenset(needs), leaf, writes))
         return expand
 
     return register
@@ -105,22 +128,20 @@ class Writer(random.Random):
         super().__init__(seed)
         self.fault = self.weighted(FAULTS)
         self.features = {name for name, chance in FEATURES.items() if self.random() < chance}
-        if "run-time shapes" in self.features:
-            self.features |= {"array expressions", "views"}
-        if self.features & {"subgroups", "atomics"} and self.chance(0.6):
-            self.features |= {"loops", "jumps"}
-        self.features.add(self.fault)
+        self.features |= {*self.weighted(THEMES), self.fault}
         self.axes = self.weighted({1: 7, 2: 3, 3: 0.6})
         self.is_sycl = self.chance(0.4)
         self.needs_groups = bool(self.features & {"group ids", "barriers", "subgroups"})
         self.has_groups = self.needs_groups or self.chance(0.35)
         self.dtypes = [self.weighted(DTYPES) for _ in range(self.weighted({1: 5, 2: 4, 3: 1}))]
         self.types = [read_type(dtype) for dtype in self.dtypes] * 2 + ["int"]
+        if "complex64" in self.dtypes:
+            self.types.append("float32")
         if "narrow" in self.features:
             self.types += self.sample(NARROW, 2) * 2
         self.width = self.randint(2, 4)
-        self.fields = {name: self.choice([*self.dtypes, self.weighted(DTYPES)]) for name in "xyz"}
-        self.statements_left = self.weighted({1: 2, 2: 3, 3: 3, 4: 3, 6: 2, 9: 0.7, 14: 0.1})
+        self.fields = {name: self.choice([*self.dtypes, "int64", self.weighted(DTYPES)]) for name in "xyz"}
+        self.statements_left = self.weighted({1: 3, 2: 4, 3: 3, 4: 2, 6: 1.2, 9: 0.3, 14: 0.05})
         self.parameters, self.definitions, self.helpers = {}, {}, []
         self._serials = collections.defaultdict(itertools.count)
         self._weights = {}
@@ -182,7 +203,11 @@ class Scope:
     is_uniform: bool = False
     # Whether an expression must have no side effect, as when its text is repeated.
     is_pure: bool = False
+    # Whether statements may change variables only, as in the loops that the compiler unrolls.
+    only_reads: bool = False
     allows_subgroups: bool = True
+    # The counter of the innermost loop, if it can serve as an index.
+    counter: Variable | None = None
     # Who may `break` or `continue`, and who may `return`: "anyone", "group" if all do so together, or None.
     breaks: str | None = None
     returns: str | None = "anyone"
@@ -200,7 +225,11 @@ class Scope:
     def make(self, sort):
         is_statement = sort == STATEMENT
         levels = self.nesting if is_statement else self.depth
-        weights = {each: weight for each, weight in self.writer.rules(sort.kind).items() if levels > 0 or each.is_leaf}
+        weights = {
+            each: weight
+            for each, weight in self.writer.rules(sort.kind).items()
+            if (levels > 0 or each.is_leaf) and not (each.writes and self.only_reads)
+        }
         below = self if is_statement else self.but(depth=self.depth - 1)
         while weights:
             chosen = self.writer.weighted(weights)

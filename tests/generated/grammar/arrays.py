@@ -43,8 +43,8 @@ def _constant_slice(w, length):
     return w.choice([f":{length}", f":{length}", f"{start}:{start + length}", f"{length - 1}::-1", f"-{length}:"])
 
 
-@rule("private", 4, "private", leaf=True)
-@rule("private", 0.3, leaf=True)
+@rule("private fresh", 4, "private", leaf=True)
+@rule("private fresh", 0.3, leaf=True)
 def constructed(s, sort):
     w, dtype, shape = s.writer, f"np.{sort.dtype}", sort.shape
     value, rows = number(read_type(sort.dtype)), ", ".join(f"{{{at}}}" for at in range(shape[-1]))
@@ -59,13 +59,15 @@ def constructed(s, sort):
     )
 
 
-@rule("private", 3, leaf=True)
+@rule("private fresh", 3, leaf=True)
 def copied(s, sort):
     found = _named(s, lambda each: each.shape == sort.shape and read_type(each.dtype) == read_type(sort.dtype))
-    if found.sort != sort:
+    if found.sort.dtype != sort.dtype:
         return f"{found.name}.astype(np.{sort.dtype})"
     filled = f"np.full_like({found.name}, {{0}})", number(read_type(sort.dtype))
-    return s.writer.choice([f"{found.name}.copy()", f"np.zeros_like({found.name})", filled])
+    return s.writer.choice(
+        [f"{found.name}.copy()", f"{found.name}[::-1].copy()", f"np.zeros_like({found.name})", filled]
+    )
 
 
 def _elementwise(s, name, shape):
@@ -83,6 +85,11 @@ def _elementwise(s, name, shape):
         forms[f"np.{w.choice(['minimum', 'maximum'])}({{0}}, {{1}})", whole, other] = 1
         forms[w.choice(["np.abs({0})", "np.clip({0}, 1, 5)"]), whole] = 1
         forms["np.where({0} > 1, {1}, {2})", whole, whole, other] = 1
+    if (
+        name in ("float32", "float64")
+        and (pairs := {"float32": "complex64", "float64": "complex128"}[name]) in w.dtypes
+    ):
+        forms[w.choice(["({0} * {1}).real", "({0} - {1}).imag"]), operand(pairs, shape), operand(pairs, shape)] = 6
     if "division" in w.features and family(name) in ("int", "float"):
         forms["({0} / {1})" if family(name) == "float" else "({0} // ({1} | 1))", whole, other] = 2
     if len(shape) == 1 and name in ("int", "float32", "float64"):
@@ -90,7 +97,7 @@ def _elementwise(s, name, shape):
     return w.weighted(forms)
 
 
-@rule("private", 12, "array expressions", leaf=True)
+@rule("private fresh", 12, "array expressions", leaf=True)
 def computed(s, sort):
     name = read_type(sort.dtype)
     return _elementwise(s, name, sort.shape) if stored_type(name) == sort.dtype else None
@@ -101,7 +108,7 @@ def nested_expression(s, sort):
     return "{0}", s.but(depth=s.depth + 1).make(private(stored_type(sort.dtype), sort.shape))
 
 
-@rule("operand", 8, leaf=True)
+@rule("operand", 25, leaf=True)
 def named_operand(s, sort):
     found = _named(s, lambda each: read_type(each.dtype) == sort.dtype and len(each.shape) >= len(sort.shape))
     row = f"[{s.writer.randrange(2)}]" * (found.sort.shape != sort.shape)
@@ -155,7 +162,7 @@ def reduction(s, sort):
         return w.choice(["{0}.any()", "{0}.all()"]), private("bool", whole.shape)
     if sort == INT and w.chance(0.2):
         return w.choice(["{0}.argmin()", "np.argmax({0})"]), whole
-    forms = [("np.dot({0}, {1})", vector, vector), ("({0} @ {1})", vector, vector)]
+    forms = [("np.dot({0}, {1})", vector, vector), ("({0} @ {1})", vector, vector), ("{0}.dot({1})", vector, vector)]
     if name != "uint32":
         forms += [("{0}.sum()", whole), ("{0}.prod()", whole)]
     if family(name) != "complex":
@@ -177,12 +184,25 @@ def whole_update(s, sort):
         (f"{target.name}[{w.choice([':', '...', '::-1'])}] {w.choice([operator, ''])}= {{0}}", value),
         (f"{target.name}[{w.choice(['1:', ':1', '::2'])}] {w.choice([operator, ''])}= {{0}}", number(name)),
     ]
+    if len(shape) == 1:
+        parts = w.sample(["[1:]", "[:-1]"], 2)
+        forms.append((f"{target.name}{parts[0]} {w.choice([operator, ''])}= {{0}}{parts[1]}", operand(name, shape)))
     if name != "bool" and stored_type(name) == target.sort.dtype:
         forms.append((f"np.add({{0}}, {{1}}, out={target.name})", operand(name, shape), number(name)))
     return w.choice(forms)
 
 
-@rule("statement", 4, "array expressions", leaf=True)
+@rule("statement", 8, "array expressions", leaf=True)
+def rebinding(s, sort):
+    target = s.variable(lambda variable: variable.sort.kind == "private" and variable.is_assignable)
+    name = read_type(target.sort.dtype)
+    if name == "bool" or stored_type(name) != target.sort.dtype:
+        return None
+    other = s.writer.choice([number(name), operand(name, target.sort.shape)])
+    return f"{target.name} = {target.name}{s.writer.choice(['', '', '[::-1]'])} {s.writer.choice('+-*')} {{0}}", other
+
+
+@rule("statement", 4, "array expressions", leaf=True, writes=True)
 def slice_assignment(s, sort):
     dtype = s.writer.choice(s.writer.dtypes)
     operator = s.writer.choice(["", update_operator(s.writer, read_type(dtype))])
@@ -204,14 +224,14 @@ def uninitialised(s, sort):
     return f"{name} = {make}({width}, np.{dtype})\nfor {k} in range({width}):\n    {name}[{k}] = {{0}}", value
 
 
-@rule("statement", 14, "run-time shapes", leaf=True)
+@rule("statement", 25, "run-time shapes", leaf=True)
 def run_time_expression(s, sort):
     w, dtype = s.writer, s.writer.choice(s.writer.dtypes)
     name = read_type(dtype)
     if name == "bool":
         return None
     base = s.node(Sort("short view"), "{0}[: 1 + {1} % 4]", s.pure(any_view(s, dtype)), s.pure(INT))
-    form = w.choice(["{0} + {1}", "{0} * {1}", "{0} - {0}[::-1] * {1}"])
-    value = s.pure(number(name))
-    variable = s.declare(view(stored_type(name), RUN_TIME_PREFIX, w.chance(0.4)), RUN_TIME_PREFIX, is_assignable=False)
+    form = w.choice(["{0} + {1}", "{0} * {1}", "{0} - {0}[::-1] * {1}", "{0}.copy()"])
+    value, dtype = s.pure(number(name)), dtype if "copy" in form else stored_type(name)
+    variable = s.declare(view(dtype, RUN_TIME_PREFIX, w.chance(0.7)), RUN_TIME_PREFIX, is_assignable=False)
     return s.node(STATEMENT, f"{variable} = {form}", base, value)

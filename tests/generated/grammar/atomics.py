@@ -23,7 +23,7 @@ def atomic_call(s, array, index, dtype, operation):
     return f"lp.atomic.{operation}({array}, {index}, {value})", sort
 
 
-@rule("statement", 14, "atomics", leaf=True)
+@rule("statement", 14, "atomics", leaf=True, writes=True)
 def accumulate(s, sort):
     w = s.writer
     existing = [(each.dtype, each.detail) for each in w.parameters.values() if each.role == "totals"]
@@ -31,15 +31,15 @@ def accumulate(s, sort):
     return *atomic_call(s, w.parameter("totals", "totals", dtype, operation), "{1}", dtype, operation), INDEX
 
 
-@rule("statement", 2, "atomics", leaf=True)
+@rule("statement", 2, "atomics", leaf=True, writes=True)
 def tickets(s, sort):
     """Which work-item draws which ticket is open, but the sum of the tickets is not."""
-    counters = s.writer.parameter("counters", "totals", "int32", "count")
+    counters = s.writer.parameter("counters", "counters", "int32")
     total = s.writer.parameter("totals", "totals", "int64", "add")
     return f"lp.atomic.add({total}, 0, lp.atomic.add({counters}, {{0}}, 1))", INDEX
 
 
-@rule("statement", 3, "atomics", leaf=True)
+@rule("statement", 3, "atomics", leaf=True, writes=True)
 def on_own_element(s, sort):
     """No other work-item uses the element, so any operation may be used, and so may the old value."""
     w = s.writer

@@ -11,9 +11,12 @@ from ..tree import (
     INDEX,
     INT,
     POSITION,
+    STATEMENT,
     UNIFORM,
+    Node,
     block,
     collective,
+    family,
     number,
     read_type,
     sequence,
@@ -21,7 +24,7 @@ from ..tree import (
 )
 from ..writer import NoRuleError, rule
 from .indices import global_id
-from .memory import input_array
+from .memory import input_array, update_operator
 from .variables import any_sort, observed_block
 
 
@@ -85,42 +88,66 @@ def jump(s, sort):
     return f"if {{0}}:\n    {{1}}\n    {keyword}", test, before
 
 
+def _counter(inner, sort):
+    name = inner.declare(sort, "k", is_assignable=False)
+    inner.counter = inner.variables[-1] if sort in (POSITION, INDEX) else None
+    return name
+
+
 def _range_head(s, inner):
     w, step = s.writer, s.writer.parameter("step", "step")
+    start = s.but(depth=1).pure(w.choice([COUNT, POSITION]))
     forms = {
         ("range({0})", POSITION, COUNT): 10,
         (f"range({w.randint(0, 2)}, {{0}}, {w.randint(1, 3)})", POSITION, COUNT): 2,
         (f"range({{0}}, -1, -{w.randint(1, 2)})", POSITION, COUNT): 1,
         ("reversed(range({0}))", POSITION, COUNT): 1,
         ("range({0}, {1})", INDEX, COUNT, COUNT): 3,
+        ("range({0}, {0} + {1})", INDEX, start, s.pure(COUNT)): 4,
         (f"range({{0}}, {{1}}, {step})", INDEX, COUNT, COUNT): 1,
-        (f"range({{0}}, {{0}} + {{1}} * {step}, {step})", INT, s.leaf(INT), COUNT): 0.5,
-        ("range({0}, {0} + {1})", INT, s.leaf(INT), s.pure(COUNT)): 0.5,
+        (f"range({{0}}, {{0}} + {{1}} * {step}, {step})", INT, s.but(depth=0).pure(INT), s.pure(COUNT)): 0.7,
     }
     text, counter, *parts = w.weighted(forms)
-    return f"for {inner.declare(counter, 'k', is_assignable=False)} in {text}:", *parts
+    return f"for {_counter(inner, counter)} in {text}:", *parts
 
 
 def _while_head(s, inner):
-    # Either counter changes first in the body, so that `continue` cannot skip the change.
-    bound, extra = s.make(COUNT), [condition(s)] * s.writer.chance(0.3)
-    k, test = inner.declare(INDEX, "k", is_assignable=False), " and {1}" * len(extra)
+    """The counter changes first in the body, so that `continue` cannot skip that. It is in scope after the loop."""
+    w = s.writer
+    start = s.make(INT if w.chance(0.2) else COUNT)
+    k = _counter(inner, INT if start.sort == INT else INDEX)
+    s.variables.append(inner.variables[-1])
+    extra = [condition(inner.but(is_uniform=False))] * w.chance(0.3)
+    test = " and {1}" * len(extra)
+    if start.sort == INT:
+        return (
+            f"{k} = {{0}}\nwhile {k} > {w.randint(0, 2)}{test}:\n    {k} {w.choice(['//= 1000', '>>= 9'])}",
+            start,
+            *extra,
+        )
     forms = [
-        f"{k} = 0\nwhile {k} < {{0}}{test}:\n    {k} += {s.writer.choice([1, 1, 2])}",
-        f"{k} = {{0}}\nwhile {k} > 0{test}:\n    {k} {s.writer.choice(['-= 1', '//= 2'])}",
-        f"{k} = -1\nwhile True:\n    {k} += 1\n    if not ({k} < {{0}}{test}):\n        break",
+        f"{k} = 0\nwhile {k} < {{0}}{test}:\n    {k} += {w.choice([1, 1, 2])}",
+        f"{k} = {{0}}\nwhile {k} < {w.randint(2, 5)}{test}:\n    {k} += 1",
+        f"{k} = {{0}}\nwhile {k} > 0{test}:\n    {k} {w.choice(['-= 1', '-= 1', '//= 2'])}",
     ]
-    return s.writer.choice(forms), bound, *extra
+    return w.choice(forms), start, *extra
+
+
+def _endless_head(s, inner):
+    """A loop whose only certain exit is a `break`, with statements of its own before it."""
+    bound, k = s.make(COUNT), _counter(inner, INDEX)
+    extra = [condition(inner)] * s.writer.chance(0.4)
+    last = observed_block(inner.inner(breaks=None), 2) if s.writer.chance(0.75) else block()
+    head = f"{k} = -1\nwhile True:\n    {k} += 1\n    if {k} >= {{0}}{' or {2}' * len(extra)}:\n        {{1}}\n        break"
+    return head, bound, last, *extra
 
 
 def _sequence_head(s, inner):
-    if "views" not in s.writer.features:
-        raise NoRuleError
     name = read_type(s.writer.choice(s.writer.dtypes))
     items, x = s.make(sequence(name)), inner.declare(number(name), "x")
     match s.writer.randrange(4):
         case 0:
-            return f"for {inner.declare(POSITION, 'k', is_assignable=False)}, {x} in enumerate({{0}}):", items
+            return f"for {_counter(inner, POSITION)}, {x} in enumerate({{0}}):", items
         case 1:
             return f"for {x}, {inner.declare(number(name), 'x')} in zip({{0}}, {{1}}):", items, sequence(name)
     return f"for {x} in {s.writer.choice(['{0}', '{0}', 'reversed({0})', '{0}.flat'])}:", items
@@ -138,35 +165,69 @@ def _uniform_head(s, inner):
 
 
 def _carried(s, inner):
-    """An index or a view that moves on at each iteration, as the lines before the loop and the line within it."""
+    """An index or a view that moves on at each iteration, as the line before the loop and the line within it."""
     w = s.writer
     # In a program that can raise IndexError, an input may be too short to lose an element at each iteration.
     if "views" in w.features and w.fault != "IndexError" and w.chance(0.6):
         dtype = w.choice(w.dtypes)
         name = inner.declare(view(dtype, "global", False), "walk", is_assignable=False)
-        return f"{name} = {input_array(w, dtype, 1)}", f"{name} = {name}[{w.choice(['1:', ':-1', '::-1', ':0:-1'])}]"
-    name = inner.declare(INDEX, "j", is_assignable=False)
-    return f"{name} = {w.choice([0, 2, -1, w.parameter('shift', 'shift')])}", f"{name} {w.choice('+-')}= 1"
+        start, step = input_array(w, dtype, 1), f"= {name}[{w.choice(['1:', ':-1', '::-1', ':0:-1'])}]"
+    else:
+        name = inner.declare(INDEX, "j", is_assignable=False)
+        start, step = w.choice([0, 2, -1, w.parameter("shift", "shift")]), f"{w.choice('+-')}= 1"
+    s.variables.append(inner.variables[-1])
+    return f"{name} = {start}", f"{name} {step}"
 
 
-@rule("statement", 10, "loops")
-def loop(s, sort):
+def _loop(s, body_of, only_reads=False):
     w, is_uniform = s.writer, _stays_uniform(s)
     inner = s.inner(is_uniform=is_uniform, breaks="group" if is_uniform else "anyone")
+    inner.only_reads |= only_reads
     # Loops within loops are slow to simulate, so they are rarer and use up more of the nesting.
     if s.breaks:
         inner.nesting -= 1
-        if w.chance(0.4):
-            return None
-    heads = {_range_head: 6, _while_head: 2.5, _sequence_head: 2, _tuple_head: 2.5 if "tuples" in w.features else 0.3}
-    head, *parts = (_uniform_head if is_uniform else w.weighted(heads))(s, inner)
-    parts = [*s.node(sort, head, *parts).parts]
-    before, step = _carried(s, inner) if w.chance(0.25) else (None, None)
-    lines = [f"    {{{len(parts)}}}"]
-    parts.append(observed_block(inner))
-    if step:
-        lines.insert(w.randint(0, 1), f"    {step}")
+        if w.chance(0.5):
+            raise NoRuleError
+    heads = {
+        _range_head: 9 if only_reads else 5,
+        _while_head: 2.5,
+        _endless_head: 3 if "jumps" in w.features else 0.2,
+        _sequence_head: 2 if "views" in w.features else 0.2,
+        _tuple_head: 2.5 if "tuples" in w.features else 0.3,
+    }
+    head = s.node(STATEMENT, *(_uniform_head if is_uniform else w.weighted(heads))(s, inner))
+    lines, parts = [head.template, f"    {{{len(head.parts)}}}"], list(head.parts)
+    if w.chance(0.2):
+        start, step = _carried(s, inner)
+        lines.insert(w.randint(1, 2), f"    {step}")
+        lines.insert(0, start)
+    parts.append(body_of(inner))
     if "jumps" in w.features and w.chance(0.2):
         lines.append(f"else:\n    {{{len(parts)}}}")
         parts.append(observed_block(s.inner(is_uniform=is_uniform), 1))
-    return "\n".join([*[before] * bool(before), head, *lines]), *parts
+    return Node(STATEMENT, "\n".join(lines), tuple(parts))
+
+
+@rule("statement", 12, "loops")
+def loop(s, sort):
+    return _loop(s, observed_block)
+
+
+@rule("statement", 40, "loops", "reductions")
+def reduction(s, sort):
+    """A loop that only reads, and adds a term to a total at each iteration."""
+    w, kind = s.writer, number(read_type(s.writer.choice(s.writer.dtypes)))
+    start, total = s.leaf(kind), s.declare(kind, "total")
+
+    def body_of(inner):
+        terms = inner.but(variables=[each for each in inner.variables if each.name != total], depth=w.randint(0, 1))
+        is_collective = "subgroups" in w.features and s.allows_subgroups and family(kind.dtype) != "complex"
+        if is_collective or kind == BOOL or w.chance(0.5):
+            term = terms.make(collective(kind.dtype) if is_collective else kind)
+        else:
+            term = terms.node(kind, "{0} * {1}", kind, kind)
+        update = Node(STATEMENT, f"{total} {update_operator(w, kind.dtype)}= {{0}}", (term,))
+        others = inner.statements(2).parts if w.chance(0.5) else ()
+        return block(*w.choice([(update, *others), (*others, update)]))
+
+    return block(Node(STATEMENT, total + " = {0}", (start,)), _loop(s, body_of, only_reads=True))

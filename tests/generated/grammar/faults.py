@@ -2,6 +2,7 @@
 
 from ..tree import BOOL, COUNT, INDEX, INT, POSITION, family
 from ..writer import rule
+from .indices import short_array
 from .memory import any_view
 from .numbers import float_number
 
@@ -10,7 +11,7 @@ from .numbers import float_number
 def unguarded_element(s, sort):
     w, dtype = s.writer, s.writer.dtype_read_as(sort.dtype)
     if w.chance(0.3):
-        return w.parameter("short", "short", dtype) + "[{0}]", w.choice([INDEX, COUNT])
+        return short_array(w, dtype) + "[{0}]", w.choice([INDEX, COUNT])
     return "{0}[{1}]", any_view(s, dtype), w.choice([INDEX, INDEX, INT])
 
 
@@ -19,7 +20,7 @@ def unguarded_place(s, sort):
     return "{0}[{1}]", any_view(s, sort.dtype, writable=True), s.writer.choice([INDEX, COUNT])
 
 
-@rule("index", 1.5, "IndexError")
+@rule("index", 3, "IndexError")
 def unbounded_index(s, sort):
     return s.writer.choice([("{0}", INT), ("({0} * {1} + {2})", POSITION, INT, INDEX)])
 

@@ -35,7 +35,7 @@ def _barrier(w):
     return f"lp.group_barrier(item.get_group(){w.choice(['', '', ', lp.MemoryScope.DEVICE'])})"
 
 
-@rule("statement", 25, "barriers")
+@rule("statement", 25, "barriers", writes=True)
 def exchange(s, sort):
     """Each work-item fills its slot, then all may update slots atomically, and then all may read any slot."""
     if not s.is_uniform or s.shared:
@@ -91,7 +91,7 @@ def own_slot(s, sort):
     return f"{array}[{linear_local_id(s.writer)}]" if dtype == sort.dtype else None
 
 
-@rule("statement", 40, "barriers", "atomics", leaf=True)
+@rule("statement", 40, "barriers", "atomics", leaf=True, writes=True)
 def shared_atomic(s, sort):
     if not s.shared or s.shared[2] in ("own", "read"):
         return None
@@ -112,7 +112,8 @@ def combination(s, sort):
     scan = w.choice(["", "", "inclusive_", "exclusive_"])
     if family(name) == "float":
         # The order in which lanes are combined is open, so the floats are small whole numbers.
-        return f"lp.subgroup.{scan}{w.choice(['sum', 'min', 'max'])}(np.{name}({{0}} % 8))", INT
+        whole = w.choice([(f"np.{name}({{0}} % 8)", INT), ("np.floor(np.fmin(abs({0}), 9))", number(name))])
+        return f"lp.subgroup.{scan}{w.choice(['sum', 'sum', 'min', 'max'])}({whole[0]})", whole[1]
     return f"lp.subgroup.{scan}{w.choice(['sum', 'sum', 'sum', 'min', 'max', 'prod'])}({{0}})", number(name)
 
 
@@ -147,6 +148,6 @@ def subgroup_statement(s, sort):
     existing = [each.name for each in s.variables if each.sort == number(name) and each.is_assignable]
     if existing and w.chance(0.6):
         return f"{w.choice(existing)} {w.choice([operator, operator, ''])}= {{0}}", value
-    if s.is_guarded and w.chance(0.7):
+    if s.is_guarded and not s.only_reads and w.chance(0.7):
         return f"{own_element(s, stored_type(name))} {operator if read_type(name) == name else ''}= {{0}}", value
     return s.node(STATEMENT, s.declare(number(name)) + " = {0}", value)

@@ -6,7 +6,7 @@ printed, in place of the mark `$name`.
 
 from typing import NamedTuple
 
-from ..tree import STATEMENT, Node, Sort, block
+from ..tree import STATEMENT, Node, Sort, block, fresh
 from ..writer import rule
 from .variables import VALUES, any_sort, observed_block
 
@@ -23,29 +23,40 @@ class Helper(NamedTuple):
 
 
 def _context(s):
-    return s.is_guarded, s.is_uniform, s.allows_subgroups, s.shared
+    return s.is_guarded, s.is_uniform, s.only_reads, s.allows_subgroups, s.shared
+
+
+def _is_private(sort):
+    return sort is not None and (sort.kind == "private" or sort.space not in ("", "global", "shared"))
 
 
 def _new_helper(s, result):
     w = s.writer
-    known = [variable.sort for variable in s.variables]
+    known = [variable.sort for variable in s.variables if variable.sort.kind not in ("position", "uniform")]
     sorts = [w.choice(known) if known and w.chance(0.7) else any_sort(s) for _ in range(w.randint(0, 2))]
     sorts += [result] * (result is not None and result.kind != "number")
     returns = "group" if s.is_uniform else "anyone"
-    inner = s.but(variables=[], nesting=2, calls=s.calls - 1, breaks=None, returns=returns, result=result)
-    names = [inner.declare(sort, "q", is_assignable=sort.kind != "position") for sort in sorts]
+    inner = s.but(variables=[], nesting=2, calls=s.calls - 1, breaks=None, returns=returns, result=result, counter=None)
+    names = [inner.declare(sort, "q") for sort in sorts]
+    # A helper returns either a new private array or one that it was given. The compiler refuses one that may do both.
+    given = None
+    if _is_private(result) and (result.kind == "view" or w.chance(0.3)):
+        given, inner.returns = Node(result, names[-1]), None
+        inner.variables[-1] = inner.variables[-1]._replace(is_assignable=False)
+    elif _is_private(result):
+        inner.result = fresh(result.dtype, result.shape)
     w.statements_left += 1
-    body = observed_block(inner, 2) if result is None or w.chance(0.75) else block()
+    body = observed_block(inner, 2) if result is None or w.chance(0.6) else block()
     name = w.name("helper")
     head = f"{w.choice(DECORATORS)}def {name}({', '.join([*names, '$' + name])}):\n    {{0}}"
-    parts = (body, inner.make(result)) if result else (body,)
+    parts = (body, given or inner.make(inner.result)) if result else (body,)
     definition = Node(Sort("function"), head + "\n    return {1}" * bool(result), parts)
     w.helpers.append(Helper(name, sorts, result, _context(s), definition))
     return w.helpers[-1]
 
 
 def _call(s, result):
-    if s.is_pure or s.calls == 0:
+    if s.is_pure or s.calls == 0 or (result and result.kind == "pair" and any(map(_is_private, result.dtype))):
         return None
     w = s.writer
     existing = [helper for helper in w.helpers if (helper.result, helper.context) == (result, _context(s))]
@@ -65,7 +76,7 @@ def call_in_expression(s, sort):
     return _call(s.but(is_uniform=False, allows_subgroups=False), sort)
 
 
-@rule("statement", 6, "helpers", leaf=True)
+@rule("statement", 10, "helpers", leaf=True)
 def call_statement(s, sort):
     if s.writer.chance(0.6):
         return _call(s, None)

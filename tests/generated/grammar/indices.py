@@ -42,6 +42,10 @@ def group_size(w):
     return w.define("size", "item.get_local_linear_range()" if w.is_sycl else " * ".join(sizes))
 
 
+def short_array(w, dtype):
+    return w.parameter("short", "short", dtype)
+
+
 def index_array(w):
     return w.parameter("ix", "indices", w.choice(["int32", "int32", "int64", "int8"]), reuse=0.9)
 
@@ -94,10 +98,13 @@ def displaced(s, sort):
     )
 
 
-@rule("index", 4, "loops", leaf=True)
-def window(s, sort):
-    counter = s.variable(lambda variable: variable.sort == POSITION and not variable.is_assignable)
-    return f"({{0}} + {counter.name})", POSITION
+@rule("index", 30, "loops", leaf=True)
+def by_counter(s, sort):
+    if not s.counter:
+        return None
+    if s.counter.sort != POSITION or s.writer.chance(0.65):
+        return s.counter.name
+    return f"({{0}} + {s.counter.name}{s.writer.choice(['', '', ' - 1', ' - 2'])})", s.but(variables=[]).make(POSITION)
 
 
 @rule("index", 1)
@@ -105,7 +112,7 @@ def folded(s, sort):
     return s.writer.choice([("({0} // 2)", INDEX), ("(~{0})", INDEX), ("max({0}, {1})", INDEX, INDEX)])
 
 
-@rule("index count", 4, "gathers")
+@rule("index count", 5, "gathers")
 def from_memory(s, sort):
     return index_array(s.writer) + "[{0}]", INDEX
 
@@ -118,13 +125,18 @@ def count_argument(s, sort):
 
 @rule("count", 3, leaf=True)
 def constant_count(s, sort):
-    return str(s.writer.weighted({0: 0.3, 1: 1, 2: 3, 3: 3, 4: 2, 5: 1, 8: 0.5, 9: 0.3}))
+    return str(s.writer.weighted({0: 0.3, 1: 1, 2: 3, 3: 3, 4: 2, 5: 1, 8: 1.5, 9: 0.3}))
 
 
 @rule("count", 3, leaf=True)
 @rule("count", 6, "subgroups", leaf=True)
 def divergent_count(s, sort):
     return f"({{0}} % {s.writer.randint(2, 5)})", s.writer.choice([INT, POSITION])
+
+
+@rule("count", 1.5, leaf=True)
+def length(s, sort):
+    return s.writer.choice(["len({})", "{}.size", "{}.shape[0]"]).format(short_array(s.writer, s.writer.dtypes[0]))
 
 
 @rule("count", 1)

@@ -9,6 +9,7 @@ from ..tree import (
     Node,
     block,
     family,
+    line,
     number,
     place,
     read_type,
@@ -17,7 +18,7 @@ from ..tree import (
     view,
 )
 from ..writer import NoRuleError, rule
-from .indices import global_id
+from .indices import global_id, short_array
 from .numbers import partner
 
 # How a work-item finds its own element along the fastest axis. No two work-items get the same one.
@@ -107,7 +108,7 @@ def view_element(s, sort):
 def guarded_element(s, sort):
     """The index may be anything, and the array may be empty, so the load must wait for its test."""
     w, dtype = s.writer, s.writer.dtype_read_as(sort.dtype)
-    array = w.choice([w.parameter("short", "short", dtype), input_array(w, dtype, 1)])
+    array = w.choice([short_array(w, dtype), input_array(w, dtype, 1)])
     test = w.choice([f"0 <= {{0}} < len({array})", f"{{0}} < {array}.size and {{0}} >= -{array}.size"])
     if w.chance(0.3):
         return f"({array}[{{0}}] if {{0}} < {array}.size else {{1}})", s.pure(POSITION), sort
@@ -128,13 +129,23 @@ def sequence_reduction(s, sort):
     return None if sort.dtype == "uint32" else (form, sequence(sort.dtype))
 
 
+@rule("line", 6, leaf=True)
+def input_line(s, sort):
+    if s.writer.chance(0.35):
+        return input_array(s.writer, sort.dtype, 1)
+    forms = {"[{0}]": 4, "[:, {0}]": 1, "[..., {0}]": 0.3, ".T[{0}]": 0.5, "[{0}, ::-1]": 0.5}
+    return input_array(s.writer, sort.dtype, 2) + s.writer.weighted(forms), INDEX
+
+
+@rule("number", 30, "lines", leaf=True)
+def line_element(s, sort):
+    found = s.variable(lambda each: each.sort.kind == "line" and read_type(each.sort.dtype) == sort.dtype)
+    return found.name + "[{0}]", INDEX
+
+
 @rule("view", 4, leaf=True)
 def input_view(s, sort):
-    if sort.space != "global" or sort.writable:
-        return None
-    if s.writer.chance(0.5):
-        return input_array(s.writer, sort.dtype, 1)
-    return input_array(s.writer, sort.dtype, 2) + s.writer.choice(["[{0}]", "[:, {0}]", "[..., {0}]", ".T[{0}]"]), INDEX
+    return ("{0}", line(sort.dtype)) if sort.space == "global" and not sort.writable else None
 
 
 @rule("view", 3, leaf=True)
@@ -152,8 +163,8 @@ def sliced(s, sort):
 
 
 @rule("sequence", 2, leaf=True)
-def short_array(s, sort):
-    return s.writer.parameter("short", "short", s.writer.dtype_read_as(sort.dtype))
+def whole_array(s, sort):
+    return short_array(s.writer, s.writer.dtype_read_as(sort.dtype))
 
 
 @rule("sequence", 4, leaf=True)
@@ -193,23 +204,30 @@ def _stored_dtype(s):
     return s.writer.choice(s.writer.dtypes + named)
 
 
-@rule("statement", 4, leaf=True)
+@rule("statement", 4, leaf=True, writes=True)
 def store(s, sort):
     dtype = _stored_dtype(s)
     return "{0} = {1}", place(dtype), storable(s.writer, dtype)
 
 
-@rule("statement", 4, leaf=True)
+@rule("statement", 4, leaf=True, writes=True)
 def update(s, sort):
     name = read_type(dtype := _stored_dtype(s))
     return f"{{0}} {update_operator(s.writer, name)}= {{1}}", place(dtype), partner(s.writer, name)
 
 
-@rule("statement", 1.5, "views", leaf=True)
+@rule("statement", 1.5, "views", leaf=True, writes=True)
 def fill(s, sort):
     name = read_type(dtype := _stored_dtype(s))
     form = s.writer.choice(["{0}[:] = {1}", "{0}.fill({1})", f"{{0}}[...] {update_operator(s.writer, name)}= {{1}}"])
     return form, any_view(s, dtype, writable=True), number(name)
+
+
+@rule("statement", 8, leaf=True, writes=True)
+def view_update(s, sort):
+    found = s.variable(lambda variable: variable.sort.kind == "view" and variable.sort.writable)
+    name = read_type(found.sort.dtype)
+    return f"{found.name} {update_operator(s.writer, name)}= {{0}}", number(name)
 
 
 def observation(s, variable):
@@ -218,7 +236,13 @@ def observation(s, variable):
     match sort.kind:
         case "number":
             dtype, value = sort.dtype, name
-        case "view":
+        case "mixed":
+            dtype, value = "float64", f"{name} % 1024"
+        case "index":
+            dtype = s.writer.dtypes[0]
+            is_used = s.writer.chance(0.5)
+            dtype, value = (dtype, f"{input_array(s.writer, dtype, 1)}[{name}]") if is_used else ("int", name)
+        case "view" | "line":
             dtype, value = read_type(sort.dtype), f"{name}[{s.writer.choice([0, -1])}]"
         case "private":
             target, index = own_array(s, "rows", sort.dtype, reuse=0)

@@ -33,6 +33,13 @@ def field_place(s, sort):
     return "{0}" + _field(s.writer, lambda dtype: dtype == sort.dtype), record(True)
 
 
+@rule("index", 6, "records", "gathers")
+def link(s, sort):
+    """An index that comes from a record. Only a program that can raise IndexError uses it as it is."""
+    field = "{0}" + _field(s.writer, lambda dtype: read_type(dtype) == "int")
+    return (field if s.writer.fault == "IndexError" else f"({field} % 16 - 8)"), record(False)
+
+
 @rule("view", 5, "records", leaf=True)
 def field_view(s, sort):
     if sort.space != "global":
@@ -44,7 +51,7 @@ def field_view(s, sort):
     return None
 
 
-@rule("statement", 4, "records", leaf=True)
+@rule("statement", 4, "records", leaf=True, writes=True)
 def whole_record(s, sort):
     target = own_element(s, "record")
     if s.writer.chance(0.6):

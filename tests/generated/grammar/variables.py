@@ -1,12 +1,12 @@
 """Variables of every sort: declaring, assigning and reading them, and the tuples that group them."""
 
-from ..tree import BOOL, INDEX, INT, STATEMENT, block, pair, record
+from ..tree import BOOL, INDEX, INT, MIXED, STATEMENT, block, line, pair, record
 from ..writer import rule
 from .arrays import any_private
 from .memory import any_view, observation, update_operator
-from .numbers import partner
+from .numbers import float_number, partner
 
-VALUES = "number index view private record pair"
+VALUES = "number mixed index line view private record pair"
 
 
 def any_sort(s, with_pairs=True):
@@ -14,21 +14,27 @@ def any_sort(s, with_pairs=True):
     w = s.writer
     options = [(w.any_number(), 5), (INDEX, 1), (BOOL, 0.3)]
     if "views" in w.features:
-        options.append((any_view(s, w.choice(w.dtypes)), 5))
+        named = [each.sort.dtype for each in s.variables if each.sort.kind in ("view", "private")]
+        options.append((any_view(s, w.choice(w.dtypes + named)), 5))
+    if "lines" in w.features:
+        options.append((line(w.choice(w.dtypes)), 8))
+    if "promotion" in w.features:
+        options.append((MIXED, 6))
     if w.features & {"private", "array expressions"}:
-        options.append((any_private(s), 9))
+        options.append((any_private(s), 14))
     if "records" in w.features:
-        options.append((record(w.chance(0.5)), 2))
+        options.append((record(w.chance(0.3)), 5))
     if "tuples" in w.features and with_pairs:
         options.append((pair(any_sort(s, False), any_sort(s, False)), 2))
     return w.weighted(dict(options))
 
 
-def observed_block(s, most=3, first=None):
-    """A block that ends by storing most of the variables that it declared, or those from a given one on."""
-    first = len(s.variables) if first is None else first
+def observed_block(s, most=3):
+    """A block that ends by storing most of the variables that it declared."""
+    first = len(s.variables)
     body = s.statements(most)
-    shown = [variable for variable in s.variables[first:] if s.is_guarded and s.writer.chance(0.85)]
+    can_store = s.is_guarded and not s.only_reads
+    shown = [variable for variable in s.variables[first:] if can_store and s.writer.chance(0.85)]
     return block(*body.parts, *(observation(s, variable) for variable in shown))
 
 
@@ -38,12 +44,24 @@ def _assignable(s, accepts=lambda sort: True):
 
 @rule(VALUES + " position uniform", 14, leaf=True)
 def variable(s, sort):
-    return s.variable(lambda each: each.sort == sort).name
+    """A writable view or record also serves where one is only read."""
+    return s.variable(lambda each: each.sort in (sort, sort._replace(writable=True))).name
 
 
+@rule("line", 4, "branches")
 @rule(VALUES, 1.5, "branches")
 def conditional(s, sort):
     return "({0} if {1} else {2})", sort, BOOL, sort
+
+
+@rule("mixed", 14, leaf=True)
+def any_real(s, sort):
+    return s.writer.choice(["0", ("{0}", INT), ("{0}", INT), "0.5", ("{0}", float_number(s.writer))])
+
+
+@rule("statement", 14, "promotion", leaf=True)
+def mixed_accumulation(s, sort):
+    return f"{_assignable(s, lambda sort: sort == MIXED).name} {s.writer.choice('++-*')}= {{0}}", MIXED
 
 
 @rule("pair", 5, leaf=True)
@@ -68,12 +86,15 @@ def declaration(s, sort):
     return s.node(STATEMENT, s.declare(value.sort) + " = {0}", value)
 
 
-@rule("statement", 6, leaf=True)
+@rule("statement", 8, leaf=True)
 def assignment(s, sort):
     target = _assignable(s)
+    value = s.but(depth=max(s.depth, 1)).make(target.sort)
+    if value.text() == target.name:
+        return None
     if target.sort.kind == "number" and s.writer.chance(0.1):
-        return f"if ({target.name} := {{0}}):\n    pass", target.sort
-    return target.name + " = {0}", target.sort
+        return f"if ({target.name} := {{0}}):\n    pass", value
+    return target.name + " = {0}", value
 
 
 @rule("statement", 8, leaf=True)
@@ -90,7 +111,9 @@ def rotation(s, sort):
     second = s.variable(lambda each: each.is_assignable and each.sort == first.sort and each != first)
     a, b = first.name, second.name
     forms = [f"{a}, {b} = {b}, {a}", (f"{a}, {b} = {b}, {{0}}", first.sort), (f"{a} = {b}\n{b} = {{0}}", first.sort)]
-    return s.writer.choice([*forms, (f"{a} = {b} = {{0}}", first.sort)])
+    return s.writer.choice(
+        [*forms, (f"{a} = {b} = {{0}}", first.sort), (f"{a}, {b} = {{0}}, {{1}}", first.sort, first.sort)]
+    )
 
 
 @rule("statement", 2, "tuples", leaf=True)
@@ -99,6 +122,6 @@ def unpacking(s, sort):
     return s.node(STATEMENT, ", ".join(map(s.declare, value.sort.dtype)) + " = {0}", value)
 
 
-@rule("statement", 6, "prints", leaf=True)
+@rule("statement", 6, "prints", leaf=True, writes=True)
 def printing(s, sort):
     return "print({0}, {1})", INDEX, INT
