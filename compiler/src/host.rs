@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::dtype::{Element, Scalar, array_name};
+use crate::dtype::{DType, Element, Scalar, array_name};
 use crate::source::Source;
 
 /// Names a Python object. The same object has the same handle throughout one compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Handle(pub u32);
 
 /// The Python side of a compilation. Every answer is a dependency of the kernel, which the host may record.
@@ -22,8 +22,36 @@ pub trait Environment {
     fn attribute_names(&mut self, object: Handle) -> Vec<String>;
     /// A function of the library that is written in the kernel language.
     fn library(&mut self, name: &str) -> Option<Handle>;
+    /// What Python makes of an expression in `function`, if it is integer arithmetic on constants.
+    fn constant(&mut self, function: Handle, expression: &ConstantExpr) -> Option<HostValue>;
+    /// Applies the function of this name in Python's `operator` module, or says why a kernel cannot.
+    ///
+    /// The name `number` gives the number that an object stands for, or `None` if it equals no number.
+    fn operate(&mut self, operator: &str, operands: &[HostValue]) -> Result<HostValue, String>;
     /// Why Python would refuse to format a number of this type in this way.
     fn format_problem(&mut self, ty: Scalar, spec: &str) -> Option<String>;
+}
+
+/// An expression that has no local variable in it.
+pub enum ConstantExpr {
+    /// In decimal digits, since it may have any size.
+    Integer(String),
+    Value(HostValue),
+    Name(Arc<str>),
+    Attribute(Box<ConstantExpr>, Arc<str>),
+    /// A function of Python's `operator` module and its operands; or `call`, with the callee first; or `tuple`.
+    Operation(&'static str, Vec<ConstantExpr>),
+}
+
+/// The class of a tuple or a list. The default is a plain tuple.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TupleClass {
+    pub is_list: bool,
+    /// The name of a named tuple's class, and those of its fields.
+    pub name: String,
+    pub fields: Vec<String>,
+    /// The special methods, such as `__add__`, that the class defines for itself.
+    pub overrides: Vec<String>,
 }
 
 pub struct FunctionInfo {
@@ -53,23 +81,20 @@ pub enum HostValue {
     /// A captured number that keeps changing, which each launch passes in this slot.
     Changing(u16, Scalar),
     Str(String),
-    /// The items, and the field names of a named tuple.
-    Tuple(Vec<HostValue>, Vec<String>),
+    /// An integer that needs more than 64 bits, as the nearest float.
+    Huge(f64),
+    Tuple(Vec<HostValue>, Arc<TupleClass>),
     Range(i64, i64, i64),
     Slice(Box<[HostValue; 3]>),
     DType(Element),
+    /// One of NumPy's scalar types, such as `np.float32`.
+    ScalarType(DType),
     Function(Handle),
     Method(Handle, Box<HostValue>),
     /// A function that the compiler knows by its qualified name, such as `math.sin`.
     Builtin(String),
     Exception(Handle),
-    /// A member of an enum: its value in an `IntEnum`, and otherwise its position among `values`.
-    Member {
-        class: Handle,
-        name: String,
-        values: Option<Vec<HostValue>>,
-        code: i64,
-    },
+    Member(EnumClass, Member),
     /// A captured array, which each launch passes after the arguments.
     Array {
         slot: u16,
@@ -81,6 +106,22 @@ pub enum HostValue {
         handle: Handle,
         description: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EnumClass {
+    pub handle: Handle,
+    pub name: String,
+    /// Whether each member is an integer, which serves as one in arithmetic with numbers.
+    pub is_integer: bool,
+}
+
+/// A member of an enum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Member {
+    /// What stands for it on the device: its value if it is an integer, and otherwise its handle.
+    pub code: i64,
+    pub handle: Handle,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -101,7 +142,7 @@ pub enum ArgumentType {
     Array(ArrayType),
     /// A `LocalAccessor`.
     Local(Element, u8),
-    Tuple(Vec<ArgumentType>, Vec<String>),
+    Tuple(Vec<ArgumentType>, Arc<TupleClass>),
     Static(HostValue),
 }
 

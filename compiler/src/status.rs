@@ -24,7 +24,8 @@ pub const CUT_SHORT: u32 = 28;
 pub const HEADER_WORDS: usize = 4;
 pub const RECORD_BYTES: u32 = 512;
 pub const FAULTS: u32 = 512;
-pub const FAULT_RECORDS: u32 = 16;
+/// More than the dispatches that are ever queued between two readings, so that no thread's fault crowds out another's.
+pub const FAULT_RECORDS: u32 = 4608;
 pub const PRINTS: u32 = FAULTS + FAULT_RECORDS * RECORD_BYTES;
 /// A print is kept if its record starts within this many bytes.
 pub const PRINT_BYTES: u32 = 2 << 20;

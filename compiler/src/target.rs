@@ -30,7 +30,9 @@ features! {
     MemoryModel = "memory_model",
     /// The host's memory is as near to the device as any.
     UnifiedMemory = "unified_memory",
-    /// The driver can be told to keep NaN, infinity and signed zero.
+    /// The driver can be told to keep the lanes of a subgroup together exactly as the control flow is written.
+MaximalReconvergence = "maximal_reconvergence",
+/// The driver can be told to keep NaN, infinity and signed zero.
     SpecialValues32 = "special_values_float32",
     SpecialValues64 = "special_values_float64",
     /// The driver can be told to keep subnormal numbers.
@@ -45,7 +47,10 @@ features! {
     ExactSqrt64 = "exact_sqrt_float64",
     KeepsSubnormals32 = "keeps_subnormals_float32",
     KeepsSubnormals64 = "keeps_subnormals_float64",
-    /// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
+    /// The `Fma` instruction keeps subnormal numbers too.
+SubnormalFma32 = "subnormal_fma_float32",
+SubnormalFma64 = "subnormal_fma_float64",
+/// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
     ExactRounding32 = "exact_rounding_float32",
     ExactRounding64 = "exact_rounding_float64",
     /// The driver does not take `x * 0` or `x - x` for zero.
@@ -65,7 +70,7 @@ impl Feature {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Features(u32);
+pub struct Features(u64);
 
 impl Features {
     pub fn all() -> Features {
@@ -77,7 +82,7 @@ impl Features {
     }
 
     pub fn set(&mut self, feature: Feature, present: bool) {
-        self.0 = self.0 & !(1 << feature as u32) | u32::from(present) << feature as u32;
+        self.0 = self.0 & !(1 << feature as u32) | u64::from(present) << feature as u32;
     }
 
     pub fn iter(self) -> impl Iterator<Item = Feature> {

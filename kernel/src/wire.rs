@@ -1,9 +1,13 @@
 //! Signs, frames and reads messages. Contents stay JSON, since real clients leave out fields that the types demand.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use jupyter_protocol::{ConnectionInfo, JupyterMessage, UnknownMessage};
 use jupyter_zmq_client::RawMessage;
-use ring::hmac;
+use parking_lot::Mutex;
+use ring::{digest, hmac};
 use serde_json::{Value, json};
 use zeromq::ZmqMessage;
 
@@ -46,6 +50,29 @@ impl Request {
 pub struct Signer {
     key: Option<hmac::Key>,
     session: String,
+    seen: Arc<Mutex<Seen>>,
+}
+
+/// How many messages are remembered, so that a copy of one is ignored.
+const REMEMBERED: usize = 1 << 16;
+
+/// The digests of the latest messages, in two generations. The older one is dropped when the newer one is full.
+#[derive(Default)]
+struct Seen([HashSet<[u8; 32]>; 2]);
+
+impl Seen {
+    /// Says whether the message is new.
+    fn insert(&mut self, signed: &[Bytes]) -> bool {
+        let mut context = digest::Context::new(&digest::SHA256);
+        signed.iter().for_each(|part| context.update(part));
+        let mut key = [0; 32];
+        key.copy_from_slice(context.finish().as_ref());
+        let [newer, older] = &mut self.0;
+        if newer.len() == REMEMBERED {
+            *older = std::mem::take(newer);
+        }
+        !older.contains(&key) && newer.insert(key)
+    }
 }
 
 fn envelope(kind: &str) -> JupyterMessage {
@@ -58,12 +85,13 @@ impl Signer {
         if key.is_some() && connection.signature_scheme != "hmac-sha256" {
             return Err(Error::Scheme(connection.signature_scheme.clone()));
         }
-        Ok(Signer { key, session: envelope("").header.session })
+        Ok(Signer { key, session: envelope("").header.session, seen: Arc::default() })
     }
 
-    /// `None` for a message that is not signed with the key, or has no header.
+    /// `None` for a message that is not signed with the key, has no header, or is a replay of an earlier one.
     pub fn read(&self, message: ZmqMessage) -> Option<Request> {
         let raw = RawMessage::from_multipart(message, &self.key).ok()?;
+        (self.key.is_none() || self.seen.lock().insert(&raw.jparts[..4])).then_some(())?;
         let header = serde_json::from_slice(&raw.jparts[0]).ok().filter(Value::is_object)?;
         Some(Request {
             identities: raw.zmq_identities,

@@ -145,6 +145,7 @@ def open_in_background() -> None:
 
 def _finish() -> None:
     """Waits for the last launches, so that their faults fail the script."""
+    _native.settle_at_exit()
     try:
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             _native.interrupt()

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import threading
 from types import CodeType
 
 from . import _native
@@ -83,13 +84,25 @@ def loops_cut_short(device: str, launch: str, caller: Caller) -> BaseException:
     return error
 
 
-def deliver(printed: str, dropped: int, faults: list[BaseException], unrecorded: int) -> BaseException | None:
-    """Shows what launches printed, and gives the error to raise."""
+def has_no_next_wait(thread: int) -> bool:
+    """Whether a thread will never wait for its launches, so that another must raise their faults.
+
+    That is so if it has ended, if it is a pool's worker between tasks, or if the process is ending.
+    """
+    frame, main = sys._current_frames().get(thread), threading.main_thread()
+    if frame is None or (threading.current_thread() is main and not main.is_alive()):
+        return True
+    return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("concurrent.futures.thread", "_worker")
+
+
+def show_prints(printed: str, dropped: int) -> None:
     print(printed, end="")
     if dropped:
         print(f"lapilli: {dropped} more prints did not fit in the device's buffer", file=sys.stderr)
-    if not faults:
-        return None
+
+
+def first_fault(faults: list[BaseException], unrecorded: int) -> BaseException:
+    """The error to raise, with the later ones as notes."""
     first, *later = faults
     for error in later[:_FURTHER_FAULTS_SHOWN]:
         first.add_note(f"A later launch failed too: {type(error).__name__}: {error}")

@@ -15,7 +15,7 @@ from ._errors import Caller, CompileError, stands_alone
 from ._kernel import DeviceFunction, Kernel, not_a_kernel
 from ._numpy.dispatch import adopted, host_array
 from ._signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
-from ._values import plain_number
+from ._values import ignored_behaviour, plain_number
 
 Args = tuple[Any, ...]
 
@@ -48,6 +48,11 @@ def _plain(kernel: Kernel, value: Any) -> Any:
     if not isinstance(value, list | np.ndarray | np.void):
         return value
     array = host_array(value)
+    if name := ignored_behaviour(value):
+        raise CompileError(
+            f"`{kernel.__name__}` cannot take an instance of `{type(value).__name__}`, whose own `{name}` a kernel "
+            "would ignore\nPass `np.asarray` of it."
+        )
     if (own := adopted(array)) is not None:
         return own
     if array.dtype.hasobject or array.dtype.kind not in "biufcV" or array.dtype.char in "gG":
@@ -103,8 +108,33 @@ def stand_ins(args: Args) -> Args:
 
 
 def _staged(args: Args, device: Device) -> Args:
-    staged = _staging.stage((arg for arg in leaves(args) if isinstance(arg, np.ndarray)), device)
+    return _replaced(args, _staging.stage(_staging.tables_in(args), device))
+
+
+def _replaced(args: Args, staged: dict[int, ndarray]) -> Args:
     return map_leaves(lambda value: staged.get(id(value), value), args)
+
+
+def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, caller: Caller) -> None:
+    """Copies the NumPy arrays to the device, launches, and copies back those that the kernel may have written."""
+    assert device.index is not None
+    staged = _staged(args, device)
+
+    def restage(captured: list[Any], written: list[int]) -> tuple[Args, dict[int, ndarray]] | None:
+        """A captured array that overlaps a written argument must see the writes, so the two are staged together."""
+        nonlocal staged
+        tables = _staging.tables_in(tuple(captured))
+        hosts = [arg for slot, arg in enumerate(by_slot(args)) if slot in written and isinstance(arg, np.ndarray)]
+        if not any(np.may_share_memory(table, host) for table in tables for host in hosts):
+            return None
+        together = _staging.stage([*_staging.tables_in(args), *tables], device)
+        staged = _replaced(args, together)
+        return staged, together
+
+    written = kernel._run(grid, staged, device.index, caller, restage).written
+    for slot, (host, copy) in enumerate(zip(by_slot(args), by_slot(staged), strict=True)):
+        if slot in written and host is not copy and host.flags.writeable and not _staging.is_in_place(host, device):
+            host[...] = copy.asnumpy()
 
 
 def launch(
@@ -122,12 +152,7 @@ def launch(
 
             simulate(kernel, grid, args, caller)
             return None
-        staged = _staged(args, device)
-        written = kernel._run(grid, staged, device.index, caller).written
-        pairs = [(slot, *pair) for slot, pair in enumerate(zip(by_slot(args), by_slot(staged), strict=True))]
-        for slot, host, copy in pairs:
-            if slot in written and host is not copy and host.flags.writeable and not _staging.is_in_place(host, device):
-                host[...] = copy.asnumpy()
+        _run_staged(kernel, grid, args, device, caller)
     except Exception as error:
         if not stands_alone(error):
             raise

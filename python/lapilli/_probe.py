@@ -25,6 +25,11 @@ def _try_arithmetic(values: Any) -> None:
     values[4, i] = special * 0.0 if i & 1 else special - special
 
 
+def _try_subnormal_fma(values: Any) -> None:
+    i = global_id(0)
+    values[0, i] = fma(values[0, i], values[1, i], values[2, i])
+
+
 def _try_rounding(values: Any) -> None:
     i = global_id(0)
     x = values[0, i]
@@ -56,6 +61,7 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
     with np.errstate(all="ignore"):
         rounded = a * b
     tiny = np.full_like(a, info.smallest_normal / 4)
+    a[0], b[0] = tiny[0], tiny[0] * 3
     rows = np.stack([a, b, -rounded, tiny, np.full_like(a, np.inf)])
     quotient, root, error, halved, undefined = _run(_try_arithmetic, rows, index)
     x = np.concatenate([np.arange(-4, 4, 0.25), np.geomspace(1, 1e17, 32) * -np.pi]).astype(kind)
@@ -65,8 +71,10 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
         "exact_divide": np.array_equal(quotient, a / b),
         "exact_sqrt": np.array_equal(root, np.sqrt(a)),
         # Only a fused product keeps the error of its rounding.
-        "fused_fma": bool(error[:-2].any()),
+        "fused_fma": bool(error[1:-2].any()),
         "identities": bool(np.isnan(undefined).all()),
+        "subnormal_fma": _run(_try_subnormal_fma, np.array([tiny[:1], [2], tiny[:1]], kind), index)[0, 0]
+        == tiny[0] * 3,
         "keeps_subnormals": np.array_equal(halved, tiny / 2),
     }
 

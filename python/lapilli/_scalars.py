@@ -10,7 +10,7 @@ import numpy as np
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-PYTHON_TYPES = (bool, int, float, complex)
+PYTHON_TYPES: tuple[type, ...] = (bool, int, float, complex)
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
 
 
@@ -55,11 +55,16 @@ def wrap(value: int, kind: type = int) -> Any:
     return kind((value - low) % (high - low + 1) + low)
 
 
+def is_huge(value: object) -> bool:
+    """Whether it is a constant integer of more than 64 bits, which a kernel can only compare or take as a float."""
+    return isinstance(value, int) and not -(2**63) <= value < 2**64
+
+
 def cast(value: Any, kind: type) -> Any:
     """Converts as a store does: integers wrap, and floats are truncated."""
     if rank(kind) == INTEGER:
         return wrap(int(value), kind)
-    if rank(kind) == BOOL or not isinstance(value, int | np.integer):
+    if rank(kind) == BOOL or is_huge(value) or not isinstance(value, int | np.integer):
         return kind(value)
     # NumPy would take an integer through a double, and so round it twice.
     whole = np.array(value, np.int64 if isinstance(value, int) else None)
@@ -91,8 +96,10 @@ def read(element: Any) -> Any:
 
 def operand(value: Any) -> Any:
     """A number as it enters a kernel from outside."""
-    if isinstance(value, int) and (isinstance(value, enum.Enum) or value >= 2**63):
-        return int(value) if value < 2**63 else np.uint64(value)
+    if isinstance(value, enum.Enum) and is_number(value):
+        return operand(next(kind(value) for kind in PYTHON_TYPES if isinstance(value, kind)))
+    if isinstance(value, int) and 2**63 <= value < 2**64:
+        return np.uint64(value)
     return np.float32(value) if isinstance(value, np.float16) else value
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._array import allocate, ndarray
 from ._devices import SIMULATOR, Device, get_device
+from ._values import LONGEST_LIST
 from ._views import address_of
 
 _ALIGNMENT = 16
@@ -85,3 +86,10 @@ def stage(arrays: Iterable[NDArray[Any]], device: Device) -> dict[int, ndarray]:
             offset = start + address_of(array) - cluster.low
             staged[id(array)] = ndarray(memory, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
     return staged
+
+
+def tables_in(value: object) -> list[NDArray[Any]]:
+    """The NumPy arrays in a captured value."""
+    if isinstance(value, tuple) or (isinstance(value, list) and len(value) <= LONGEST_LIST):
+        return [table for item in value for table in tables_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []

@@ -149,8 +149,8 @@ pub fn argument_type(value: &Bound<PyAny>, capture: &Capture) -> PyResult<Argume
         let ty = &local.get().known.ty;
         ArgumentType::Local(ty.element.clone(), ty.ndim)
     } else if let Ok(tuple) = value.cast::<PyTuple>() {
-        let names = tuple.getattr_opt("_fields")?.map_or(Ok(Vec::new()), |names| names.extract())?;
-        ArgumentType::Tuple(tuple.iter().map(|item| argument_type(&item, capture)).collect::<PyResult<_>>()?, names)
+        let class = capture.tuple_class(tuple)?;
+        ArgumentType::Tuple(tuple.iter().map(|item| argument_type(&item, capture)).collect::<PyResult<_>>()?, class)
     } else {
         ArgumentType::Static(capture.constant_argument(value)?)
     })

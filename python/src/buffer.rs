@@ -109,7 +109,7 @@ impl Buffer {
 
     fn view(&self, py: Python) -> PyResult<View> {
         let view = with_memory(py, self.device(), |interrupt| self.memory.view(interrupt))?;
-        reports::deliver(py, self.device().take_reports().or_raise(py)?).map(|()| View(view))
+        reports::deliver(py, self.device()).map(|()| View(view))
     }
 
     fn upload(&self, py: Python, offset: u64, bytes: PyBuffer<u8>) -> PyResult<()> {
@@ -130,7 +130,7 @@ impl Buffer {
         // SAFETY: as for `upload`, and the package passes only arrays that it has just made, which nothing else holds.
         let mut view = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>()) };
         with_memory(py, self.device(), |interrupt| self.memory.download(offset, view.view_mut(), interrupt))?;
-        if delivers { reports::deliver(py, self.device().take_reports().or_raise(py)?) } else { Ok(()) }
+        if delivers { reports::deliver(py, self.device()) } else { Ok(()) }
     }
 
     /// Sets every 32-bit word.

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use lapilli_compiler::dtype::Scalar;
+use lapilli_compiler::dtype::{Element, Scalar};
 use lapilli_compiler::host::{
-    ArgumentType, ArrayType, Environment, FunctionInfo, Handle, HostValue, OptionChanges, Role,
+    ArgumentType, ArrayType, ConstantExpr, EnumClass, Environment, FunctionInfo, Handle, HostValue, Member,
+    OptionChanges, Role, TupleClass,
 };
 use lapilli_compiler::source::Source;
+use pyo3::IntoPyObjectExt;
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyList, PyTuple};
 
 use crate::array::Array;
-use crate::types::{class_of, element, number};
+use crate::types::{class_of, dtype_of, element, number, to_python};
 
 pub struct Capture {
     pub object: Py<PyAny>,
@@ -25,8 +28,13 @@ impl Capture {
         host_value(&self.object.bind(value.py()).call_method1("argument", (value,))?)
     }
 
+    pub fn tuple_class(&self, tuple: &Bound<PyAny>) -> PyResult<Arc<TupleClass>> {
+        tuple_class(&self.object.bind(tuple.py()).call_method1("tuple_argument", (tuple,))?)
+    }
+
     fn ask<T>(&mut self, question: impl for<'py> FnOnce(&Bound<'py, PyAny>) -> PyResult<T>) -> Option<T> {
-        Python::attach(|py| question(self.object.bind(py))).map_err(|error| self.failure.get_or_insert(error)).ok()
+        // An interrupted compilation may still be running as Python exits.
+        Python::try_attach(|py| question(self.object.bind(py)))?.map_err(|error| self.failure.get_or_insert(error)).ok()
     }
 
     fn ask_value(&mut self, method: &str, holder: Handle, name: &str) -> Option<HostValue> {
@@ -68,7 +76,12 @@ fn host_value(described: &Bound<PyAny>) -> PyResult<HostValue> {
             HostValue::Changing(part(1)?.extract()?, number(&part(2)?)?.ok_or_else(|| malformed(described))?.0)
         }
         "str" => HostValue::Str(part(1)?.extract()?),
-        "tuple" => HostValue::Tuple(each(&part(1)?, host_value)?, part(2)?.extract()?),
+        "huge" => HostValue::Huge(part(1)?.extract()?),
+        "tuple" => HostValue::Tuple(each(&part(1)?, host_value)?, tuple_class(&part(2)?)?),
+        "scalar type" => match element(&part(1)?)? {
+            Element::Number(dtype) => HostValue::ScalarType(dtype),
+            Element::Record(_) => return Err(malformed(described)),
+        },
         "range" => HostValue::Range(part(1)?.extract()?, part(2)?.extract()?, part(3)?.extract()?),
         "slice" => HostValue::Slice(Box::new([host_value(&part(1)?)?, host_value(&part(2)?)?, host_value(&part(3)?)?])),
         "dtype" => HostValue::DType(element(&part(1)?)?),
@@ -76,13 +89,10 @@ fn host_value(described: &Bound<PyAny>) -> PyResult<HostValue> {
         "method" => HostValue::Method(handle()?, Box::new(host_value(&part(2)?)?)),
         "builtin" => HostValue::Builtin(part(1)?.extract()?),
         "exception" => HostValue::Exception(handle()?),
-        "member" => {
-            let values = Some(part(3)?)
-                .filter(|values| !values.is_none())
-                .map(|values| each(&values, host_value))
-                .transpose()?;
-            HostValue::Member { class: handle()?, name: part(2)?.extract()?, values, code: part(4)?.extract()? }
-        }
+        "member" => HostValue::Member(
+            EnumClass { handle: handle()?, name: part(2)?.extract()?, is_integer: part(3)?.extract()? },
+            Member { code: part(4)?.extract()?, handle: Handle(part(5)?.extract()?) },
+        ),
         "array" => {
             let array = part(2)?.cast_into::<Array>()?;
             HostValue::Array {
@@ -94,6 +104,51 @@ fn host_value(described: &Bound<PyAny>) -> PyResult<HostValue> {
         "object" => HostValue::Object { handle: handle()?, description: part(2)?.extract()? },
         _ => return Err(malformed(described)),
     })
+}
+
+fn tuple_class(described: &Bound<PyAny>) -> PyResult<Arc<TupleClass>> {
+    let (is_list, name, fields, overrides) = described.extract()?;
+    Ok(Arc::new(TupleClass { is_list, name, fields, overrides }))
+}
+
+/// The Python object for a constant that the compiler hands back.
+fn python_value<'py>(capture: &Bound<'py, PyAny>, value: &HostValue) -> PyResult<Bound<'py, PyAny>> {
+    let py = capture.py();
+    match value {
+        HostValue::None => Ok(py.None().into_bound(py)),
+        HostValue::Number(ty, bits) => to_python(py, *ty, *bits),
+        HostValue::Str(text) => text.into_bound_py_any(py),
+        HostValue::Tuple(items, class) => {
+            let items = items.iter().map(|item| python_value(capture, item)).collect::<PyResult<Vec<_>>>()?;
+            if class.is_list {
+                PyList::new(py, items)?.into_bound_py_any(py)
+            } else {
+                PyTuple::new(py, items)?.into_bound_py_any(py)
+            }
+        }
+        HostValue::DType(element) => dtype_of(py, element),
+        HostValue::ScalarType(dtype) => py.import("numpy")?.getattr(dtype.name()),
+        HostValue::Builtin(name) => py.import("builtins")?.getattr(name.trim_start_matches("builtins.")),
+        HostValue::Object { handle, .. } => capture.call_method1("object", (handle.0,)),
+        other => Err(PyValueError::new_err(format!("{other:?} has no Python object"))),
+    }
+}
+
+/// The nested tuples that `lapilli._constants.evaluate` takes.
+fn constant_tree<'py>(capture: &Bound<'py, PyAny>, expression: &ConstantExpr) -> PyResult<Bound<'py, PyAny>> {
+    let py = capture.py();
+    match expression {
+        ConstantExpr::Integer(digits) => ("value", py.get_type::<PyInt>().call1((digits,))?).into_bound_py_any(py),
+        ConstantExpr::Value(value) => ("value", python_value(capture, value)?).into_bound_py_any(py),
+        ConstantExpr::Name(name) => ("name", &**name).into_bound_py_any(py),
+        ConstantExpr::Attribute(base, name) => {
+            ("attribute", constant_tree(capture, base)?, &**name).into_bound_py_any(py)
+        }
+        ConstantExpr::Operation(operator, operands) => {
+            let operands = operands.iter().map(|operand| constant_tree(capture, operand));
+            (*operator, operands.collect::<PyResult<Vec<_>>>()?).into_bound_py_any(py)
+        }
+    }
 }
 
 /// Reads one type of a declared signature: a tag, a number of dimensions and a value or dtype.
@@ -164,6 +219,26 @@ impl Environment for Capture {
 
     fn library(&mut self, name: &str) -> Option<Handle> {
         self.ask(|capture| capture.call_method1("library", (name,))?.extract::<Option<u32>>()).flatten().map(Handle)
+    }
+
+    fn constant(&mut self, function: Handle, expression: &ConstantExpr) -> Option<HostValue> {
+        self.ask(|capture| {
+            optional(capture, "constant", (function.0, constant_tree(capture, expression)?))?
+                .as_ref()
+                .map(host_value)
+                .transpose()
+        })
+        .flatten()
+    }
+
+    fn operate(&mut self, operator: &str, operands: &[HostValue]) -> Result<HostValue, String> {
+        let answer = self.ask(|capture| {
+            let operands =
+                operands.iter().map(|operand| python_value(capture, operand)).collect::<PyResult<Vec<_>>>()?;
+            let result = capture.call_method1("operate", (operator, operands))?;
+            result.extract::<String>().map_or_else(|_| host_value(&result).map(Ok), |problem| Ok(Err(problem)))
+        });
+        answer.unwrap_or(Err(String::new()))
     }
 
     fn format_problem(&mut self, ty: Scalar, spec: &str) -> Option<String> {

@@ -19,7 +19,7 @@ use crate::form::Form;
 use crate::grid::Grid;
 use crate::hook;
 use crate::launch::make_ready;
-use crate::reports::Origin;
+use crate::reports::{self, Origin};
 
 /// How many `check` blocks are open.
 static CHECKS: AtomicIsize = AtomicIsize::new(0);
@@ -37,7 +37,7 @@ pub fn count_checks(change: isize) {
 /// `home` holds the arrays.
 pub fn run(
     py: Python,
-    form: &Form,
+    form: &Arc<Form>,
     home: &Arc<Device>,
     grid: &Grid,
     arguments: &mut Arguments,
@@ -49,12 +49,21 @@ pub fn run(
     let Arguments { launch, buffers, .. } = arguments;
     let arrays: Vec<_> = buffers.iter().map(|(slot, buffer)| (*slot, &buffer.get().memory)).collect();
     let mirror = waiting(py, |interrupt| Mirror::new(&cpu, arrays, launch, interrupt))?;
-    let kernel = form.watched.get_or_init(|| form.kernel.watched(&cpu));
-    let ready = make_ready(py, form, kernel, &cpu, grid, launch, scratch)?;
-    let dispatch = Dispatch { ready: &ready, launch, tag, is_essential: false, next_chunk: 0 };
+    let processor = cpu.clone();
+    let ready = make_ready(
+        py,
+        form,
+        move |form| form.watched.get_or_init(|| form.kernel.watched(&processor)),
+        &cpu,
+        grid,
+        launch,
+        scratch,
+    )?;
+    let dispatch =
+        Dispatch { ready: &ready, launch, tag, owner: reports::this_thread(), is_essential: false, next_chunk: 0 };
     let finding = waiting(py, |interrupt| {
         let finding = cpu.check(&dispatch, scratch, interrupt)?;
-        mirror.write_back(kernel.typed.written, interrupt).map(|()| finding)
+        mirror.write_back(form.kernel.typed.written, interrupt).map(|()| finding)
     })?;
     // A race can cause a fault, and a fault leaves memory unset. Whichever is the cause is raised.
     match (finding, finish(py, &cpu)) {

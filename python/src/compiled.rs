@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use lapilli_compiler::source::Line;
 use lapilli_compiler::{Annotated, Variant};
-use lapilli_runtime::{Ready, on_compiler_stack};
+use lapilli_runtime::{Ready, compiler_thread};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::errors::OrRaise;
+use crate::errors::compiling;
 use crate::grid::Grid;
 
 /// The index of a function among `sources`, and a line of its file.
@@ -43,12 +43,25 @@ impl Compiled {
         }
     }
 
+    /// Runs a part of the compiler on this variant.
+    fn derive<T: Send + 'static>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Compiled) -> lapilli_runtime::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let own = self.clone();
+        compiling(py, move || {
+            let _no_exit = compiler_thread::delay_exit();
+            work(&own)
+        })
+    }
+
     fn listing(
         &self,
         py: Python,
-        list: impl Fn(&Variant) -> Result<Annotated, lapilli_compiler::Error> + Sync,
+        list: impl Fn(&Variant) -> Result<Annotated, lapilli_compiler::Error> + Send + 'static,
     ) -> PyResult<Vec<(String, Option<Where>)>> {
-        let rows = py.detach(|| on_compiler_stack(|| Ok(list(self.variant())?))).or_raise(py)?;
+        let rows = self.derive(py, move |own| Ok(list(own.variant())?))?;
         Ok(rows.into_iter().map(|(text, line)| (text, line.map(place))).collect())
     }
 }
@@ -94,7 +107,7 @@ impl Compiled {
     }
 
     fn llvm_rows(&self, py: Python, optimised: bool) -> PyResult<Vec<(String, Option<Where>)>> {
-        self.listing(py, |variant| variant.llvm_ir(optimised))
+        self.listing(py, move |variant| variant.llvm_ir(optimised))
     }
 
     /// Whether it is machine code for the processor.
@@ -110,7 +123,7 @@ impl Compiled {
                 "a device function has SPIR-V only as part of a kernel",
             ));
         }
-        let imagined = py.detach(|| on_compiler_stack(|| Ok(self.variant().on_gpu()?))).or_raise(py)?;
+        let imagined = self.derive(py, |own| Ok(own.variant().on_gpu()?))?;
         Ok(Compiled { code: imagined.map_or(self.code.clone(), |variant| Code::Imagined(Arc::new(variant))), ..*self })
     }
 
@@ -124,13 +137,12 @@ impl Compiled {
             Code::Runnable(ready) if let Some(words) = ready.program.spirv() => {
                 words.iter().flat_map(|word| word.to_ne_bytes()).collect()
             }
-            _ => py.detach(|| on_compiler_stack(|| Ok(own.variant().code()?))).or_raise(py)?,
+            _ => own.derive(py, |own| Ok(own.variant().code()?))?,
         };
         Ok(PyBytes::new(py, &bytes))
     }
 
     fn statistics(&self, py: Python) -> PyResult<Vec<(String, String)>> {
-        let Code::Runnable(ready) = &self.code else { return Ok(Vec::new()) };
-        py.detach(|| on_compiler_stack(|| ready.statistics())).or_raise(py)
+        self.derive(py, |own| if let Code::Runnable(ready) = &own.code { ready.statistics() } else { Ok(Vec::new()) })
     }
 }

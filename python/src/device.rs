@@ -42,16 +42,22 @@ pub fn with_memory<T: Send>(
 pub fn catch_up(py: Python, device: &Device) -> PyResult<()> {
     // A long run of short waits would otherwise never look at signals.
     if let Err(signal) = py.check_signals() {
-        return waiting(py, |interrupt| device.stop(interrupt)).and(Err(signal));
+        return stop(py, device).and(Err(signal));
     }
     waiting(py, |interrupt| device.drain(interrupt))?;
-    reports::deliver(py, device.take_prints().or_raise(py)?)
+    reports::show_prints(py, device)
 }
 
 /// Waits for the device, shows what was printed, and raises the first fault.
 pub fn finish(py: Python, device: &Device) -> PyResult<()> {
     waiting(py, |interrupt| device.drain(interrupt))?;
-    reports::deliver(py, device.take_reports().or_raise(py)?)
+    reports::deliver(py, device)
+}
+
+/// Stops every thread's launches. The other threads are told at their next wait.
+fn stop(py: Python, device: &Device) -> PyResult<()> {
+    waiting(py, |interrupt| device.stop(interrupt))?;
+    device.with_reports(reports::take_interrupt).map(drop).or_raise(py)
 }
 
 pub fn keep_up(py: Python, device: &Device) -> PyResult<()> {
@@ -93,6 +99,11 @@ pub fn measured_target<'a>(py: Python, device: &'a Device, index: usize) -> PyRe
     if device.target().is_none() {
         let found: Vec<String> = hook(py, "_probe", "measure")?.call1((index,))?.extract()?;
         found.iter().filter_map(|name| Feature::named(name)).for_each(|feature| features.set(feature, true));
+        // The mode is asked for only where it has been seen to work.
+        features.set(
+            Feature::Subnormals32,
+            features.has(Feature::Subnormals32) && features.has(Feature::KeepsSubnormals32),
+        );
     }
     Ok(device.set_features(features))
 }
@@ -117,7 +128,7 @@ pub fn synchronize(py: Python) -> PyResult<()> {
 /// Ends the running kernels, and drops the queued ones.
 #[pyfunction]
 pub fn interrupt(py: Python) -> PyResult<()> {
-    session::open_devices().iter().try_for_each(|device| waiting(py, |interrupt| device.stop(interrupt)))
+    session::open_devices().iter().try_for_each(|device| stop(py, device))
 }
 
 /// Acts out the loss of a device, or with a count, that many failed allocations.
@@ -128,11 +139,23 @@ pub fn inject(py: Python, index: usize, failing_allocations: Option<u32>) -> PyR
     Ok(())
 }
 
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// A daemon thread may still be compiling or launching when Python ends. Exit handlers run in reverse, so the one that
+/// this adds waits for that before those of LLVM and the driver run.
+#[pyfunction]
+pub fn settle_at_exit() {
+    extern "C" fn settle(_: c_int, _: *mut c_void) {
+        session::shut_down();
+    }
+    // SAFETY: the handler ignores its argument, and CPython never unloads an extension.
+    unsafe { on_exit(settle, std::ptr::null_mut()) };
+}
+
 #[pyfunction]
 pub fn note_fork() {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
     extern "C" fn leave(status: c_int, _: *mut c_void) {
         // SAFETY: a null stream means all of them, and `_exit` may be called at any time.
         unsafe {

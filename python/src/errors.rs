@@ -1,10 +1,10 @@
 //! Turns the runtime's and the compiler's failures into Python's, and runs waits so that Ctrl-C ends them.
 
-use lapilli_runtime::{Error, Interrupt, session};
+use lapilli_runtime::{Error, Interrupt, compiler_thread, session};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::hook;
+use crate::{hook, reports, signals};
 
 pub fn compile_error(py: Python, message: impl Into<String>) -> PyErr {
     raised(py, "CompileError", (message.into(),))
@@ -41,16 +41,29 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
 
 /// Runs `wait` without the GIL. Its callback runs Python's signal handlers, and what one raises is passed on.
 pub fn interruptibly<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> T + Send) -> PyResult<T> {
-    let mut signal = None;
+    let (mut signal, mut watch) = (None, None);
     let result = py.detach(|| {
         wait(&mut || {
-            let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            let raised =
+                Python::try_attach(|py| py.check_signals().and_then(|()| signals::check(py, &mut watch)).err())
+                    .flatten();
             raised.map(|error| signal = Some(error)).is_some()
         })
     });
-    signal.map_or(Ok(result), Err)
+    let Some(signal) = signal else { return Ok(result) };
+    // This thread is being told now of what it has stopped.
+    session::open_devices().iter().for_each(|device| drop(device.with_reports(reports::take_interrupt)));
+    Err(signal)
 }
 
 pub fn waiting<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> lapilli_runtime::Result<T> + Send) -> PyResult<T> {
     interruptibly(py, wait)?.or_raise(py)
+}
+
+/// Runs the compiler without the GIL. Ctrl-C ends the wait for it.
+pub fn compiling<T: Send + 'static>(
+    py: Python,
+    work: impl FnOnce() -> lapilli_runtime::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    waiting(py, |interrupt| compiler_thread::run(work, interrupt))
 }

@@ -10,8 +10,9 @@ use lapilli_compiler::host::{ArgumentType, Grid as GridKind, Handle};
 use lapilli_compiler::launch::Argument;
 use lapilli_compiler::target::Target;
 use lapilli_compiler::{TypedKernel, type_kernel};
-use lapilli_runtime::{Tag, on_compiler_stack};
+use lapilli_runtime::Tag;
 use parking_lot::Mutex;
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -19,8 +20,8 @@ use crate::arguments::{Arguments, Token, argument_type};
 use crate::array::Array;
 use crate::capture::Capture;
 use crate::device::IS_GENERAL;
-use crate::errors::OrRaise;
-use crate::guards::{Guard, is_same};
+use crate::errors::{OrRaise, compiling};
+use crate::guards::{Guard, Held};
 use crate::hook;
 
 /// The device's id, the grid, and whether there is an item.
@@ -28,7 +29,7 @@ pub type Setting = (u64, GridKind, bool);
 
 /// What a launch passes after the arguments.
 enum Hidden {
-    Array(Py<Array>),
+    Array(Held),
     /// Today's value of the guard with this index.
     Number(usize),
 }
@@ -49,8 +50,12 @@ impl Counter {
 pub struct Form {
     pub setting: Setting,
     pub key: Vec<Token>,
-    constants: Vec<Py<PyAny>>,
+    constants: Vec<Held>,
     guards: Vec<Guard>,
+    /// The indices of the guards whose values hold NumPy arrays.
+    table_guards: Vec<usize>,
+    /// Keeps all that was captured alive until the first launch, since a property may have made it just for us.
+    until_launched: Mutex<Option<Py<PyAny>>>,
     hidden: Vec<Hidden>,
     /// The objects that its faults may name, by handle.
     pub objects: Py<PyAny>,
@@ -76,6 +81,8 @@ pub struct Order<'a, 'py> {
     pub device_index: Option<usize>,
     pub target: Target,
     pub purpose: Purpose,
+    /// The captured NumPy arrays that are on the device already, by identity.
+    pub staged: Option<&'a Bound<'py, PyAny>>,
 }
 
 struct Typing<'py> {
@@ -93,6 +100,7 @@ impl<'py> Order<'_, 'py> {
             self.arguments.launch.arguments.len(),
             self.device_index,
             changing,
+            self.staged,
         ))?;
         let mut capture = Capture { object: object.clone().unbind(), failure: None };
         let item = takes_item.then_some(if let GridKind::Range(ndim) = grid {
@@ -105,9 +113,13 @@ impl<'py> Order<'_, 'py> {
             .map(Ok)
             .chain(self.args.iter().map(|arg| argument_type(&arg, &capture)))
             .collect::<PyResult<Vec<_>>>()?;
-        let request =
-            Request { function: Handle(0), arguments: &types, grid, target: &self.target, purpose: self.purpose };
-        let typed = py.detach(|| on_compiler_stack(|| Ok(type_kernel(&mut capture, &request)?)));
+        let (arguments, target, purpose, launch) =
+            (types.clone(), self.target.clone(), self.purpose, self.arguments.launch.clone());
+        let (typed, capture) = compiling(py, move || {
+            let request =
+                Request { function: Handle(0), arguments: &arguments, grid, target: &target, purpose, launch: &launch };
+            Ok((type_kernel(&mut capture, &request), capture))
+        })?;
         capture.failure.map_or(Ok(()), Err)?;
         Ok(Typing { typed: typed.or_raise(py)?, capture: object, types })
     }
@@ -138,9 +150,12 @@ impl<'py> Order<'_, 'py> {
         entry.call_method1("typed", (start.elapsed().as_secs_f64(), changing))?;
 
         let (Typing { typed, capture, .. }, snapshot) = (typing, hook(py, "_values", "snapshot")?);
-        let hidden = |item: Bound<PyAny>| match item.cast::<Array>() {
-            Ok(array) => Ok(Hidden::Array(array.clone().unbind())),
-            Err(_) => item.extract().map(Hidden::Number),
+        let hidden = |item: Bound<PyAny>| match item.is_instance_of::<Array>() {
+            false => item.extract().map(Hidden::Number),
+            true if capture.call_method1("is_own", (&item,))?.is_truthy()? => {
+                Ok(Hidden::Array(Held::Strong(item.unbind())))
+            }
+            true => Held::new(item, self.kernel).map(Hidden::Array),
         };
         Ok(Form {
             kernel: lapilli_runtime::Kernel::new(typed, !IS_GENERAL.load(Relaxed)),
@@ -151,9 +166,15 @@ impl<'py> Order<'_, 'py> {
                 .arguments
                 .constants
                 .iter()
-                .map(|constant| Ok(snapshot.call1((constant,))?.unbind()))
+                .map(|constant| Held::new(snapshot.call1((constant,))?, self.kernel))
                 .collect::<PyResult<_>>()?,
-            guards: capture.getattr("guards")?.try_iter()?.map(|guard| Guard::new(&guard?)).collect::<PyResult<_>>()?,
+            guards: capture
+                .getattr("guards")?
+                .try_iter()?
+                .map(|guard| Guard::new(&guard?, self.kernel))
+                .collect::<PyResult<_>>()?,
+            table_guards: capture.getattr("table_guards")?.extract()?,
+            until_launched: Mutex::new((self.purpose == Purpose::Launch).then(|| capture.clone().unbind())),
             hidden: capture.getattr("hidden")?.try_iter()?.map(|item| hidden(item?)).collect::<PyResult<_>>()?,
             objects: capture.call_method0("exceptions")?.unbind(),
             signature,
@@ -167,8 +188,11 @@ impl<'py> Order<'_, 'py> {
 
 impl Form {
     pub fn suits(&self, py: Python, arguments: &Arguments) -> PyResult<bool> {
-        let constants =
-            arguments.constants.iter().zip(&self.constants).map(|(given, own)| is_same(given.bind(py), own.bind(py)));
+        let fixed = &self.kernel.typed.fixed_extents;
+        if fixed.iter().any(|&(input, extent)| arguments.launch.input(input) != Some(extent as u64)) {
+            return Ok(false);
+        }
+        let constants = arguments.constants.iter().zip(&self.constants).map(|(given, own)| own.is_same(given.bind(py)));
         constants
             .chain(self.guards.iter().map(|guard| guard.holds(py)))
             .find(|holds| !matches!(holds, Ok(true)))
@@ -176,9 +200,15 @@ impl Form {
     }
 
     pub fn add_hidden(&self, py: Python, arguments: &mut Arguments) -> PyResult<()> {
+        let _captured = self.until_launched.lock().take();
         for hidden in &self.hidden {
             match hidden {
-                Hidden::Array(array) => arguments.add_array(py, array.get()),
+                Hidden::Array(array) => {
+                    let array = array
+                        .get(py)
+                        .ok_or_else(|| PyRuntimeError::new_err("a captured array was deleted during a launch"))?;
+                    arguments.add_array(py, array.cast::<Array>()?.get());
+                }
                 Hidden::Number(guard) => {
                     arguments.launch.arguments.push(Argument::Number(self.guards[*guard].bits(py)?))
                 }
@@ -187,8 +217,22 @@ impl Form {
         Ok(())
     }
 
+    /// Today's values of the captured variables that hold NumPy arrays.
+    pub fn tables<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        self.table_guards.iter().filter_map(|&guard| self.guards[guard].current(py).transpose()).collect()
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Held> {
+        self.guards.iter().flat_map(Guard::held).chain(&self.constants)
+    }
+
+    /// Whether an object that it was compiled for has died, so that no launch can use it again.
+    pub fn is_dead(&self, py: Python) -> bool {
+        self.held().any(|held| held.get(py).is_none())
+    }
+
     /// The Python objects through which it may be part of a cycle.
     pub fn objects(&self) -> impl Iterator<Item = &Py<PyAny>> {
-        self.guards.iter().flat_map(Guard::objects).chain(&self.constants).chain(self.simulation.get())
+        self.held().map(Held::reference).chain(self.simulation.get())
     }
 }

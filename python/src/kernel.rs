@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lapilli_compiler::front::Purpose;
 use lapilli_compiler::target::{Feature, Features, Target};
-use lapilli_runtime::{Device, on_compiler_stack};
+use lapilli_runtime::Device;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -14,7 +14,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use crate::arguments::Arguments;
 use crate::compiled::{Code, Compiled};
 use crate::device::measured_target;
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, compiling};
 use crate::form::{Form, Order, Setting};
 use crate::grid::Grid;
 use crate::reports::Caller;
@@ -110,7 +110,7 @@ impl KernelBase {
             return Ok(form);
         }
         let purpose = if place.is_some() { Purpose::Launch } else { Purpose::Simulate };
-        Ok(kernel.keep(py, KernelBase::type_for(this, grid, args, arguments, place, purpose)?))
+        Ok(kernel.keep(py, KernelBase::order(this, grid, args, arguments, place, purpose)?.fulfil()?))
     }
 
     fn keep(&self, py: Python, form: Form) -> Arc<Form> {
@@ -122,16 +122,16 @@ impl KernelBase {
         form
     }
 
-    fn type_for(
-        this: &Bound<KernelBase>,
+    pub fn order<'a, 'py>(
+        this: &'a Bound<'py, KernelBase>,
         grid: &Grid,
-        args: &Bound<PyTuple>,
-        arguments: &Arguments,
+        args: &'a Bound<'py, PyTuple>,
+        arguments: &'a Arguments,
         place: Place,
         purpose: Purpose,
-    ) -> PyResult<Form> {
+    ) -> PyResult<Order<'a, 'py>> {
         let (setting, target) = (this.get().setting(grid, args, place), this.get().target(this.py(), place)?);
-        Order {
+        Ok(Order {
             kernel: this.as_any(),
             args,
             arguments,
@@ -139,8 +139,8 @@ impl KernelBase {
             device_index: place.map(|place| place.1),
             target,
             purpose,
-        }
-        .fulfil()
+            staged: None,
+        })
     }
 }
 
@@ -191,11 +191,18 @@ impl KernelBase {
 
     /// Compiles for a launch on a device without making it.
     fn _prepare(this: &Bound<Self>, grid: Grid, args: &Bound<PyTuple>, index: usize) -> PyResult<Compiled> {
-        launch::on_device(this, &grid, args, index, None)
+        launch::prepare(this, &grid, args, index)
     }
 
-    fn _run(this: &Bound<Self>, grid: Grid, args: &Bound<PyTuple>, index: usize, caller: Caller) -> PyResult<Compiled> {
-        launch::on_device(this, &grid, args, index, Some(caller))
+    fn _run(
+        this: &Bound<Self>,
+        grid: Grid,
+        args: &Bound<PyTuple>,
+        index: usize,
+        caller: Caller,
+        restage: &Bound<PyAny>,
+    ) -> PyResult<Compiled> {
+        launch::staged(this, &grid, args, index, caller, restage)
     }
 
     /// Types the kernel for the simulator. Gives whether it takes an item, and what
@@ -221,8 +228,9 @@ impl KernelBase {
     fn _as_helper(this: &Bound<Self>, grid: Grid, args: &Bound<PyTuple>) -> PyResult<Compiled> {
         let (py, mut arguments) = (this.py(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
-        let typed = KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.kernel.typed;
-        let variant = py.detach(|| on_compiler_stack(|| Ok(lapilli_compiler::compile(&typed, None)?))).or_raise(py)?;
+        let typed =
+            KernelBase::order(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.fulfil()?.kernel.typed;
+        let variant = compiling(py, move || Ok(lapilli_compiler::compile(&typed, None)?))?;
         Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
     }
 
@@ -236,7 +244,9 @@ impl KernelBase {
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
         let form = match kernel.find(&grid, args, &arguments, None)? {
             Some(form) => form,
-            None => kernel.keep(py, KernelBase::type_for(this, &grid, args, &arguments, None, Purpose::CheckHelper)?),
+            None => {
+                kernel.keep(py, KernelBase::order(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.fulfil()?)
+            }
         };
         form.kernel.typed.results.as_ref().map(|types| types.iter().map(|&ty| class_of(py, ty)).collect()).transpose()
     }
@@ -263,6 +273,13 @@ impl KernelBase {
 
     fn __clear__(&self) {
         self._forget();
+    }
+
+    /// Drops what was compiled for objects that no longer exist.
+    fn _forget_dead(&self, py: Python) {
+        let forms = self.forms.lock().clone();
+        let dead: Vec<_> = forms.into_iter().filter(|form| form.is_dead(py)).collect();
+        self.forms.lock().retain(|form| !dead.iter().any(|other| Arc::ptr_eq(form, other)));
     }
 
     /// Drops all that has been compiled.

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
+use lapilli_compiler::front::Purpose;
 use lapilli_compiler::launch::Launch;
-use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag, on_compiler_stack};
+use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -18,8 +19,8 @@ use crate::arguments::Arguments;
 use crate::check::{self, is_checking};
 use crate::compiled::{Code, Compiled};
 use crate::device::{IS_SIMULATING, catch_up, device, finish, with_memory};
-use crate::errors::{OrRaise, waiting};
-use crate::form::Form;
+use crate::errors::{OrRaise, compiling, waiting};
+use crate::form::{Form, Order};
 use crate::grid::Grid;
 use crate::hook;
 use crate::kernel::KernelBase;
@@ -101,25 +102,47 @@ fn launch_directly(
     run(kernel, grid, &form, &device, workspace, Some(caller(kernel.py()))).map(|_| true)
 }
 
-/// With no caller, only compiles.
-pub fn on_device(
+/// Compiles for a launch without making it.
+pub fn prepare(kernel: &Bound<KernelBase>, grid: &Grid, args: &Bound<PyTuple>, index: usize) -> PyResult<Compiled> {
+    let device = device(kernel.py(), index)?;
+    with_arguments(args, |workspace| {
+        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, Some((&device, index)))?;
+        run(kernel, grid, &form, &device, workspace, None)
+    })
+}
+
+/// Makes a launch whose NumPy arguments the package has put on the device.
+///
+/// If the kernel captures NumPy arrays, `restage` is given them and the slots that are written. It answers with None, or
+/// with new arguments and the captured arrays that share memory with them. The kernel is then typed for this launch alone.
+pub fn staged(
     kernel: &Bound<KernelBase>,
     grid: &Grid,
     args: &Bound<PyTuple>,
     index: usize,
-    caller: Option<Caller>,
+    caller: Caller,
+    restage: &Bound<PyAny>,
 ) -> PyResult<Compiled> {
-    let device = device(kernel.py(), index)?;
+    let (py, device) = (kernel.py(), device(kernel.py(), index)?);
+    let place = Some((&device, index));
     with_arguments(args, |workspace| {
-        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, Some((&device, index)))?;
-        run(kernel, grid, &form, &device, workspace, caller)
+        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, place)?;
+        let (tables, written) = (form.tables(py)?, Vec::from_iter(form.kernel.typed.written.slots()));
+        let restaged: Option<(Bound<PyTuple>, Bound<PyAny>)> =
+            if tables.is_empty() { None } else { restage.call1((tables, written))?.extract()? };
+        let Some((args, staged)) = restaged else { return run(kernel, grid, &form, &device, workspace, Some(caller)) };
+        with_arguments(&args, |workspace| {
+            let order = KernelBase::order(kernel, grid, &args, &workspace.arguments, place, Purpose::Launch)?;
+            let form = Arc::new(Order { staged: Some(&staged), ..order }.fulfil()?);
+            run(kernel, grid, &form, &device, workspace, Some(caller))
+        })
     })
 }
 
 fn run(
     kernel: &Bound<KernelBase>,
     grid: &Grid,
-    form: &Form,
+    form: &Arc<Form>,
     device: &Arc<Device>,
     workspace: &mut Workspace,
     caller: Option<Caller>,
@@ -128,7 +151,7 @@ fn run(
     form.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
-    let ready = make_ready(py, form, &form.kernel, device, grid, &mut arguments.launch, scratch)?;
+    let ready = make_ready(py, form, |form| &form.kernel, device, grid, &mut arguments.launch, scratch)?;
     let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
     let Some(caller) = caller else { return Ok(compiled) };
     *kernel.last_run.lock() = Some(compiled.clone());
@@ -142,12 +165,19 @@ fn run(
     }
     arguments.viewable().try_for_each(|(_, memory, bytes)| memory.before_work(bytes)).or_raise(py)?;
     let launch = &arguments.launch;
-    let mut dispatch = Dispatch { ready: &ready, launch, tag: &tag, is_essential: kernel.is_essential, next_chunk: 0 };
+    let mut dispatch = Dispatch {
+        ready: &ready,
+        launch,
+        tag: &tag,
+        owner: reports::this_thread(),
+        is_essential: kernel.is_essential,
+        next_chunk: 0,
+    };
     if device.has_queue() {
         enqueue(py, device, &mut dispatch, scratch)?;
     } else {
         waiting(py, |interrupt| device.run(&dispatch, scratch, interrupt))?;
-        reports::deliver(py, device.take_prints().or_raise(py)?)?;
+        reports::show_prints(py, device)?;
     }
     let mut written = arguments.viewable().filter(|entry| form.kernel.typed.written.contains(entry.0));
     written.try_for_each(|(_, memory, bytes)| memory.after_writing(bytes)).or_raise(py)?;
@@ -160,20 +190,23 @@ fn run(
 /// Finds or compiles the code for a launch, and sets the launch's sizes.
 pub fn make_ready(
     py: Python,
-    form: &Form,
-    kernel: &Kernel,
-    device: &Device,
+    form: &Arc<Form>,
+    kernel: impl Fn(&Form) -> &Kernel + Send + 'static,
+    device: &Arc<Device>,
     grid: &Grid,
     launch: &mut Launch,
     scratch: &mut Scratch,
 ) -> PyResult<Ready> {
     // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
     let geometry = Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
-    if let Some(ready) = kernel.find(device, &geometry, launch, scratch) {
+    if let Some(ready) = kernel(form).find(device, &geometry, launch, scratch) {
         return Ok(ready);
     }
-    let (ready, effort) =
-        py.detach(|| on_compiler_stack(|| kernel.build(device, &geometry, launch, scratch))).or_raise(py)?;
+    let (own, device, mut sized) = (form.clone(), device.clone(), launch.clone());
+    let ((ready, effort), sized) = compiling(py, move || {
+        Ok((kernel(&own).build(&device, &geometry, &mut sized, &mut Scratch::default())?, sized))
+    })?;
+    *launch = sized;
     let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
     let provenance = effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase());
     form.entry.call_method1(py, "built", (provenance, seconds)).map(|_| ready)

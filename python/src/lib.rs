@@ -19,6 +19,7 @@ mod kernel;
 mod launch;
 mod promotions;
 mod reports;
+mod signals;
 mod terminal;
 mod types;
 
@@ -35,8 +36,8 @@ mod native {
         compiled::Compiled,
         device::{
             cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject, interrupt,
-            is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating, start_profile,
-            synchronize, vulkan_problem,
+            is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating, settle_at_exit,
+            start_profile, synchronize, vulkan_problem,
         },
         elementwise::{for_each_element, result_for},
         form::Counter,

@@ -2,10 +2,11 @@
 
 use lapilli_compiler::dtype::Kind;
 use lapilli_compiler::ir::{Conversion, Exception, Piece};
-use lapilli_runtime::{Launched, Record, Reports};
-use pyo3::exceptions::PyRuntimeError;
+use lapilli_runtime::{Device, Failures, Launched, Owner, Prints, Record, Reports};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 
+use crate::errors::OrRaise;
 use crate::grid::Grid;
 use crate::hook;
 use crate::types::to_python;
@@ -72,21 +73,76 @@ fn fault<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyAny>> {
     ))
 }
 
-pub fn deliver(py: Python, reports: Reports) -> PyResult<()> {
-    if reports.is_empty() {
+/// The calling thread, by the number that `threading.get_ident` gives.
+pub fn this_thread() -> Owner {
+    // SAFETY: `pthread_self` has no preconditions.
+    Owner(unsafe { libc::pthread_self() } as u64)
+}
+
+/// Forgets that an interrupt stopped this thread's launches, and says whether one did.
+pub fn take_interrupt(reports: &mut Reports) -> bool {
+    let (own, before) = (this_thread(), reports.interrupted.len());
+    reports.interrupted.retain(|&owner| owner != own);
+    reports.interrupted.len() < before
+}
+
+/// Shows what has been printed, and raises `KeyboardInterrupt` if another thread has stopped this one's launches.
+pub fn show_prints(py: Python, device: &Device) -> PyResult<()> {
+    let (prints, was_interrupted) =
+        device.with_reports(|reports| (std::mem::take(&mut reports.prints), take_interrupt(reports))).or_raise(py)?;
+    let Prints { records, dropped } = prints;
+    if !records.is_empty() || dropped > 0 {
+        let printed = records.iter().map(|print| text(py, print)).collect::<PyResult<String>>()?;
+        hook(py, "_errors", "show_prints")?.call1((printed, dropped))?;
+    }
+    if was_interrupted {
+        Err(PyKeyboardInterrupt::new_err("this thread's launches were stopped by an interrupt"))
+    } else {
+        Ok(())
+    }
+}
+
+/// As [`show_prints`]. Also raises the faults of this thread's launches, and of those that no other thread will wait for.
+pub fn deliver(py: Python, device: &Device) -> PyResult<()> {
+    show_prints(py, device)?;
+    let owners = |reports: &mut Reports| {
+        reports.failures.iter().map(|entry| entry.0).chain(reports.interrupted.iter().copied()).collect::<Vec<_>>()
+    };
+    let mut claimed = Vec::new();
+    for owner in device.with_reports(owners).or_raise(py)? {
+        if owner == this_thread() || hook(py, "_errors", "has_no_next_wait")?.call1((owner.0,))?.is_truthy()? {
+            claimed.push(owner);
+        }
+    }
+    if claimed.is_empty() {
         return Ok(());
     }
-    let printed = reports.prints.iter().map(|print| text(py, print)).collect::<PyResult<String>>()?;
-    let mut faults = reports.faults.iter().map(|record| fault(py, record)).collect::<PyResult<Vec<_>>>()?;
-    if let Some(launch) = &reports.cut_short {
+    let take = |reports: &mut Reports| {
+        reports.interrupted.retain(|owner| !claimed.contains(owner));
+        reports.failures.extract_if(.., |entry| claimed.contains(&entry.0)).collect::<Vec<_>>()
+    };
+    let (mut errors, mut further) = (Vec::new(), 0);
+    for (_, failures) in device.with_reports(take).or_raise(py)? {
+        errors.extend(exceptions(py, &failures)?);
+        further += failures.further_faults;
+    }
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(PyErr::from_value(hook(py, "_errors", "first_fault")?.call1((errors, further))?))
+    }
+}
+
+fn exceptions<'py>(py: Python<'py>, failures: &Failures) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let mut errors = failures.faults.iter().map(|record| fault(py, record)).collect::<PyResult<Vec<_>>>()?;
+    if let Some(launch) = &failures.cut_short {
         let (origin, grid) = origin(launch)?;
-        faults.push(hook(py, "_errors", "loops_cut_short")?.call1((
-            &launch.program.variant.typed.target.name,
+        let device = &launch.program.variant.typed.target.name;
+        errors.push(hook(py, "_errors", "loops_cut_short")?.call1((
+            device,
             grid.spell(&origin.name),
             &origin.caller,
         ))?);
     }
-    let error =
-        hook(py, "_errors", "deliver")?.call1((printed, reports.dropped_prints, faults, reports.unrecorded_faults))?;
-    if error.is_none() { Ok(()) } else { Err(PyErr::from_value(error)) }
+    Ok(errors)
 }

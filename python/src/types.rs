@@ -10,7 +10,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyType};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyTuple, PyType};
 use rustc_hash::FxHashMap;
 
 /// An array type, and a number that stands for it in the key of a launch.
@@ -46,6 +46,22 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<Element> {
     };
     let fields = names.into_iter().map(field).collect::<PyResult<_>>()?;
     Ok(Element::Record(Arc::new(Record { size: dtype.getattr("itemsize")?.extract()?, fields })))
+}
+
+/// The inverse of [`element`].
+pub fn dtype_of<'py>(py: Python<'py>, element: &Element) -> PyResult<Bound<'py, PyAny>> {
+    let dtype = py.import("numpy")?.getattr("dtype")?;
+    let record = match element {
+        Element::Number(number) => return dtype.call1((number.name(),)),
+        Element::Record(record) => record,
+    };
+    let (fields, layout) = (|| record.fields.iter(), PyDict::new(py));
+    let format = |field: &Field| dtype.call1(((dtype_of(py, &field.element)?, PyTuple::new(py, &field.shape)?),));
+    layout.set_item("names", fields().map(|field| &field.name).collect::<Vec<_>>())?;
+    layout.set_item("formats", fields().map(format).collect::<PyResult<Vec<_>>>()?)?;
+    layout.set_item("offsets", fields().map(|field| field.offset).collect::<Vec<_>>())?;
+    layout.set_item("itemsize", record.size)?;
+    dtype.call1((layout,))
 }
 
 /// NumPy's scalar types, by address.

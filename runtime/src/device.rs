@@ -11,13 +11,13 @@ use lapilli_compiler::target::{Features, Target};
 
 use crate::cpu::Cpu;
 use crate::vulkan::Gpu;
-use crate::{Activity, Adapter, Error, Launched, Ready, Reports, Result, Tag};
+use crate::{Activity, Adapter, Error, Launched, Owner, Ready, Reports, Result, Tag};
 
 /// Called now and then during a wait. If it answers true, all work is stopped.
 pub type Interrupt<'a> = &'a mut dyn FnMut() -> bool;
 
 /// The time between two such calls.
-pub(crate) const NAP: Duration = Duration::from_millis(20);
+pub const NAP: Duration = Duration::from_millis(20);
 
 /// A failure to act out, so that recovery from it can be tested.
 pub enum Injection {
@@ -31,6 +31,7 @@ pub struct Dispatch<'a> {
     pub ready: &'a Ready,
     pub launch: &'a Launch,
     pub tag: &'a Tag,
+    pub owner: Owner,
     /// An essential launch, such as one that fills a new array, runs even after an interrupt.
     pub is_essential: bool,
     /// The first chunk that has not been recorded.
@@ -40,7 +41,7 @@ pub struct Dispatch<'a> {
 impl Dispatch<'_> {
     pub(crate) fn launched(&self, time: u64) -> Launched {
         let (program, tag) = (self.ready.program.clone(), self.tag.clone());
-        Launched { program, global: self.launch.global, local: self.launch.local, tag, time }
+        Launched { program, global: self.launch.global, local: self.launch.local, tag, owner: self.owner, time }
     }
 }
 
@@ -166,17 +167,12 @@ impl Device {
         either!(self.finish_profile(interrupt))
     }
 
-    /// Hands over what the launches that have been drained reported.
-    pub fn take_reports(&self) -> Result<Reports> {
-        either!(self.with_unread(std::mem::take))
+    /// Lets the caller take from what the launches that have been drained reported. The device is locked meanwhile.
+    pub fn with_reports<T>(&self, take: impl FnOnce(&mut Reports) -> T) -> Result<T> {
+        either!(self.with_reports(take))
     }
 
-    /// Hands over only their prints.
-    pub fn take_prints(&self) -> Result<Reports> {
-        either!(self.with_unread(Reports::take_prints))
-    }
-
-    /// Ends the running kernel and drops the queued ones.
+    /// Ends the running kernel and drops the queued ones. Each thread that had made one of them is noted in the reports.
     pub fn stop(&self, interrupt: Interrupt) -> Result<()> {
         either!(self.stop(interrupt))
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use lapilli_compiler::ir::Input;
 use lapilli_compiler::launch::Launch;
 use lapilli_compiler::target::{Processor, Target};
-use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, Variant, limits};
+use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, Variant};
 use parking_lot::Mutex;
 
 use crate::cache::{self, Module, Provenance};
@@ -67,25 +67,6 @@ pub struct Effort {
     /// LLVM and the SPIR-V writer or the JIT, or else the cache.
     pub code: Duration,
     pub driver: Duration,
-}
-
-/// Runs the compiler, or a driver's, where deep nesting cannot overflow the stack, and a panic becomes an error.
-pub fn on_compiler_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let bug = |message: String| Error::Compiler(lapilli_compiler::Error::Bug { message, ir: String::new() });
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .name("lapilli-compiler".into())
-            .stack_size(limits::STACK_BYTES)
-            .spawn_scoped(scope, work);
-        thread.map_err(|error| bug(error.to_string()))?.join().map_err(|panic| {
-            bug(panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref::<&str>().copied())
-                .unwrap_or("a panic")
-                .to_owned())
-        })?
-    })
 }
 
 fn timed<T>(elapsed: &mut Duration, work: impl FnOnce() -> T) -> T {
@@ -163,7 +144,7 @@ impl Kernel {
         Ok(program)
     }
 
-    /// As `find`, compiling what is missing. It must run [`on_compiler_stack`].
+    /// As `find`, compiling what is missing. It must run on a [`crate::compiler_thread`].
     pub fn build(
         &self,
         device: &Device,
@@ -171,7 +152,7 @@ impl Kernel {
         launch: &mut Launch,
         scratch: &mut Scratch,
     ) -> Result<(Ready, Effort)> {
-        let mut effort = Effort::default();
+        let (mut effort, _no_exit) = (Effort::default(), crate::compiler_thread::delay_exit());
         let chosen = self.choose(geometry, launch, scratch);
         let program = chosen.map_or_else(|| self.add_variant(launch, &mut effort), |chosen| Ok(chosen.0))?;
         let (_, cost) = program.variant.fit(launch, scratch);

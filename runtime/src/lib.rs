@@ -6,6 +6,7 @@
 mod adapter;
 pub mod cache;
 pub mod check;
+pub mod compiler_thread;
 mod control;
 mod cpu;
 mod device;
@@ -19,9 +20,9 @@ mod usm;
 mod vulkan;
 
 pub use adapter::{Adapter, Kind};
-pub use device::{Device, Dispatch, Injection, Interrupt};
+pub use device::{Device, Dispatch, Injection, Interrupt, NAP};
 pub use error::{Error, Result};
 pub use geometry::{Geometry, default_group};
-pub use kernel::{Effort, Kernel, Program, Ready, on_compiler_stack};
-pub use reports::{Activity, Launched, Record, Reports, Tag};
+pub use kernel::{Effort, Kernel, Program, Ready};
+pub use reports::{Activity, Failures, Launched, Owner, Prints, Record, Reports, Tag};
 pub use usm::{Memory, Usm, View};

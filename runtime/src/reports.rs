@@ -11,12 +11,20 @@ use crate::control::{self, Control, Mapped};
 /// Whatever the caller wants back with a launch's faults.
 pub type Tag = Arc<dyn Any + Send + Sync>;
 
+/// The thread that made a launch, which is the one to be told if it fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(pub u64);
+
+/// The faults that are described to one thread at one wait. Further ones are counted.
+const DESCRIBED_FAULTS: usize = 16;
+
 #[derive(Clone)]
 pub struct Launched {
     pub program: Arc<Program>,
     pub global: [u64; 3],
     pub local: [u32; 3],
     pub tag: Tag,
+    pub owner: Owner,
     /// When its batch is done.
     pub(crate) time: u64,
 }
@@ -44,25 +52,39 @@ impl Record {
     }
 }
 
+/// What launches have printed. Whichever thread waits next shows it.
 #[derive(Default)]
-pub struct Reports {
-    pub prints: Vec<Record>,
-    pub dropped_prints: u64,
+pub struct Prints {
+    pub records: Vec<Record>,
+    pub dropped: u64,
+}
+
+/// How the launches of one thread have gone wrong.
+#[derive(Default)]
+pub struct Failures {
     /// The first fault of each launch that had one, oldest first.
     pub faults: Vec<Record>,
-    pub unrecorded_faults: u64,
+    pub further_faults: u64,
     /// The first launch whose loops the driver cut short.
     pub cut_short: Option<Launched>,
 }
 
-impl Reports {
-    pub fn is_empty(&self) -> bool {
-        self.prints.is_empty() && self.dropped_prints == 0 && self.faults.is_empty() && self.cut_short.is_none()
-    }
+/// What has been read from the status block and not yet handed over.
+#[derive(Default)]
+pub struct Reports {
+    pub prints: Prints,
+    pub failures: Vec<(Owner, Failures)>,
+    /// The threads whose launches another thread's interrupt has stopped.
+    pub interrupted: Vec<Owner>,
+}
 
-    pub(crate) fn take_prints(&mut self) -> Reports {
-        let (prints, dropped_prints) = (std::mem::take(&mut self.prints), std::mem::take(&mut self.dropped_prints));
-        Reports { prints, dropped_prints, ..Reports::default() }
+impl Reports {
+    fn failures_of(&mut self, owner: Owner) -> &mut Failures {
+        let index = self.failures.iter().position(|entry| entry.0 == owner).unwrap_or_else(|| {
+            self.failures.push((owner, Failures::default()));
+            self.failures.len() - 1
+        });
+        &mut self.failures[index].1
     }
 }
 
@@ -113,16 +135,24 @@ impl<M: Mapped> Status<M> {
         let summary @ [faults, printed, dropped, cut_short] = self.summary();
         if summary != [0; 4] {
             // What goes wrong after a loop was cut short is not the user's mistake.
-            let is_genuine = |fault: &Record| cut_short == 0 || fault.serial < cut_short;
-            let offsets =
-                (0..faults.min(status::FAULT_RECORDS)).map(|index| status::FAULTS + index * status::RECORD_BYTES);
-            let recorded: Vec<_> = offsets.filter_map(|offset| self.record(offset)).filter(is_genuine).collect();
-            unread.faults.extend(recorded);
-            let surplus = unread.faults.drain(unread.faults.len().min(status::FAULT_RECORDS as usize)..).count();
-            unread.unrecorded_faults += u64::from(faults.saturating_sub(status::FAULT_RECORDS)) + surplus as u64;
-            unread.cut_short = unread.cut_short.take().or_else(|| self.launch(cut_short).cloned());
-            unread.dropped_prints += u64::from(dropped);
-            unread.prints.extend(self.prints(printed.min(status::PRINT_BYTES)));
+            let last_genuine = if cut_short == 0 { u32::MAX } else { cut_short - 1 };
+            for offset in
+                (0..faults.min(status::FAULT_RECORDS)).map(|index| status::FAULTS + index * status::RECORD_BYTES)
+            {
+                let serial = (self.block.read(offset) >> 32) as u32;
+                let Some(launch) = self.launch(serial).filter(|_| serial <= last_genuine) else { continue };
+                let failures = unread.failures_of(launch.owner);
+                if failures.faults.len() < DESCRIBED_FAULTS {
+                    failures.faults.extend(self.record(offset));
+                } else {
+                    failures.further_faults += 1;
+                }
+            }
+            if let Some(launch) = self.launch(cut_short) {
+                unread.failures_of(launch.owner).cut_short.get_or_insert_with(|| launch.clone());
+            }
+            unread.prints.dropped += u64::from(dropped);
+            unread.prints.records.extend(self.prints(printed.min(status::PRINT_BYTES)));
             (status::LAST_FAULT..=status::CUT_SHORT).step_by(4).for_each(|offset| self.block.write(offset, 0));
         }
         self.launches.clear();

@@ -73,3 +73,12 @@ pub fn device(index: usize) -> Result<Arc<Device>> {
     OPEN.lock().push(device.clone());
     Ok(device)
 }
+
+/// Leaves nothing running in LLVM or a driver, so that their exit handlers can run. No device may be used afterwards.
+pub fn shut_down() {
+    if not_forked().is_ok() {
+        crate::compiler_thread::close();
+        // A device that has been lost has nothing running.
+        open_devices().iter().for_each(|device| drop(device.stop(&mut || false)));
+    }
+}

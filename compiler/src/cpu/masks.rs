@@ -190,7 +190,7 @@ impl Masker<'_> {
         self.meetings.push(Meeting { target, label, arrived });
         b.block(label, |b| {
             build(self, b);
-            if !matches!(b.body.last(), Some(Stmt::Exit(_) | Stmt::Loop { counter: None, .. })) {
+            if reaches_end(&b.body) {
                 add_lanes(b, arrived, self.mask);
             }
         });
@@ -283,6 +283,17 @@ impl Masker<'_> {
         });
         let endless = uneven.map(|(turn, _)| (turn, Value::integer(turn.ty, i64::MAX >> (64 - turn.ty.bits()))));
         b.body.push(Stmt::Loop { label, counter: endless.or(counter), body, span });
+    }
+}
+
+/// False if the last statement is an exit, or a loop that is left only for places further out.
+fn reaches_end(body: &[Stmt]) -> bool {
+    match body.last() {
+        Some(Stmt::Exit(_)) => false,
+        Some(Stmt::Loop { label, counter: None, body, .. }) => {
+            any_stmt(body, &|stmt| matches!(stmt, Stmt::Exit(to) if to == label))
+        }
+        _ => true,
     }
 }
 

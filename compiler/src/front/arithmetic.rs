@@ -62,7 +62,10 @@ impl Scope<'_, '_> {
             .map(|c| c.float()));
         self.typer.constant_powers +=
             usize::from(op == Pow && exponent.is_some() && self.def.info.role != Role::Library);
-        let (x, y) = (self.promote(a, ty)?, self.promote(b, ty)?);
+        // A mask keeps the low bits of a negative Python int, which would not fit an unsigned type.
+        let is_mask = op == And && ty.dtype == DType::U64;
+        let mut convert = |number| if is_mask { self.cast(number, ty) } else { self.promote(number, ty) };
+        let (x, y) = (convert(a)?, convert(b)?);
         let result = match (ty.kind(), op) {
             (_, MatMul)
             | (Kind::Float, Shl | Shr | And | Or | Xor)
@@ -170,7 +173,7 @@ impl Scope<'_, '_> {
         // Up to the fourth power, repeated products of floats stay within the bound for `pow`.
         let (least, most) = match a.ty.kind() {
             Kind::Integer => (0.0, 64.0),
-            Kind::Complex => (-100.0, 100.0),
+            Kind::Complex => (1.0, 3.0),
             _ => (-1.0, if a.re.constant().is_some() { 2.0 } else { 4.0 }),
         };
         if let Some(exponent) = exponent.filter(|exponent| exponent.fract() == 0.0 && (least..=most).contains(exponent))

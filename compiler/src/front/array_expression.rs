@@ -1,18 +1,16 @@
 //! Arithmetic on whole arrays. It allocates nothing: each element is computed where it is used.
 
-use std::sync::Arc;
-
 use super::index::Window;
 use super::value::{Lazy, LazyOp, Number, Val};
 use super::{Res, Scope, Stop};
 use crate::dtype::{DType, Scalar};
-use crate::ir::{Message, Space, Value};
-use crate::source::Span;
+use crate::ir::{Message, Value};
 
 impl Scope<'_, '_> {
     /// Applies the NumPy ufunc of this name to numbers, or lazily to arrays.
     pub(super) fn ufunc(&mut self, name: &str, operands: Vec<Val>) -> Res<Val> {
-        let operands = operands.into_iter().map(|val| self.array_operand(val)).collect::<Res<Vec<_>>>()?;
+        let mut operands = operands.into_iter().map(|val| self.array_operand(val)).collect::<Res<Vec<_>>>()?;
+        self.without_huge(name, &mut operands);
         let mut shape = Vec::new();
         for other in operands.iter().filter_map(Val::shape) {
             shape = self.broadcast(&shape, other);
@@ -21,21 +19,21 @@ impl Scope<'_, '_> {
             return Ok(self.map_element(name, &operands, &[], &[])?.into());
         }
         let dtype = self.result_type(&operands, |this, numbers| this.apply(name, numbers))?;
-        Ok(Val::Lazy(Arc::new(Lazy { op: LazyOp::Map(name.into()), dtype, shape, operands })))
+        Ok(Lazy::fresh(LazyOp::Map(name.into()), dtype, shape, operands).into())
     }
 
     pub(super) fn array_operand(&mut self, val: Val) -> Res<Val> {
-        if val.items().is_some() { self.array_of(&val, None) } else { Ok(val) }
+        if val.items().is_some() { self.array_of(&val, None) } else { self.as_operand(val) }
     }
 
     pub(super) fn astype(&mut self, val: Val, dtype: DType) -> Res<Val> {
         let Some(shape) = val.shape().map(<[Value]>::to_vec) else {
-            let number = self.number(&val, &format!("the argument of `{}`", dtype.name()))?;
+            let number = self.number_for(&val, &format!("the argument of `{}`", dtype.name()), dtype.kind())?;
             return Ok(self.cast_to(number, dtype)?.into());
         };
         let operands = vec![val];
         self.result_type(&operands, |this, numbers| this.cast_to(numbers[0], dtype))?;
-        Ok(Val::Lazy(Arc::new(Lazy { op: LazyOp::Cast, dtype, shape, operands })))
+        Ok(Lazy::fresh(LazyOp::Cast, dtype, shape, operands).into())
     }
 
     pub(super) fn read_type(&mut self, val: &Val) -> Res<Scalar> {
@@ -158,50 +156,5 @@ impl Scope<'_, '_> {
             }
         };
         Ok(self.cast(number, lazy.dtype.read())?.into())
-    }
-
-    /// Notes a write, or with `None` a barrier, which spoils the named array expressions that read that memory.
-    pub(super) fn note_write(&mut self, space: Option<Space>) {
-        let write = (space, self.b.span);
-        self.writes.push(write);
-        for symbol in (0..self.locals.len()).filter(|_| self.has_expressions) {
-            if let Some(mut binding) = self.locals[symbol].take() {
-                binding.val = self.spoil(&binding.val, write);
-                self.locals[symbol] = Some(binding);
-            }
-        }
-    }
-
-    fn spoil(&self, val: &Val, write: (Option<Space>, Span)) -> Val {
-        let is_written = |part: &Val| match (part, write.0) {
-            (Val::View(view), Some(space)) => self.typer.roots.may_alias(view.space, space),
-            (Val::View(view), None) => !matches!(view.space, Space::Private(_)),
-            _ => false,
-        };
-        match val {
-            Val::Lazy(_) if val.any(&is_written) => Val::Stale(write.1),
-            Val::Compound(_, parts) => val.with_parts(parts.iter().map(|part| self.spoil(part, write)).collect()),
-            _ => val.clone(),
-        }
-    }
-
-    /// Refuses a value whose array expressions may have changed since `self.writes` had `mark` entries.
-    pub(super) fn still_fresh(&self, val: Val, mark: usize) -> Res<Val> {
-        fn stale_at(val: &Val) -> Option<Span> {
-            match val {
-                Val::Stale(span) => Some(*span),
-                Val::Compound(_, parts) => parts.iter().find_map(stale_at),
-                _ => None,
-            }
-        }
-        let val = self.writes[mark..].iter().fold(val, |val, &write| self.spoil(&val, write));
-        let Some(span) = stale_at(&val) else { return Ok(val) };
-        let line = self.typer.sources.locate(span).map_or(0, |location| location.line);
-        self.refuse_with(
-            format!(
-                "this array expression is computed where it is used, but line {line} may have written its operands"
-            ),
-            "Its size is not constant, so it cannot be kept. Store it in an array first, or use it before that write.",
-        )
     }
 }

@@ -1,6 +1,7 @@
 //! Atomics and fences, in both spellings.
 
 use super::call::Args;
+use super::effects::Effect;
 use super::value::{Number, Tag, Val, View};
 use super::{Res, Scope};
 use crate::dtype::{DType, Element, Kind, Scalar};
@@ -65,7 +66,7 @@ impl Scope<'_, '_> {
                 let ordering = self.ordering(&order, &scope)?;
                 if !ordering.is_relaxed() {
                     self.b.effect(Op::Fence(ordering), &[]);
-                    self.note_write(None);
+                    self.note_effect(Effect::Synchronisation);
                 }
                 Ok(Val::None)
             }
@@ -196,7 +197,7 @@ impl Scope<'_, '_> {
             self.check_writable(view, array_name);
         }
         if ordering.acquire {
-            self.note_write(None);
+            self.note_effect(Effect::Synchronisation);
         }
         let atomic = Op::Atomic(op, Access { space: view.space, storage: dtype.storage() }, ordering);
         if op == Atomic::Store {

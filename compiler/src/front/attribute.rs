@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::call::Args;
 use super::numpy::ARRAY_METHODS;
 use super::reduction::REDUCTIONS;
-use super::value::{ItemKind, Number, Tag, Val};
+use super::value::{ItemKind, IteratorKind, Lazy, LazyOp, Number, Tag, Val};
 use super::{Res, Scope, atomic, work_item};
 use crate::dtype::{Element, Kind};
+use crate::host::Member;
 use crate::ir::Value;
 
 const ARRAY_ATTRIBUTES: [&str; 10] =
@@ -66,8 +67,8 @@ impl Scope<'_, '_> {
             },
             (Val::View(_) | Val::Lazy(_), _) => return self.array_attribute(base, name),
             (Val::Compound(Tag::Record, _), _) => self.subscript(base, &Val::Str(name.clone()), name)?,
-            (Val::Compound(Tag::Tuple(names), items), _) => {
-                return Ok(names.iter().position(|other| **other == **name).map(|at| items[at].clone()));
+            (Val::Compound(Tag::Tuple(class), items), _) => {
+                return Ok(class.fields.iter().position(|other| **other == **name).map(|at| items[at].clone()));
             }
             (Val::Compound(Tag::Range | Tag::Slice, parts), _) => {
                 return Ok(["start", "stop", "step"]
@@ -78,11 +79,16 @@ impl Scope<'_, '_> {
             (Val::Number(number), "real") => Number::new(number.ty.real(), number.re).into(),
             (Val::Number(number), "imag") => Number::new(number.ty.real(), number.im).into(),
             (Val::Number(number), "dtype") if !number.ty.python => Val::DType(Element::Number(number.ty.dtype)),
-            (Val::Member(class, code), "value") => match &class.values {
-                Some(values) => self.pick(values, *code)?,
-                None => Val::int(*code),
-            },
-            (Val::DType(_), "type") => base.clone(),
+            (Val::Member(kind, code), _) => {
+                let is_absent = |member: &Member| self.typer.env.attribute(member.handle, name).is_none();
+                if kind.members.iter().any(is_absent) {
+                    return Ok(None);
+                }
+                self.for_each_member(kind, *code, |this, member| {
+                    this.attribute(&Val::Object(member, Arc::default()), name)
+                })?
+            }
+            (Val::DType(Element::Number(dtype)), "type") => Val::ScalarType(*dtype),
             (Val::DType(element), "itemsize") => int(element.size() as usize),
             (Val::DType(Element::Number(dtype)), "kind") => Val::Str(
                 match dtype.kind() {
@@ -109,7 +115,7 @@ impl Scope<'_, '_> {
             ("itemsize", ..) => Val::int(Value::i64(element.size().into())),
             ("dtype", ..) => Val::DType(element),
             ("T", ..) => self.transpose(array, None)?,
-            ("flat", ..) => Val::compound(Tag::Flat, [array.clone()]),
+            ("flat", ..) => self.iterator(IteratorKind::Flat, [array.clone()]),
             ("strides", Val::View(view), _) => {
                 let unit = Value::i64(self.unit(view).into());
                 Val::tuple(view.strides.iter().map(|&stride| Val::int(self.b.mul(stride, unit))))
@@ -119,6 +125,18 @@ impl Scope<'_, '_> {
             }
             ("real" | "imag", Val::View(view), Element::Number(dtype)) if dtype.kind() == Kind::Complex => {
                 self.field(view, name)?.into()
+            }
+            ("real" | "imag", Val::Lazy(lazy), _) if lazy.dtype.kind() == Kind::Complex => {
+                let dtype = lazy.dtype.real();
+                // In NumPy it is a view, so it has the owner of the whole.
+                Lazy {
+                    op: LazyOp::Map(name.into()),
+                    dtype,
+                    shape: shape.to_vec(),
+                    operands: vec![array.clone()],
+                    owner: lazy.owner,
+                }
+                .into()
             }
             ("real", ..) => array.clone(),
             ("imag", ..) => self.ufunc(name, vec![array.clone()])?,

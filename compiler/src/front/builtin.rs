@@ -1,7 +1,7 @@
 //! Python's built-in functions, and the way to every other function that the compiler knows by name.
 
 use super::call::Args;
-use super::value::{Number, Tag, Val};
+use super::value::{IteratorKind, Number, Tag, Val};
 use super::{Purpose, Res, Scope, ufunc};
 use crate::dtype::{DType, Kind, Scalar};
 use crate::ir::{Message, Value};
@@ -98,13 +98,11 @@ impl Scope<'_, '_> {
             "sum" | "any" | "all" => self.fold(name, args),
             "enumerate" => {
                 let [iterable, start] = self.take(name, args, ["iterable", "start?"])?;
-                Ok(Val::compound(
-                    Tag::Enumerate,
-                    [iterable, if start == Val::None { Val::int(Value::i64(0)) } else { start }],
-                ))
+                let start = if start == Val::None { Val::int(Value::i64(0)) } else { start };
+                Ok(self.iterator(IteratorKind::Enumerate, [iterable, start]))
             }
-            "zip" if args.keywords.is_empty() => Ok(Val::compound(Tag::Zip, args.positional)),
-            "reversed" => Ok(Val::compound(Tag::Reversed, self.take(name, args, ["sequence"])?)),
+            "zip" if args.keywords.is_empty() => Ok(self.iterator(IteratorKind::Zip, args.positional)),
+            "reversed" => Ok(self.iterator(IteratorKind::Reversed, self.take(name, args, ["sequence"])?)),
             "tuple" => {
                 let [iterable] = self.take(name, args, ["iterable"])?;
                 self.expand(&iterable).map(Val::tuple)
@@ -217,6 +215,11 @@ impl Scope<'_, '_> {
             return self.refuse("`round` with digits needs a float, and at most 22 digits");
         }
         let scale = Number::constant(Scalar::FLOAT, [10f64.powi(digits.abs() as i32).to_bits(), 0]);
+        if number.ty.python {
+            let function = if digits < 0 { "round_to_multiple" } else { "round_to_fraction" };
+            return Ok(Number { ty: number.ty, ..self.library_number(function, &[number, scale])? }.into());
+        }
+        // NumPy scales, rounds and scales back, where Python rounds the exact value.
         let (there, back) = if digits < 0 { (BinaryOp::Div, BinaryOp::Mul) } else { (BinaryOp::Mul, BinaryOp::Div) };
         let scaled = self.binary_numbers(there, number, scale)?;
         let whole = self.float_function("rint", &[scaled])?;

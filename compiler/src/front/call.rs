@@ -6,13 +6,14 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::effects::{Effect, Owner};
 use super::join::Meeting;
 use super::promotions::{Place, Promotion};
 use super::value::{ItemKind, Number, Tag, Val};
 use super::{Definition, Res, Scope, Stop, too_large};
-use crate::dtype::{Kind, Scalar};
+use crate::dtype::{Element, Kind, Scalar};
 use crate::host::{ArgumentType, Handle, Options, Role};
-use crate::ir::{self, Function, Ids, Math, Op, Routine, Shared, Space, Stmt, Temp, Value};
+use crate::ir::{self, Function, Ids, Math, Op, Root, Routine, Shared, Stmt, Temp, Value};
 use crate::source::Span;
 use crate::syntax::{Expr, ParamKind};
 use crate::target::Features;
@@ -24,8 +25,18 @@ pub struct Instance {
     /// In terms of the routine's parameters and results; `None` if it never returns.
     result: Option<Val>,
     scope: u32,
-    writes: Vec<Option<Space>>,
+    effects: Vec<Effect>,
     promotions: Arc<[Promotion]>,
+}
+
+/// What a typed function depends on.
+#[derive(PartialEq, Eq, Hash)]
+pub struct InstanceKey {
+    function: Handle,
+    arguments: Vec<Val>,
+    /// The class of each shared or private array among the arguments, which says whether two of them may overlap.
+    classes: Vec<Root>,
+    options: Options,
 }
 
 /// The arguments of a call.
@@ -52,13 +63,19 @@ const INLINE_SIZES: [usize; 4] = [0, 12, 400, usize::MAX];
 impl Scope<'_, '_> {
     pub(super) fn call_expression(
         &mut self,
+        call: &Expr,
         callee: &Expr,
         args: &[Expr],
         keywords: &[(Arc<str>, Expr)],
-        span: Span,
     ) -> Res<Val> {
-        let function = self.eval(callee)?;
-        let mut positional = self.operands(args.iter().chain(keywords.iter().map(|keyword| &keyword.1)), span)?;
+        let (function, mark) = (self.eval(callee)?, self.effects.len());
+        if matches!(&function, Val::Builtin(name) if name.starts_with("builtins.") || name.starts_with("math."))
+            && let Some(result) = self.constant_expression(call)?
+        {
+            return Ok(result);
+        }
+        let mut positional = self.operands(args.iter().chain(keywords.iter().map(|keyword| &keyword.1)), call.span)?;
+        let function = self.still_fresh(function, mark)?;
         let named = positional.split_off(positional.len() - keywords.len());
         let keywords = keywords.iter().map(|keyword| keyword.0.clone()).zip(named).collect();
         let first_text = args.first().map_or_else(|| "array".to_owned(), |first| self.source_text(first));
@@ -75,10 +92,9 @@ impl Scope<'_, '_> {
             Val::Builtin(name) => self.call_builtin(name, args),
             Val::Compound(Tag::Method(name), receiver) => self.call_method(&receiver[0], name, args),
             Val::Exception(class) => Ok(Val::compound(Tag::Raised(*class), args.positional)),
-            Val::DType(element) => {
-                let dtype = self.dtype_of(element)?;
+            Val::ScalarType(dtype) | Val::DType(Element::Number(dtype)) => {
                 let [value] = self.take(dtype.name(), args, ["value"])?;
-                self.astype(value, dtype)
+                self.astype(value, *dtype)
             }
             Val::Object(_, description) => self.refuse_with(
                 format!("{description} cannot be called in a kernel"),
@@ -229,7 +245,13 @@ impl Scope<'_, '_> {
             });
             Temp { id: id as u32, ty: value.ty() }.into()
         };
-        let key = (handle, arguments.iter().map(|val| val.map(&mut parameter)).collect::<Vec<_>>(), options);
+        let from_outside = |owner| if owner == Owner::Nobody { owner } else { Owner::Caller };
+        let arguments: Vec<_> =
+            arguments.iter().map(|val| val.map(&mut parameter).with_owners(&from_outside)).collect();
+        let mut views = Vec::new();
+        arguments.iter().for_each(|val| val.views(&mut views));
+        let classes = views.iter().filter_map(|view| Some(self.typer.roots.class(view.space.root()?))).collect();
+        let key = InstanceKey { function: handle, arguments, classes, options };
         let instance = match self.typer.instances.get(&key) {
             Some(instance) => instance.clone(),
             None => {
@@ -237,13 +259,20 @@ impl Scope<'_, '_> {
                     format!("{name}.{}", self.typer.ordinal(name)),
                     if options.debug { 0 } else { INLINE_SIZES[usize::from(options.inline_threshold.min(3))] },
                 );
-                let instance = self.instantiate(&def, key.1.clone(), &passed, options, (name, inline_size))?;
+                let instance = self.instantiate(&def, key.arguments.clone(), &passed, options, (name, inline_size))?;
                 self.typer.instances.insert(key, instance.clone());
                 instance
             }
         };
         self.record(span, Place::Call(instance.promotions.clone()));
         let result = self.emit_call(&instance, &passed)?;
+        // A lone array that the callee made is new to the caller. Any other may have a second name.
+        let is_alone = matches!(result, Val::Lazy(_));
+        let result = result.with_owners(&|owner| match owner {
+            Owner::Nobody => owner,
+            Owner::Variable(_) if is_alone => Owner::Nobody,
+            _ => Owner::Unknown,
+        });
         self.adopt(&result, instance.scope, &mut Vec::new())
     }
 
@@ -274,8 +303,8 @@ impl Scope<'_, '_> {
         })?;
         let is_result = |leaf: &Value| leaf.temp().is_some_and(|temp| temp.id as usize >= params.len());
         let results: Vec<_> = result.iter().flat_map(Val::leaves).filter(is_result).collect();
-        let mut writes: Vec<_> = scope.writes.iter().map(|write| write.0).collect();
-        writes.dedup();
+        let mut effects: Vec<_> = scope.effects.iter().filter_map(|noted| noted.0.for_caller()).collect();
+        effects.dedup();
         let (id, promotions) = (scope.id, std::mem::take(&mut scope.promotions).into());
         let mut function = scope.finish(params, results);
         self.typer.active.pop();
@@ -298,7 +327,7 @@ impl Scope<'_, '_> {
         let meaning = meaning.filter(|_| outlined).map(Op::Math);
         let usual_path = outlined.then(|| passes::usual::path(&function)).flatten();
         let routine = Routine { function, pure, size, outlined, meaning, usual_path };
-        Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, writes, promotions }))
+        Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, promotions }))
     }
 
     fn emit_call(&mut self, instance: &Instance, passed: &[Value]) -> Res<Val> {
@@ -311,7 +340,7 @@ impl Scope<'_, '_> {
             }
         }
         .into_iter();
-        instance.writes.iter().for_each(|&space| self.note_write(space));
+        instance.effects.iter().for_each(|&effect| self.note_effect(effect));
         let result = instance.result.as_ref().ok_or(Stop::Diverged)?;
         Ok(result.map(&mut |leaf| match leaf.temp() {
             Some(temp) => passed.get(temp.id as usize).copied().or_else(|| results.next()).unwrap_or(leaf),

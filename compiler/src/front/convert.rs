@@ -1,9 +1,13 @@
 //! Conversions between the types of numbers, and from values to what an operation needs of them.
 
+use super::constants::as_float;
 use super::value::{Number, Val};
 use super::{Res, Scope};
 use crate::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Message, Op, Sign, Type, Value};
+
+pub const HUGE_HINT: &str = "Such a constant can only be compared, divided with `/`, or used with a float. \
+Integers wrap at 64 bits, so a final `% 2**64` can be a cast to `np.uint64`.";
 
 impl Scope<'_, '_> {
     /// Converts an operand to a type that it was promoted to. As in NumPy, a Python int must fit.
@@ -20,8 +24,13 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn number_as(&mut self, val: &Val, what: &str, to: Scalar) -> Res<Number> {
-        let number = self.number(val, what)?;
+        let number = self.number_for(val, what, to.kind())?;
         self.cast(number, to)
+    }
+
+    /// A number that is about to become one of this kind. An integer of any size can become a float.
+    pub(super) fn number_for(&mut self, val: &Val, what: &str, kind: Kind) -> Res<Number> {
+        if kind >= Kind::Float { self.number(&as_float(val), what) } else { self.number(val, what) }
     }
 
     /// Converts as a store does: integers wrap, and floats are truncated.
@@ -113,8 +122,10 @@ impl Scope<'_, '_> {
 
     pub(super) fn number(&mut self, val: &Val, what: &str) -> Res<Number> {
         let val = self.unboxed(val)?;
+        let val = if let Val::Member(..) = val { self.as_operand(val)? } else { val };
         match (val.as_number(), &val) {
             (Some(number), _) => Ok(number),
+            (_, Val::Huge(_)) => self.refuse_with(format!("{what} is an integer of more than 64 bits"), HUGE_HINT),
             (_, Val::Item(_)) => {
                 self.refuse_with(format!("{what} must be a number, not the item"), super::work_item::ITEM_HINT)
             }
@@ -149,6 +160,7 @@ impl Scope<'_, '_> {
     pub(super) fn element_type(&self, val: &Val) -> Res<Element> {
         let named = match val {
             Val::DType(element) => return Ok(element.clone()),
+            Val::ScalarType(dtype) => Some(*dtype),
             Val::Str(name) => DType::named(name),
             Val::Builtin(name) => super::builtin::python_type(name).map(|ty| ty.dtype),
             _ => None,

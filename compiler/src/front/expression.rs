@@ -1,12 +1,14 @@
 //! Evaluates each kind of expression, in Python's order.
 
+use super::constants::literal_value;
+use super::effects::Owner;
 use super::join::Meeting;
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
-use crate::dtype::{DType, Scalar};
+use crate::dtype::{Element, Scalar};
 use crate::ir::{Message, Type, Value};
 use crate::source::Span;
-use crate::syntax::{BinaryOp, CompareOp, Expr, ExprKind, Literal, LogicalOp, Symbol, UnaryOp};
+use crate::syntax::{BinaryOp, CompareOp, Expr, ExprKind, LogicalOp, Symbol, UnaryOp};
 
 impl Scope<'_, '_> {
     /// Leaves the expression's span as the current one.
@@ -16,7 +18,14 @@ impl Scope<'_, '_> {
         let val = match &expr.kind {
             ExprKind::Unsupported(construct) => return self.unsupported(construct),
             ExprKind::Starred(_) => return self.refuse("`*` unpacks only in a call or a tuple"),
-            ExprKind::Literal(literal) => literal_value(literal),
+            ExprKind::Literal(literal) if let Some(val) = literal_value(literal) => val,
+            ExprKind::Literal(_) | ExprKind::Unary(..) | ExprKind::Binary(..) | ExprKind::Compare(..)
+                if let Some(val) = self.constant_expression(expr)? =>
+            {
+                val
+            }
+            ExprKind::Literal(_) => return self.refuse("this integer is too large even for a float"),
+            ExprKind::List(items) => Val::list(self.operands(items, expr.span)?),
             ExprKind::Name(symbol) => self.variable(*symbol)?,
             ExprKind::Tuple(items) => Val::tuple(self.operands(items, expr.span)?),
             ExprKind::Slice(parts) => Val::compound(Tag::Slice, self.operands(&parts[..], expr.span)?),
@@ -29,14 +38,8 @@ impl Scope<'_, '_> {
                 let [array, index] = self.pair(base, index, expr.span)?;
                 self.subscript(&array, &index, &self.source_text(base))?
             }
-            ExprKind::Call(callee, args, keywords) => self.call_expression(callee, args, keywords, expr.span)?,
+            ExprKind::Call(callee, args, keywords) => self.call_expression(expr, callee, args, keywords)?,
             ExprKind::Unary(UnaryOp::Not, _) => Val::bool(self.condition(expr)?),
-            // The one negative literal whose magnitude is no int64.
-            ExprKind::Unary(UnaryOp::Minus, operand)
-                if matches!(operand.kind, ExprKind::Literal(Literal::Int(0x8000_0000_0000_0000))) =>
-            {
-                Val::int(Value::i64(i64::MIN))
-            }
             ExprKind::Unary(op, operand) => {
                 let operand = self.eval(operand)?;
                 self.b.span = expr.span;
@@ -60,8 +63,7 @@ impl Scope<'_, '_> {
             ExprKind::Named(symbol, value) => {
                 let val = self.eval(value)?;
                 let val = self.settle(val)?;
-                self.bind(*symbol, val.clone());
-                val
+                self.bind(*symbol, val)
             }
             ExprKind::Joined(parts) => Val::compound(Tag::Text, self.operands(parts, expr.span)?),
             ExprKind::Formatted { value, conversion, spec } => self.formatted(value, *conversion, spec.as_deref())?,
@@ -78,7 +80,7 @@ impl Scope<'_, '_> {
                 ExprKind::Starred(sequence) => self.eval(sequence).and_then(|sequence| self.expand(&sequence))?,
                 _ => vec![self.eval(expr)?],
             };
-            vals.extend(items.into_iter().map(|val| (val, self.writes.len())));
+            vals.extend(items.into_iter().map(|val| (val, self.effects.len())));
         }
         self.b.span = span;
         vals.into_iter().map(|(val, mark)| self.still_fresh(val, mark)).collect()
@@ -86,7 +88,7 @@ impl Scope<'_, '_> {
 
     fn pair(&mut self, left: &Expr, right: &Expr, span: Span) -> Res<[Val; 2]> {
         let left = self.eval(left)?;
-        let mark = self.writes.len();
+        let mark = self.effects.len();
         let right = self.eval(right)?;
         self.b.span = span;
         Ok([self.still_fresh(left, mark)?, right])
@@ -111,7 +113,7 @@ impl Scope<'_, '_> {
         let binding = self.locals[symbol].as_mut().ok_or(Stop::Diverged)?;
         binding.defined = Value::TRUE;
         let val = binding.val.clone();
-        if self.has_expressions { self.still_fresh(val, self.writes.len()) } else { Ok(val) }
+        if self.has_lazy_values { self.still_fresh(val, self.effects.len()) } else { Ok(val) }
     }
 
     /// The truth of an expression. The operands of `and` and `or` need no common type here.
@@ -131,15 +133,19 @@ impl Scope<'_, '_> {
 
     pub(super) fn truth(&mut self, val: &Val) -> Res<Value> {
         let val = &self.unboxed(val)?;
+        self.refuse_overridden(val, &["bool"])?;
         match (val.as_number(), val) {
             (Some(number), _) => Ok(self.cast(number, Scalar::BOOL)?.re),
+            (_, Val::Member(..)) if let Some(truth) = self.operate_on_host("truth", &[val])? => self.truth(&truth),
             (_, Val::None) => Ok(Value::FALSE),
             (_, Val::Str(text)) => Ok(Value::bool(!text.is_empty())),
             (_, Val::Compound(Tag::Tuple(_) | Tag::Range, _)) => {
                 let length = self.length(val)?;
                 Ok(self.b.ne(length, Value::i64(0)))
             }
-            (_, Val::Function(_) | Val::Builtin(_) | Val::Member(..) | Val::DType(_)) => Ok(Value::TRUE),
+            (_, Val::Function(_) | Val::Builtin(_) | Val::Huge(_) | Val::DType(_) | Val::ScalarType(_)) => {
+                Ok(Value::TRUE)
+            }
             (_, Val::View(_) | Val::Lazy(_)) => self
                 .refuse_with("the truth of an array is ambiguous", "Use `.any()` or `.all()`, or index one element."),
             _ => self.refuse(format!("{} has no truth value in a kernel", val.describe())),
@@ -183,7 +189,7 @@ impl Scope<'_, '_> {
 
     /// `left < b < c`, where each operand is evaluated once, and only if it is needed.
     fn chain(&mut self, left: Val, links: &[(CompareOp, Expr)], span: Span) -> Res<Val> {
-        let mark = self.writes.len();
+        let mark = self.effects.len();
         let right = self.eval(&links[0].1)?;
         self.b.span = span;
         let left = self.still_fresh(left, mark)?;
@@ -195,6 +201,9 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, operand: Val) -> Res<Val> {
+        if let Some(result) = self.operate_on_host(op.function(), &[&operand])? {
+            return Ok(result);
+        }
         match (operand.as_number(), operand.shape()) {
             (Some(number), _) => Ok(self.unary_number(op, number)?.into()),
             (_, Some(_)) => self.ufunc(["positive", "negative", "invert", "logical_not"][op as usize], vec![operand]),
@@ -202,32 +211,61 @@ impl Scope<'_, '_> {
         }
     }
 
+    /// Gives the result of an operator if Python can, and otherwise the operands as the device must see them.
+    fn prepare_operands(&mut self, function: &str, ufunc: &str, operands: [Val; 2]) -> Res<Result<Val, [Val; 2]>> {
+        let method = function.trim_end_matches('_');
+        for operand in &operands {
+            self.refuse_overridden(operand, &[method, &format!("r{method}"), &format!("i{method}")])?;
+        }
+        if let Some(result) = self.operate_on_host(function, &operands.each_ref())? {
+            return Ok(Ok(result));
+        }
+        let [left, right] = operands;
+        let mut operands = [self.as_operand(left)?, self.as_operand(right)?];
+        self.without_huge(ufunc, &mut operands);
+        Ok(Err(operands))
+    }
+
     pub(super) fn binary(&mut self, op: BinaryOp, left: Val, right: Val) -> Res<Val> {
+        if let (Val::Number(a), Val::Number(b)) = (&left, &right) {
+            return Ok(self.binary_numbers(op, *a, *b)?.into());
+        }
+        let ufunc = super::ufunc::of_operator(op);
+        let [left, right] = match self.prepare_operands(op.function(), ufunc.unwrap_or_default(), [left, right])? {
+            Ok(result) => return Ok(result),
+            Err(operands) => operands,
+        };
         if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
             return Ok(self.binary_numbers(op, a, b)?.into());
         }
         if left.shape().is_some() || right.shape().is_some() {
-            return match super::ufunc::of_operator(op) {
+            return match ufunc {
                 Some(name) => self.ufunc(name, vec![left, right]),
                 None => self.dot(left, right),
             };
         }
         let repeats = left.items().zip(right.known()).or(right.items().zip(left.known()));
+        let sequence =
+            |items: Vec<Val>| if left.is_list() || right.is_list() { Val::list(items) } else { Val::tuple(items) };
         match (op, &left, &right) {
-            (BinaryOp::Add, Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b)) => {
-                Ok(Val::tuple(a.iter().chain(&b[..]).cloned()))
+            (BinaryOp::Add, Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b))
+                if left.is_list() == right.is_list() =>
+            {
+                Ok(sequence([&a[..], b].concat()))
             }
             (BinaryOp::Add, Val::Str(_) | Val::Compound(Tag::Text, _), Val::Str(_) | Val::Compound(Tag::Text, _)) => {
                 Ok(Val::compound(Tag::Text, [left, right]))
             }
             (BinaryOp::Mul, ..) if let Some((items, count)) = repeats => {
                 let repeated = items.iter().cycle().take(items.len().saturating_mul(count.max(0) as usize));
-                Ok(Val::tuple(repeated.map(|item| self.spend().map(|()| item.clone())).collect::<Res<Vec<_>>>()?))
+                let shared = |item: &Val| item.owned_by(Owner::Unknown);
+                Ok(sequence(repeated.map(|item| self.spend().map(|()| shared(item))).collect::<Res<Vec<_>>>()?))
             }
             _ => {
                 let message =
                     format!("`{}` does not apply to {} and {}", op.symbol(), left.describe(), right.describe());
                 match (&left, &right) {
+                    (Val::Huge(_), _) | (_, Val::Huge(_)) => self.refuse_with(message, super::convert::HUGE_HINT),
                     (Val::Str(_), _) => self.refuse_with(message, "To format numbers, use an f-string."),
                     (Val::Item(_), _) | (_, Val::Item(_)) => self.refuse_with(message, super::work_item::ITEM_HINT),
                     _ => self.refuse(message),
@@ -238,47 +276,72 @@ impl Scope<'_, '_> {
 
     pub(super) fn compare(&mut self, op: CompareOp, left: &Val, right: &Val) -> Res<Val> {
         use CompareOp::*;
-        if let Eq | Ne | Lt | Le | Gt | Ge = op {
-            if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
-                return Ok(self.compare_numbers(op, a, b)?.into());
-            }
-            if left.shape().is_some() || right.shape().is_some() {
-                return self.ufunc(super::ufunc::COMPARISONS[op as usize].0, vec![left.clone(), right.clone()]);
-            }
-        }
-        let holds = match op {
-            Eq | Ne => self.equal(left, right)?,
-            Is | IsNot => self.identical(left, right)?,
-            In | NotIn => self
-                .expand(right)?
-                .iter()
-                .try_fold(Value::FALSE, |found, item| self.equal(left, item).map(|equal| self.b.or(found, equal)))?,
-            _ => {
-                return self.refuse(format!(
-                    "`{}` does not apply to {} and {}",
-                    op.symbol(),
-                    left.describe(),
-                    right.describe()
-                ));
-            }
+        let holds = match (op, op.function()) {
+            (_, Some(function)) => return self.compare_values(op, function, left, right),
+            (Is | IsNot, _) => self.identical(left, right)?,
+            _ => self.contains(right, left)?,
         };
-        Ok(Val::bool(if matches!(op, Ne | IsNot | NotIn) { self.b.not(holds) } else { holds }))
+        Ok(Val::bool(if matches!(op, IsNot | NotIn) { self.b.not(holds) } else { holds }))
     }
 
-    fn equal(&mut self, left: &Val, right: &Val) -> Res<Value> {
-        if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
-            return Ok(self.compare_numbers(CompareOp::Eq, a, b)?.re);
+    fn compare_values(&mut self, op: CompareOp, function: &str, left: &Val, right: &Val) -> Res<Val> {
+        let ufunc = super::ufunc::COMPARISONS[op as usize].0;
+        let holds = match (op, left, right) {
+            (_, Val::Number(a), Val::Number(b)) => return Ok(self.compare_numbers(op, *a, *b)?.into()),
+            // The library asks this so often that it is not worth a call of Python.
+            (CompareOp::Eq, Val::DType(a), Val::ScalarType(b)) => Value::bool(*a == Element::Number(*b)),
+            _ => match self.prepare_operands(function, ufunc, [left.clone(), right.clone()])? {
+                Ok(result) => return Ok(result),
+                Err([left, right]) if let Some((a, b)) = left.as_number().zip(right.as_number()) => {
+                    return Ok(self.compare_numbers(op, a, b)?.into());
+                }
+                Err(operands) if operands.iter().any(|val| val.shape().is_some()) => {
+                    return self.ufunc(ufunc, operands.into());
+                }
+                Err([left, right]) if op == CompareOp::Eq => self.equal(&left, &right)?,
+                Err([left, right]) if op == CompareOp::Ne => {
+                    self.equal(&left, &right).map(|equal| self.b.not(equal))?
+                }
+                Err([left, right]) => {
+                    let (symbol, left, right) = (op.symbol(), left.describe(), right.describe());
+                    return self.refuse(format!("`{symbol}` does not apply to {left} and {right}"));
+                }
+            },
+        };
+        Ok(Val::bool(holds))
+    }
+
+    fn items_are_equal(&mut self, left: &Val, right: &Val) -> Res<Value> {
+        let equal = self.compare(CompareOp::Eq, left, right)?;
+        self.truth(&equal)
+    }
+
+    fn contains(&mut self, container: &Val, item: &Val) -> Res<Value> {
+        self.refuse_overridden(container, &["contains"])?;
+        if container.items().is_none()
+            && let Some(found) = self.operate_on_host("contains", &[container, item])?
+        {
+            return self.truth(&found);
         }
+        self.expand(container)?.iter().try_fold(Value::FALSE, |found, other| {
+            self.items_are_equal(item, other).map(|equal| self.b.or(found, equal))
+        })
+    }
+
+    /// For values that are neither both numbers, nor arrays, nor both known to Python.
+    fn equal(&mut self, left: &Val, right: &Val) -> Res<Value> {
         match (left, right) {
-            (Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b)) => (a.iter().zip(&b[..]))
-                .try_fold(Value::bool(a.len() == b.len()), |all, (a, b)| {
-                    self.equal(a, b).map(|equal| self.b.and(all, equal))
-                }),
-            (Val::DType(dtype), other) | (other, Val::DType(dtype)) => {
-                Ok(Value::bool(self.element_type(other).is_ok_and(|other| other == *dtype)))
-            }
-            (Val::Object(..), Val::Object(..)) if left != right => {
-                self.refuse("these objects cannot be compared in a kernel")
+            (Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b)) => {
+                self.refuse_overridden(left, &["eq"]).and(self.refuse_overridden(right, &["eq"]))?;
+                if left.is_list() != right.is_list() {
+                    return self.refuse_with("a list never equals a tuple", "Make both of them tuples.");
+                }
+                if a.len() != b.len() {
+                    return Ok(Value::FALSE);
+                }
+                a.iter()
+                    .zip(&b[..])
+                    .try_fold(Value::TRUE, |all, (a, b)| self.items_are_equal(a, b).map(|equal| self.b.and(all, equal)))
             }
             _ => self.identical(left, right),
         }
@@ -287,11 +350,11 @@ impl Scope<'_, '_> {
     fn identical(&mut self, left: &Val, right: &Val) -> Res<Value> {
         let is_singleton = |val: &Val| match val {
             Val::Number(number) => number.ty == Scalar::BOOL,
-            Val::View(_) | Val::Lazy(_) | Val::Compound(..) => false,
+            Val::Huge(_) | Val::View(_) | Val::Lazy(_) | Val::Compound(..) => false,
             _ => true,
         };
         match (left, right) {
-            (Val::Member(class, a), Val::Member(other, b)) if class == other => Ok(self.b.eq(*a, *b)),
+            (Val::Member(kind, a), Val::Member(other, b)) if kind.class == other.class => Ok(self.b.eq(*a, *b)),
             (Val::Number(a), Val::Number(b)) if a.ty == b.ty && is_singleton(left) => Ok(self.b.eq(a.re, b.re)),
             (Val::Compound(Tag::Text, _), _) | (_, Val::Compound(Tag::Text, _)) => {
                 self.refuse("formatted text can only be printed or raised")
@@ -302,20 +365,5 @@ impl Scope<'_, '_> {
                 "Compare values with `==`.",
             ),
         }
-    }
-}
-
-fn literal_value(literal: &Literal) -> Val {
-    match literal {
-        Literal::None => Val::None,
-        Literal::Ellipsis => Val::Ellipsis,
-        Literal::Bool(value) => Val::bool(Value::bool(*value)),
-        Literal::Int(value) => {
-            let ty = if i64::try_from(*value).is_ok() { Scalar::INT } else { Scalar::of(DType::U64) };
-            Number::constant(ty, [*value, 0]).into()
-        }
-        Literal::Float(value) => Number::constant(Scalar::FLOAT, [value.to_bits(), 0]).into(),
-        Literal::Imaginary(value) => Number::constant(Scalar::COMPLEX, [0, value.to_bits()]).into(),
-        Literal::Str(text) => Val::Str(text.as_str().into()),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::value::IteratorKind::Flat;
 use super::value::{Lazy, LazyOp, Tag, Val, View};
 use super::{Res, Scope};
 use crate::dtype::{DType, Element, Kind};
@@ -52,18 +53,23 @@ impl Scope<'_, '_> {
                 let (Some(start), Some(step), Some(length)) = (start, step, length) else {
                     return self.refuse_with("a slice of a tuple must be constant", "Use an array instead.");
                 };
-                Ok(Val::tuple((0..length).map(|index| items[(start + index * step) as usize].clone())))
+                let items = (0..length).map(|index| items[(start + index * step) as usize].clone());
+                Ok(if base.is_list() { Val::list(items) } else { Val::tuple(items) })
             }
             Val::Compound(Tag::Tuple(_) | Tag::Range, _) => self.sequence_item(base, key, name),
-            Val::Compound(Tag::Flat, parts) if matches!(parts[0], Val::Lazy(_)) => self.sequence_item(base, key, name),
+            Val::Compound(Tag::Iterator(Flat, _), parts) if matches!(parts[0], Val::Lazy(_)) => {
+                self.sequence_item(base, key, name)
+            }
             Val::Lazy(lazy) => match self.select(&lazy.shape, key, name)? {
                 (window, true) => self.element(base, &window.starts),
                 (window, false) => Ok(self.window(base, &window)),
             },
-            Val::View(_) | Val::Compound(Tag::Record | Tag::Flat, _) => match self.locate(base, key, name)? {
-                (view, true) => self.load(&view),
-                (view, false) => Ok(view.into()),
-            },
+            Val::View(_) | Val::Compound(Tag::Record | Tag::Iterator(Flat, _), _) => {
+                match self.locate(base, key, name)? {
+                    (view, true) => self.load(&view),
+                    (view, false) => Ok(view.into()),
+                }
+            }
             Val::Number(_) => self.refuse_with(
                 format!("`{name}` is {}, which cannot be indexed", base.describe()),
                 "Check the order of the arguments, and how many axes the array has.",
@@ -114,7 +120,7 @@ impl Scope<'_, '_> {
                 let is_element = view.shape.is_empty();
                 Ok((view, is_element))
             }
-            (Val::Compound(Tag::Flat, _), [Val::View(view)], _) => {
+            (Val::Compound(Tag::Iterator(Flat, _), _), [Val::View(view)], _) => {
                 let size = self.product(&view.shape);
                 let index = self.sequence_index(size, key, name)?;
                 let indices = self.unravel(&view.shape, index);
@@ -151,6 +157,12 @@ impl Scope<'_, '_> {
 
     /// The window that an index selects from a shape, and whether it is a single element.
     pub(super) fn select(&mut self, shape: &[Value], key: &Val, name: &str) -> Res<(Window, bool)> {
+        if key.is_list() {
+            return self.refuse_with(
+                "a list as an index picks several items in NumPy, which a kernel cannot do",
+                "For one index on each axis, use a tuple. For several items, loop over them.",
+            );
+        }
         let keys = key.items().unwrap_or(std::slice::from_ref(key));
         let consumed = keys.iter().filter(|key| !matches!(key, Val::None | Val::Ellipsis)).count();
         if consumed > shape.len() {
@@ -253,6 +265,7 @@ impl Scope<'_, '_> {
                     dtype: lazy.dtype,
                     shape: window.axes.iter().map(|axis| axis.extent).collect(),
                     operands: [array.clone()].into_iter().chain(numbers.map(Val::int)).collect(),
+                    owner: lazy.owner,
                 }))
             }
             Val::View(view) => self.view_window(view, window).into(),

@@ -2,10 +2,12 @@
 //!
 //! A *pattern* is a [`Val`] in which each leaf that differs between the paths is marked as varying.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::effects::Owner;
 use super::promotions::{Place, Promoted};
-use super::value::{Lazy, Number, Val, View};
+use super::value::{Enum, Lazy, Number, Val, View};
 use super::{Res, Scope, Stop};
 use crate::ir::{Label, Space, Stmt, Temp, Type, Value, Var};
 use crate::source::Span;
@@ -183,6 +185,7 @@ impl Scope<'_, '_> {
             symbol.map_or("the value".to_owned(), |symbol| format!("`{}`", self.def.tree.symbols[symbol].name));
         let (first, second) = (a.val.describe(), b.val.describe());
         self.b.span = span;
+        self.typer.needs_extents |= a.val.is_lazy() || b.val.is_lazy();
         let hint = match (&a.val, &b.val) {
             (Val::Number(_), Val::Number(_)) => "Cast one of them, with `np.int64(...)` or `np.uint64(...)`.",
             (Val::None, _) | (_, Val::None) => "Give it a value on every path.",
@@ -203,21 +206,26 @@ impl Scope<'_, '_> {
             (a.len() == b.len()).then(|| a.iter().zip(b).map(|(a, b)| self.unify(a, b)).collect::<Option<Vec<_>>>())?
         };
         Some(match (a, b) {
-            (Val::Member(class, a), Val::Member(other, b)) if class == other => {
-                Val::Member(class.clone(), common(*a, *b))
+            (Val::Member(kind, a), Val::Member(other, b)) if kind.class == other.class => {
+                let members: BTreeSet<_> = kind.members.iter().chain(&other.members).copied().collect();
+                Val::Member(
+                    Arc::new(Enum { class: kind.class.clone(), members: members.into_iter().collect() }),
+                    common(*a, *b),
+                )
             }
-            (Val::Stale(span), Val::Lazy(_) | Val::Stale(_)) | (Val::Lazy(_), Val::Stale(span)) => Val::Stale(*span),
+            (stale @ Val::Stale(..), other) | (other, stale @ Val::Stale(..)) if other.is_lazy() => stale.clone(),
             (Val::Compound(tag, a), Val::Compound(other, b)) if tag == other => {
                 Val::compound(tag.clone(), parts(a, b)?)
             }
             (Val::Lazy(a), Val::Lazy(b)) if (&a.op, a.dtype, a.shape.len()) == (&b.op, b.dtype, b.shape.len()) => {
                 let (shape, operands) = (all_common(&a.shape, &b.shape), parts(&a.operands, &b.operands)?);
-                Val::Lazy(Arc::new(Lazy { op: a.op.clone(), dtype: a.dtype, shape, operands }))
+                let owner = if a.owner == b.owner { a.owner } else { Owner::Unknown };
+                Lazy { op: a.op.clone(), dtype: a.dtype, shape, operands, owner }.into()
             }
             (Val::View(a), Val::View(b)) => self.unify_views(a, b)?.into(),
             _ => {
-                let (a, b) = (a.as_number()?, b.as_number()?);
-                Number::from_parts(a.ty.promote(b.ty)?, |_, register| varying(register)).into()
+                let [a, b] = [a, b].map(|val| val.as_number().map(|number| number.ty).or_else(|| val.boxed_number()));
+                Number::from_parts(a?.promote(b?)?, |_, register| varying(register)).into()
             }
         })
     }
@@ -250,9 +258,14 @@ impl Scope<'_, '_> {
 
     /// Converts the numbers in a value to the types of a pattern that covers it.
     pub(super) fn coerce(&mut self, val: &Val, pattern: &Val) -> Res<Val> {
-        Ok(match (val.as_number(), pattern) {
-            (Some(number), Val::Number(target)) => self.promote(number, target.ty)?.into(),
-            (_, Val::Stale(_)) => pattern.clone(),
+        Ok(match pattern {
+            Val::Number(target) => {
+                let number = self.number(val, "the value")?;
+                self.promote(number, target.ty)?.into()
+            }
+            Val::Stale(..) => pattern.clone(),
+            // These keep their values, but what is known of them is now the pattern's.
+            Val::Member(kind, _) => Val::Member(kind.clone(), val.leaves()[0]),
             _ => {
                 let parts = val.parts().iter().zip(pattern.parts()).map(|(part, pattern)| self.coerce(part, pattern));
                 val.with_parts(parts.collect::<Res<_>>()?)
@@ -285,7 +298,7 @@ impl Scope<'_, '_> {
                     return Ok(());
                 };
                 let val = this.coerce(&binding.val, &carrier.pattern.val)?;
-                promoted |= val != binding.val;
+                promoted |= Promoted::of(&val) != Promoted::of(&binding.val);
                 let leaves = Binding { val, defined: binding.defined }.leaves().zip(carrier.pattern.leaves());
                 let values = leaves.filter(|&(_, pattern)| is_varying(pattern)).map(|(value, _)| value);
                 carrier.vars.iter().zip(values).for_each(|(&var, value)| this.b.set(var, value));

@@ -1,6 +1,7 @@
 //! Loops, and the things that can be iterated.
 
 use super::join::{Binding, Carrier, Edge, Meeting, varying};
+use super::value::IteratorKind::{self, Enumerate, Flat, Reversed, Zip};
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
 use crate::ir::{Label, Op, Sign, Stmt as IrStmt, Type, Value};
@@ -37,6 +38,7 @@ impl Scope<'_, '_> {
                 let iterable = self.eval(iterable)?;
                 let iterable = self.settle(iterable)?;
                 let count = self.length(&iterable)?;
+                self.consume(&iterable)?;
                 (iterable, Some(count))
             }
         };
@@ -88,12 +90,12 @@ impl Scope<'_, '_> {
         self.b.span = iterable.span;
         let iterable = self.still_fresh(source.iterable.clone(), mark)?;
         let item = self.item(&iterable, index)?;
-        self.assign(target, item, self.writes.len())
+        self.assign(target, item, self.effects.len())
     }
 
     /// A loop over a tuple is repeated for each item, whose types may differ.
     fn unroll(&mut self, source: Loop, count: i64, breaks: &mut Vec<Edge>) -> Res<()> {
-        let mark = self.writes.len();
+        let mark = self.effects.len();
         for index in 0..count {
             let floor = self.b.ids.count;
             self.turns.push((source.span, index as u32));
@@ -109,7 +111,7 @@ impl Scope<'_, '_> {
     /// Types the body again until the variables that go round keep their types.
     fn repeat(&mut self, source: Loop, count: Option<Value>, breaks: &mut Vec<Edge>) -> Res<()> {
         let meeting = Meeting::Turn(source.span);
-        let (floor, mark) = (self.b.ids.count, self.writes.len());
+        let (floor, mark) = (self.b.ids.count, self.effects.len());
         let entry = self.edge(Val::None);
         let symbols = self.live_at(meeting);
         let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.first_guess(source.span, symbol)).collect();
@@ -225,6 +227,10 @@ impl Scope<'_, '_> {
         shape.iter().fold(Value::i64(1), |product, &extent| self.b.mul(product, extent))
     }
 
+    pub(super) fn iterator(&self, kind: IteratorKind, parts: impl IntoIterator<Item = Val>) -> Val {
+        Val::compound(Tag::Iterator(kind, self.b.span), parts)
+    }
+
     pub(super) fn length(&mut self, val: &Val) -> Res<Value> {
         if let Some(&[extent, ..]) = val.shape() {
             return Ok(extent);
@@ -232,9 +238,9 @@ impl Scope<'_, '_> {
         match val {
             Val::Compound(Tag::Tuple(_), items) => Ok(Value::i64(items.len() as i64)),
             Val::Compound(Tag::Range, _) => Ok(self.b.op(Op::RangeLength, &val.leaves())),
-            Val::Compound(Tag::Enumerate | Tag::Reversed, parts) => self.length(&parts[0]),
-            Val::Compound(Tag::Flat, parts) => Ok(self.product(parts[0].shape().unwrap_or_default())),
-            Val::Compound(Tag::Zip, parts) => {
+            Val::Compound(Tag::Iterator(Enumerate | Reversed, _), parts) => self.length(&parts[0]),
+            Val::Compound(Tag::Iterator(Flat, _), parts) => Ok(self.product(parts[0].shape().unwrap_or_default())),
+            Val::Compound(Tag::Iterator(Zip, _), parts) => {
                 let lengths = parts.iter().map(|part| self.length(part)).collect::<Res<Vec<_>>>()?;
                 Ok(lengths.into_iter().reduce(|a, b| self.b.min(a, b)).unwrap_or(Value::i64(0)))
             }
@@ -253,20 +259,20 @@ impl Scope<'_, '_> {
             Val::Compound(Tag::Range, _) => {
                 Ok(Val::int(self.b.op(Op::RangeItem, &[&val.leaves()[..], &[index]].concat())))
             }
-            Val::Compound(Tag::Enumerate, _) => {
+            Val::Compound(Tag::Iterator(Enumerate, _), _) => {
                 let first = self.integer(&parts[1], "the start of `enumerate`")?;
                 Ok(Val::tuple([Val::int(self.b.add(first, index)), self.item(&parts[0], index)?]))
             }
-            Val::Compound(Tag::Zip, _) => {
+            Val::Compound(Tag::Iterator(Zip, _), _) => {
                 Ok(Val::tuple(parts.iter().map(|part| self.item(part, index)).collect::<Res<Vec<_>>>()?))
             }
-            Val::Compound(Tag::Reversed, _) => {
+            Val::Compound(Tag::Iterator(Reversed, _), _) => {
                 let length = self.length(&parts[0])?;
                 let last = self.b.sub(length, Value::i64(1));
                 let index = self.b.sub(last, index);
                 self.item(&parts[0], index)
             }
-            Val::Compound(Tag::Flat, _) => {
+            Val::Compound(Tag::Iterator(Flat, _), _) => {
                 let indices = self.unravel(parts[0].shape().unwrap_or_default(), index);
                 self.element(&parts[0], &indices)
             }
@@ -302,6 +308,7 @@ impl Scope<'_, '_> {
             let message = format!("the length of this {} is not known when the kernel is compiled", val.describe());
             return self.refuse_with(message, "Loop over it, or index it.");
         };
+        self.consume(val)?;
         (0..length).map(|index| self.spend().and_then(|()| self.item(val, Value::i64(index)))).collect()
     }
 }

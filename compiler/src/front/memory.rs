@@ -1,5 +1,7 @@
 //! Loads and stores of single elements, and assignment to whole views.
 
+use super::constants::as_float;
+use super::effects::Effect;
 use super::index::Window;
 use super::value::{Number, Tag, Val, View};
 use super::{Res, Scope};
@@ -75,7 +77,7 @@ impl Scope<'_, '_> {
 
     pub(super) fn check_writable(&mut self, view: &View, name: &str) {
         self.b.check(view.writable, Message::fault("ValueError", &format!("`{name}` is read-only")), &[]);
-        self.note_write(Some(view.space));
+        self.note_effect(Effect::Write(view.space));
     }
 
     /// `view[...] = val`.
@@ -84,6 +86,7 @@ impl Scope<'_, '_> {
             (Val::Compound(Tag::Tuple(_), _), Element::Number(dtype)) if !view.shape.is_empty() => {
                 self.array_of(&val, Some(*dtype))?
             }
+            (_, Element::Number(dtype)) if dtype.kind() >= Kind::Float => as_float(&val),
             _ => val,
         };
         if val.shape().is_none() {

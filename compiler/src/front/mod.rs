@@ -9,7 +9,9 @@ mod atomic;
 mod attribute;
 mod builtin;
 mod call;
+mod constants;
 mod convert;
+mod effects;
 mod expression;
 mod index;
 mod intrinsic;
@@ -38,12 +40,14 @@ use crate::dtype::Scalar;
 use crate::error::{Error, Refusal};
 use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, Grid, Handle, HostValue, Options, Role};
 use crate::ir::{Body, Builder, Function, Ids, Input, Label, Op, Origins, Root, Space, Type, Value};
+use crate::launch::Launch;
 use crate::roots::Roots;
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
 use crate::target::Target;
 use crate::{limits, passes};
-use call::Instance;
+use call::{Instance, InstanceKey};
+use effects::Effect;
 use join::{Binding, Edge};
 use loops::LoopTargets;
 use value::{Enum, ItemKind, Number, Tag, Val, View};
@@ -55,6 +59,8 @@ pub struct Request<'a> {
     pub grid: Grid,
     pub target: &'a Target,
     pub purpose: Purpose,
+    /// The arguments that have these types. Only the arrays' shapes are read, and only if the kernel needs them.
+    pub launch: &'a Launch,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +93,8 @@ pub struct TypedKernel {
     pub promotions: Arc<[Promotion]>,
     /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
     pub results: Option<Vec<Scalar>>,
+    /// The extents that were taken as constants, which every launch must have.
+    pub fixed_extents: Vec<(Input, i64)>,
     constant_powers: usize,
 }
 
@@ -95,17 +103,43 @@ impl TypedKernel {
     ///
     /// A known value can decide a branch, and so keep two types from joining; and a known exponent picks an algorithm.
     pub fn means_the_same(&self, other: &TypedKernel) -> bool {
-        (promotions::count(&self.promotions), self.constant_powers)
-            == (promotions::count(&other.promotions), other.constant_powers)
+        promotions::joins(&self.promotions) == promotions::joins(&other.promotions)
+            && (self.constant_powers, &self.fixed_extents) == (other.constant_powers, &other.fixed_extents)
     }
 }
 
+/// Says of an array's axis and extent whether the extent is taken as a constant.
+type Fixes = fn(usize, i64) -> bool;
+
+/// The choices of constant extents, in the order in which they are tried. Each further constant means that more launches
+/// need a typing of their own, so the rows of points and small matrices come first.
+const FIXED_EXTENTS: [Fixes; 4] =
+    [|_, _| false, |axis, extent| axis > 0 && extent <= 16, |axis, _| axis > 0, |_, _| true];
+
+/// An array expression can be stored only if its shape is constant. If the kernel needs that, it is typed for the shapes
+/// of this launch.
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
+    let mut first_refusal = None;
+    for fixes in FIXED_EXTENTS {
+        match type_with_extents(env, request, fixes) {
+            (Err(refusal), true) => first_refusal = first_refusal.or(Some(refusal)),
+            (outcome, _) => return outcome,
+        }
+    }
+    Err(first_refusal.unwrap_or_else(|| Error::bug("a kernel was never typed")))
+}
+
+/// Also says whether a refusal might go if more extents were constant.
+fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes) -> (Result<TypedKernel, Error>, bool) {
     let mut typer = Typer {
         env,
         target: request.target,
         grid: request.grid,
         purpose: request.purpose,
+        launch: request.launch,
+        fixes,
+        fixed_extents: Vec::new(),
+        needs_extents: false,
         sources: Sources::default(),
         roots: Roots::default(),
         slot_names: Vec::new(),
@@ -119,11 +153,12 @@ pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<Typed
         checks_every_index: true,
         operations: 0,
     };
-    match typer.kernel(request) {
+    let outcome = match typer.kernel(request) {
         Ok(kernel) => Ok(kernel),
         Err(Stop::Refused(refusal)) => Err(refusal.resolve(&typer.sources)),
         Err(Stop::Diverged) => Err(Error::bug("a path that ends escaped its function")),
-    }
+    };
+    (outcome, typer.needs_extents)
 }
 
 /// Why typing a piece of code gave no value.
@@ -154,11 +189,16 @@ struct Typer<'a> {
     target: &'a Target,
     grid: Grid,
     purpose: Purpose,
+    launch: &'a Launch,
+    fixes: Fixes,
+    fixed_extents: Vec<(Input, i64)>,
+    /// Whether an array expression was refused for having no constant shape.
+    needs_extents: bool,
     sources: Sources,
     roots: Roots,
     slot_names: Vec<String>,
     definitions: FxHashMap<Handle, Rc<Definition>>,
-    instances: FxHashMap<(Handle, Vec<Val>, Options), Arc<Instance>>,
+    instances: FxHashMap<InstanceKey, Arc<Instance>>,
     /// The root of each allocation, which stays the same when a loop is typed again.
     sites: FxHashMap<private::Site, Root>,
     /// The calls being typed, outermost first.
@@ -188,10 +228,10 @@ struct Scope<'t, 'a> {
     patches: FxHashMap<Label, Body>,
     /// Where a loop's variables ended up, to spare the same search when an enclosing loop is typed again.
     loop_types: FxHashMap<(u32, usize, Scalar), Scalar>,
-    /// Every write so far; `None` is a barrier or fence, after which other work-items' writes show.
-    writes: Vec<(Option<Space>, Span)>,
+    /// Every effect so far, and its place.
+    effects: Vec<(Effect, Span)>,
     allocations: u32,
-    has_expressions: bool,
+    has_lazy_values: bool,
     promotions: Vec<Promotion>,
 }
 
@@ -233,9 +273,9 @@ impl<'a> Typer<'a> {
             returns: Vec::new(),
             patches: FxHashMap::default(),
             loop_types: FxHashMap::default(),
-            writes: Vec::new(),
+            effects: Vec::new(),
             allocations: 0,
-            has_expressions: false,
+            has_lazy_values: false,
             promotions: Vec::new(),
         }
     }
@@ -279,6 +319,7 @@ impl<'a> Typer<'a> {
             slot_names: std::mem::take(&mut self.slot_names),
             promotions,
             results,
+            fixed_extents: std::mem::take(&mut self.fixed_extents),
             constant_powers: self.constant_powers,
         })
     }
@@ -346,20 +387,32 @@ impl Scope<'_, '_> {
             }
             ArgumentType::Array(ty) => {
                 let slot = self.slot(next, name)?;
-                let shape = (0..ty.ndim).map(|axis| self.b.input(Input::Extent(slot, axis), Type::I64)).collect();
+                let shape = (0..ty.ndim).map(|axis| self.extent_of(Input::Extent(slot, axis), axis)).collect();
                 self.global_view(slot, ty, shape)
             }
             ArgumentType::Local(element, ndim) => {
                 let slot = self.slot(next, name)?;
                 self.local_accessor(slot, element, *ndim, name)?
             }
-            ArgumentType::Tuple(items, names) => {
+            ArgumentType::Tuple(items, class) => {
                 let items =
                     items.iter().enumerate().map(|(index, item)| self.argument(item, &format!("{name}[{index}]")));
-                Val::compound(Tag::Tuple(names[..].into()), items.collect::<Res<Vec<_>>>()?)
+                Val::compound(Tag::Tuple(class.clone()), items.collect::<Res<Vec<_>>>()?)
             }
             ArgumentType::Static(value) => self.import(value.clone(), name)?,
         })
+    }
+
+    /// The extent of an argument along an axis: an input, or the launch's own as a constant.
+    fn extent_of(&mut self, input: Input, axis: u8) -> Value {
+        let extent = self.typer.launch.input(input).map(|extent| extent as i64);
+        match extent.filter(|&extent| (self.typer.fixes)(axis.into(), extent)) {
+            Some(extent) => {
+                self.typer.fixed_extents.push((input, extent));
+                Value::i64(extent)
+            }
+            None => self.b.input(input, Type::I64),
+        }
     }
 
     fn global_view(&mut self, slot: u16, ty: &ArrayType, shape: Vec<Value>) -> Val {
@@ -388,18 +441,20 @@ impl Scope<'_, '_> {
                 Number::from_parts(ty, |part, register| self.b.input(Input::Scalar(slot, part), register)).into()
             }
             HostValue::Str(text) => Val::Str(text.into()),
-            HostValue::Tuple(items, names) => Val::compound(Tag::Tuple(names.into()), all(items)?),
+            HostValue::Huge(nearest) => Val::Huge(nearest.to_bits()),
+            HostValue::Tuple(items, class) => Val::compound(Tag::Tuple(class), all(items)?),
             HostValue::Range(start, stop, step) => {
                 Val::compound(Tag::Range, [start, stop, step].map(Value::i64).map(Val::int))
             }
             HostValue::Slice(parts) => Val::compound(Tag::Slice, all(parts.to_vec())?),
             HostValue::DType(element) => Val::DType(element),
+            HostValue::ScalarType(dtype) => Val::ScalarType(dtype),
             HostValue::Function(handle) => Val::Function(handle),
             HostValue::Method(handle, receiver) => Val::compound(Tag::Bound(handle), all(vec![*receiver])?),
             HostValue::Builtin(name) => Val::Builtin(name.into()),
             HostValue::Exception(handle) => Val::Exception(handle),
-            HostValue::Member { class, name, values, code } => {
-                Val::Member(Arc::new(Enum { class, name, values: values.map(all).transpose()? }), Value::i64(code))
+            HostValue::Member(class, member) => {
+                Val::Member(Arc::new(Enum { class, members: vec![member] }), Value::i64(member.code))
             }
             HostValue::Array { slot, ty, shape } => {
                 let slot = self.slot(slot.into(), name)?;

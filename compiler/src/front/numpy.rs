@@ -2,6 +2,7 @@
 
 use super::call::Args;
 use super::index::Window;
+use super::private::constant_shape;
 use super::reduction::REDUCTIONS;
 use super::value::{Number, Val};
 use super::{Res, Scope, ufunc};
@@ -60,6 +61,13 @@ impl Scope<'_, '_> {
                 }
                 Ok(value)
             }
+            "real" | "imag"
+                if let [array] = &args.positional[..]
+                    && array.shape().is_some()
+                    && args.keywords.is_empty() =>
+            {
+                self.attribute(array, &name.into())
+            }
             "round" => {
                 let [value] = self.take(shown, args, ["a"])?;
                 let is_whole = self.read_type(&value)?.kind() <= crate::dtype::Kind::Integer;
@@ -84,6 +92,7 @@ impl Scope<'_, '_> {
         match out {
             None => Ok(result),
             Some(Val::View(view)) => self.store(&view, result, "out").map(|()| Val::View(view)),
+            Some(Val::Lazy(_)) => self.refuse_unstored("it is given as `out`"),
             Some(other) => self.refuse(format!("`out` must be an array, not {}", other.describe())),
         }
     }
@@ -104,6 +113,7 @@ impl Scope<'_, '_> {
         let Some((shape, element)) = like.shape().zip(like.element()) else {
             return self.refuse(format!("this needs an array, not {}", like.describe()));
         };
+        self.typer.needs_extents |= constant_shape(shape).is_none();
         self.filled(&Val::tuple(shape.iter().copied().map(Val::int)), dtype, element, value)
     }
 
@@ -126,6 +136,7 @@ impl Scope<'_, '_> {
                 let value = self.number(&value, "the value")?;
                 self.store(view, value.into(), "the array").map(|()| Val::None)
             }
+            ("fill", _) => self.refuse_unstored("it is filled here"),
             ("transpose", _) => {
                 let axes = args.positional.first().and_then(Val::items).unwrap_or(&args.positional);
                 self.transpose(array, Some(axes).filter(|axes| !axes.is_empty()))

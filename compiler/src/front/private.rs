@@ -3,10 +3,11 @@
 //! Each allocation in the source has fixed storage, but Python gives a new array each time it runs. So an allocation
 //! in a loop keeps clear of its earlier arrays that variables still hold, and a caller copies what a callee returns.
 
+use super::effects::Owner;
 use super::index::Window;
-use super::value::{Tag, Val, View};
+use super::value::{Lazy, Tag, Val, View};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Scalar};
+use crate::dtype::{DType, Element, Kind, Scalar};
 use crate::host::Grid;
 use crate::ir::{Input, Op, Root, Sign, Space, Storage, Type, Value};
 use crate::limits;
@@ -32,6 +33,11 @@ fn cell_of(element: &Element) -> Storage {
 
 pub fn constant_shape(shape: &[Value]) -> Option<Vec<i64>> {
     shape.iter().map(|extent| extent.known()).collect()
+}
+
+fn fits_in_private_memory(lazy: &Lazy) -> bool {
+    let bytes = |shape: Vec<i64>| shape.into_iter().fold(lazy.dtype.size().into(), i64::saturating_mul);
+    constant_shape(&lazy.shape).is_some_and(|shape| bytes(shape) as u64 <= limits::PRIVATE_BYTES)
 }
 
 impl Scope<'_, '_> {
@@ -63,7 +69,7 @@ impl Scope<'_, '_> {
     pub(super) fn local_accessor(&mut self, slot: u16, element: &Element, ndim: u8, name: &str) -> Res<Val> {
         self.require_groups(&format!("the LocalAccessor `{name}`"))?;
         let root = self.typer.roots.add(RootInfo { accessor: Some(slot), ..self.root_info(element, true, &[]) });
-        let shape = (0..ndim).map(|axis| self.b.input(Input::LocalExtent(slot, axis), Type::I64)).collect();
+        let shape = (0..ndim).map(|axis| self.extent_of(Input::LocalExtent(slot, axis), axis)).collect();
         let place = self.b.input(Input::RootBase(root), Type::I64);
         Ok(self.contiguous(Space::Shared(root), place, element.clone(), shape).into())
     }
@@ -157,7 +163,10 @@ impl Scope<'_, '_> {
     /// Computes the array expressions in a value that is about to get a name, where their shapes allow it.
     pub(super) fn settle(&mut self, val: Val) -> Res<Val> {
         match &val {
-            Val::Lazy(_) => Ok(self.materialise(&val)?.unwrap_or(val)),
+            // A copy of one that already has a name would not see that one's updates.
+            Val::Lazy(lazy) if lazy.owner == Owner::Nobody && fits_in_private_memory(lazy) => {
+                Ok(self.materialise(&val)?.unwrap_or(val))
+            }
             Val::Compound(_, parts) if val.any(&|part| matches!(part, Val::Lazy(_))) => {
                 Ok(val.with_parts(parts.iter().map(|part| self.settle(part.clone())).collect::<Res<_>>()?))
             }
@@ -202,7 +211,8 @@ impl Scope<'_, '_> {
             shape.push(rows[0].len() as i64);
             level = rows.concat();
         }
-        let numbers = level.iter().map(|val| self.number(val, "an element")).collect::<Res<Vec<_>>>()?;
+        let kind = dtype.map_or(Kind::Integer, DType::kind);
+        let numbers = level.iter().map(|val| self.number_for(val, "an element", kind)).collect::<Res<Vec<_>>>()?;
         let first = numbers.first().map_or(Scalar::FLOAT, |number| number.ty);
         let dtype = match dtype {
             Some(dtype) => dtype,

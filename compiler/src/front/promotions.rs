@@ -32,20 +32,26 @@ pub enum Place {
     Call(Arc<[Promotion]>),
 }
 
+#[derive(PartialEq, Eq)]
 pub enum Promoted {
     Unchanged,
     Number(Scalar),
     Tuple(Vec<Promoted>),
 }
 
-/// The joins of different types, with those in callees.
-pub(super) fn count(promotions: &[Promotion]) -> usize {
-    let own = |promotion: &Promotion| match &promotion.place {
-        Place::Call(inner) => count(inner),
-        Place::Bound(..) => 0,
-        _ => 1,
-    };
-    promotions.iter().map(own).sum()
+/// The place and the resulting type of each join of different types, with those in callees.
+pub(super) fn joins(promotions: &[Promotion]) -> Vec<(Site, &Promoted)> {
+    let mut found = Vec::new();
+    for promotion in promotions {
+        match &promotion.place {
+            Place::Call(inner) => found.extend(joins(inner)),
+            Place::Bound(..) => {}
+            Place::After(_, ty) | Place::Turn(_, ty) | Place::Value(ty) | Place::Return(ty) => {
+                found.push((promotion.site, ty))
+            }
+        }
+    }
+    found
 }
 
 impl Promoted {

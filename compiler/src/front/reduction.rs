@@ -1,7 +1,5 @@
 //! Reductions and products of arrays. Elements are combined one by one, in row-major order.
 
-use std::sync::Arc;
-
 use super::index::Window;
 use super::value::{Lazy, LazyOp, Number, Val};
 use super::{Res, Scope};
@@ -62,7 +60,7 @@ impl Scope<'_, '_> {
         }
         let shape = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect();
         let dtype = result_type(name, element).dtype;
-        Ok(Val::Lazy(Arc::new(Lazy { op: LazyOp::Reduce(name.into(), axes), dtype, shape, operands: vec![array] })))
+        Ok(Lazy::fresh(LazyOp::Reduce(name.into(), axes), dtype, shape, vec![array]).into())
     }
 
     /// Reduces over `axes`, with the other axes at `kept`.

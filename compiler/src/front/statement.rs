@@ -1,7 +1,8 @@
 //! Statements other than loops, and assignment to each kind of target.
 
+use super::effects::{Effect, Owner};
 use super::join::{Binding, Meeting};
-use super::value::{Tag, Val};
+use super::value::{IteratorKind, Lazy, LazyOp, Tag, Val};
 use super::{Place, Purpose, Res, Scope, Stop};
 use crate::host::Role;
 use crate::ir::{Message, Value};
@@ -28,7 +29,10 @@ impl Scope<'_, '_> {
                 if !matches!(&targets[..], [Expr { kind: ExprKind::Subscript(..) | ExprKind::Attribute(..), .. }]) {
                     val = self.settle(val)?;
                 }
-                let mark = self.writes.len();
+                if targets.len() > 1 {
+                    val = val.owned_by(Owner::Unknown);
+                }
+                let mark = self.effects.len();
                 targets.iter().try_for_each(|target| self.assign(target, val.clone(), mark))
             }
             StmtKind::Augment(target, op, value) => self.augment(target, *op, value),
@@ -67,7 +71,9 @@ impl Scope<'_, '_> {
         Err(Stop::Diverged)
     }
 
-    pub(super) fn bind(&mut self, symbol: Symbol, val: Val) {
+    /// Gives the value as the variable now holds it.
+    pub(super) fn bind(&mut self, symbol: Symbol, val: Val) -> Val {
+        let val = val.owned_by(Owner::Variable(symbol));
         let name = self.def.tree.symbols[symbol].name.clone();
         match &val {
             Val::Number(number) => self.b.name(number.re, &name),
@@ -76,15 +82,16 @@ impl Scope<'_, '_> {
                     self.typer.roots[root].name = name.to_string();
                 }
             }
-            _ => self.has_expressions |= val.any(&|part| matches!(part, Val::Lazy(_))),
+            _ => self.has_lazy_values |= val.is_lazy(),
         }
         if self.def.info.role != Role::Library {
             self.record(self.b.span, Place::Bound(name, val.describe()));
         }
-        self.locals[symbol] = Some(Binding::of(val));
+        self.locals[symbol] = Some(Binding::of(val.clone()));
+        val
     }
 
-    /// Assigns a value that was computed when `self.writes` had `mark` entries.
+    /// Assigns a value that was computed when `self.effects` had `mark` entries.
     pub(super) fn assign(&mut self, target: &Expr, val: Val, mark: usize) -> Res<()> {
         match &target.kind {
             ExprKind::Name(symbol) => {
@@ -96,7 +103,9 @@ impl Scope<'_, '_> {
             }
             ExprKind::Tuple(targets) => {
                 self.b.span = target.span;
+                let val = self.still_fresh(val, mark)?;
                 let items = self.unpack(&val, targets)?;
+                let mark = self.effects.len();
                 targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item, mark))
             }
             ExprKind::Starred(target) => self.assign(target, val, mark),
@@ -115,7 +124,7 @@ impl Scope<'_, '_> {
             let Some(spare) = (items.len() + 1).checked_sub(targets.len()) else {
                 return self.refuse(format!("cannot unpack {} values into {} targets", items.len(), targets.len() - 1));
             };
-            let rest = Val::tuple(items.drain(star..star + spare));
+            let rest = Val::list(items.drain(star..star + spare));
             items.insert(star, rest);
             return Ok(items);
         }
@@ -125,6 +134,7 @@ impl Scope<'_, '_> {
             return self.refuse(template.replace("{}", &length.to_string()));
         }
         self.b.check(matches, Message::fault("ValueError", &template), &[length]);
+        self.consume(val)?;
         (0..targets.len()).map(|index| self.item(val, Value::i64(index as i64))).collect()
     }
 
@@ -132,6 +142,7 @@ impl Scope<'_, '_> {
         let span = self.b.span;
         let (destination, current) = match target.kind {
             ExprKind::Name(_) => match self.eval(target)? {
+                boxed if boxed.boxed_number().is_some() => (None, self.unboxed(&boxed)?),
                 Val::View(view) => (Some((*view).clone()), Val::View(view)),
                 other => (None, other),
             },
@@ -140,30 +151,50 @@ impl Scope<'_, '_> {
                 (view, false) => (Some(view.clone()), view.into()),
             },
         };
-        let mark = self.writes.len();
+        let mark = self.effects.len();
         let operand = self.eval(value)?;
         self.b.span = span;
         let current = self.still_fresh(current, mark)?;
         let result = self.binary(op, current.clone(), operand)?;
         self.check_in_place(&current, &result)?;
-        match destination {
-            Some(view) => self.store(&view, result, &self.array_name(target)),
-            None => self.assign(target, result, self.writes.len()),
+        match (destination, &current) {
+            (Some(view), _) => self.store(&view, result, &self.array_name(target)),
+            (None, Val::Lazy(lazy)) => {
+                let updated = self.updated(lazy, result)?;
+                self.assign(target, updated, self.effects.len())
+            }
+            (None, _) => self.assign(target, result, self.effects.len()),
         }
     }
 
-    /// NumPy updates an array in place, so its kind of number cannot change, and other names for it would see it.
+    /// What an array expression becomes when it is updated in place. It keeps its shape and dtype.
+    fn updated(&mut self, lazy: &Lazy, result: Val) -> Res<Val> {
+        let shape = result.shape().unwrap_or_default();
+        if shape.len() != lazy.shape.len() {
+            return self.refuse(format!(
+                "cannot update an array of {} axes with one of {}",
+                lazy.shape.len(),
+                shape.len()
+            ));
+        }
+        self.check_fits(shape, &lazy.shape)?;
+        self.note_effect(Effect::Update(lazy.owner));
+        Ok(Lazy::fresh(LazyOp::Cast, lazy.dtype, lazy.shape.clone(), vec![result]).into())
+    }
+
+    /// Python updates an array or a list in place, so an array's kind of number cannot change.
     fn check_in_place(&self, current: &Val, result: &Val) -> Res<()> {
+        if current.is_list() {
+            return self.refuse_with(
+                "a list cannot be changed in a kernel",
+                "Use a tuple, or a private array such as `np.zeros(4)`.",
+            );
+        }
         if let (Some(before), Some(after)) = (current.element(), result.element())
             && self.dtype_of(&after)?.kind() > self.dtype_of(&before)?.kind()
         {
             let message = format!("cannot update {} in place with {after} values", current.describe());
             return self.refuse_with(message, "Assign instead, as in `a[:] = a * x`, which casts.");
-        }
-        let holders = self.locals.iter().flatten().filter(|binding| binding.val.any(&|part| part == current));
-        if matches!(current, Val::Lazy(_)) && holders.count() > 1 {
-            let message = "this array expression has no memory to update, and another variable holds it too";
-            return self.refuse_with(message, "Write `t = t + x` instead.");
         }
         Ok(())
     }
@@ -177,13 +208,12 @@ impl Scope<'_, '_> {
         };
         self.b.span = target.span;
         match &base {
-            Val::View(_) | Val::Compound(Tag::Record | Tag::Flat, _) => {
+            _ if base.items().is_none() && base.any(&|part| matches!(part, Val::Lazy(_))) => {
+                self.refuse_unstored("a part of it is assigned here")
+            }
+            Val::View(_) | Val::Compound(Tag::Record | Tag::Iterator(IteratorKind::Flat, _), _) => {
                 self.locate(&base, &key, &self.array_name(target))
             }
-            Val::Lazy(_) => self.refuse_with(
-                "this array expression has no memory to assign to",
-                "Store it in an array first, as in `out[:] = ...`.",
-            ),
             Val::Compound(Tag::Tuple(_), _) => self.refuse_with(
                 "a tuple or list cannot be changed in a kernel",
                 "Use a private array, such as `np.zeros(4)`.",

@@ -41,6 +41,7 @@ impl Scope<'_, '_> {
 
     fn write(&mut self, text: &mut Text, val: &Val, conversion: Conversion, spec: &str) -> Res<()> {
         let val = &self.unboxed(val)?;
+        self.refuse_overridden(val, &["str", "repr", "format"])?;
         match (val.as_number(), val) {
             (Some(number), _) => {
                 if let Some(problem) =
@@ -64,7 +65,16 @@ impl Scope<'_, '_> {
             (_, Val::Compound(Tag::Formatted { conversion, spec }, parts)) => {
                 self.write(text, &parts[0], *conversion, spec)?
             }
-            (_, Val::Compound(Tag::Tuple(_), items)) => {
+            (_, Val::ScalarType(dtype)) => text.push(&format!("<class 'numpy.{}'>", dtype.name())),
+            (_, Val::Compound(Tag::Tuple(class), items)) if !class.fields.is_empty() => {
+                text.push(&format!("{}(", class.name));
+                for (index, (field, item)) in class.fields.iter().zip(&items[..]).enumerate() {
+                    text.push(&format!("{}{field}=", if index > 0 { ", " } else { "" }));
+                    self.write(text, item, Conversion::Repr, "")?;
+                }
+                text.push(")");
+            }
+            (_, Val::Compound(Tag::Tuple(class), items)) if !class.is_list => {
                 text.push("(");
                 self.write_all(text, items, ", ", Conversion::Repr)?;
                 text.push(if items.len() == 1 { ",)" } else { ")" });

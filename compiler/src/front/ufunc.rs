@@ -133,6 +133,7 @@ impl Scope<'_, '_> {
             "reciprocal" if is_integer => {
                 return self.refuse_with("`reciprocal` of an integer is not a fraction", "Use `1 / x`.");
             }
+            "reciprocal" if a.ty.kind() == Kind::Complex => self.library_number("complex_reciprocal", &[a])?,
             "reciprocal" => self.binary_numbers(BinaryOp::Div, Number::int(Value::i64(1)), a)?,
             "real" => Number::new(a.ty.real(), a.re),
             "imag" => Number::new(a.ty.real(), a.im),
@@ -214,7 +215,7 @@ impl Scope<'_, '_> {
                 "Index it, or use NumPy's ufunc.",
             );
         }
-        let args = vals.iter().map(|val| self.number(val, &what)).collect::<Res<Vec<_>>>()?;
+        let args = vals.iter().map(|val| self.number_for(val, &what, Kind::Float)).collect::<Res<Vec<_>>>()?;
         if args.iter().any(|arg| arg.ty.kind() == Kind::Complex) {
             return self.refuse_with(format!("{what} must be real"), "Use `cmath` or NumPy for complex numbers.");
         }

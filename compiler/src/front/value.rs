@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
+use super::effects::{Effect, Owner};
 use crate::dtype::{DType, Element, Kind, Scalar, array_name};
-use crate::host::Handle;
+use crate::host::{EnumClass, Handle, Member, TupleClass};
 use crate::ir::{Const, Conversion, Ordering, Space, Type, Value};
 use crate::source::Span;
 
@@ -15,8 +16,12 @@ pub enum Val {
     Ellipsis,
     Str(Arc<str>),
     Number(Number),
+    /// The bits of the float that is nearest to a constant integer of more than 64 bits.
+    Huge(u64),
+    /// A member of an enum, by its code.
     Member(Arc<Enum>, Value),
     DType(Element),
+    ScalarType(DType),
     Function(Handle),
     Builtin(Arc<str>),
     Exception(Handle),
@@ -24,27 +29,24 @@ pub enum Val {
     Item(ItemKind),
     View(Arc<View>),
     Lazy(Arc<Lazy>),
-    /// An array expression whose operands may have been written since, at this place.
-    Stale(Span),
+    /// An array expression or an iterator that an effect at this place has changed in a way that we cannot follow.
+    Stale(Effect, Span),
     Compound(Tag, Arc<[Val]>),
 }
 
 /// What the parts of a compound value are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Tag {
-    /// With the field names of a named tuple.
-    Tuple(Arc<[String]>),
+    /// A tuple or a list.
+    Tuple(Arc<TupleClass>),
     Slice,
     Range,
     /// A Python function and its `self`.
     Bound(Handle),
     /// A built-in method and its receiver.
     Method(Arc<str>),
-    /// An iterable and the first number.
-    Enumerate,
-    Zip,
-    Reversed,
-    Flat,
+    /// The place where it was made tells an iterator from others.
+    Iterator(IteratorKind, Span),
     /// A view with no axes, of one record.
     Record,
     /// A view with no axes, of one number.
@@ -60,6 +62,15 @@ pub enum Tag {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IteratorKind {
+    /// Its parts are an iterable and the first number.
+    Enumerate,
+    Zip,
+    Reversed,
+    Flat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ItemKind {
     Item,
     NdItem,
@@ -68,10 +79,9 @@ pub enum ItemKind {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Enum {
-    pub class: Handle,
-    pub name: String,
-    /// Each member's value, by its code. The code of an `IntEnum` member is its value.
-    pub values: Option<Vec<Val>>,
+    pub class: EnumClass,
+    /// The members that the value may be, in order.
+    pub members: Vec<Member>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,6 +141,8 @@ pub struct Lazy {
     pub dtype: DType,
     pub shape: Vec<Value>,
     pub operands: Vec<Val>,
+    /// Which variables may name this array, or one of which it is a part.
+    pub owner: Owner,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -143,6 +155,19 @@ pub enum LazyOp {
     Window(Vec<Option<usize>>),
     /// The reduction of this name over these axes.
     Reduce(Arc<str>, Vec<usize>),
+}
+
+impl Lazy {
+    /// A new array, which nothing names yet.
+    pub fn fresh(op: LazyOp, dtype: DType, shape: Vec<Value>, operands: Vec<Val>) -> Lazy {
+        Lazy { op, dtype, shape, operands, owner: Owner::Nobody }
+    }
+}
+
+impl From<Lazy> for Val {
+    fn from(lazy: Lazy) -> Val {
+        Val::Lazy(Arc::new(lazy))
+    }
 }
 
 impl From<Number> for Val {
@@ -170,6 +195,14 @@ impl Val {
         Val::compound(Tag::Tuple(Arc::default()), items)
     }
 
+    pub fn list(items: impl IntoIterator<Item = Val>) -> Val {
+        Val::compound(Tag::Tuple(Arc::new(TupleClass { is_list: true, ..TupleClass::default() })), items)
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self, Val::Compound(Tag::Tuple(class), _) if class.is_list)
+    }
+
     pub fn compound(tag: Tag, parts: impl IntoIterator<Item = Val>) -> Val {
         Val::Compound(tag, parts.into_iter().collect())
     }
@@ -184,7 +217,19 @@ impl Val {
     pub fn as_number(&self) -> Option<Number> {
         match self {
             Val::Number(number) => Some(*number),
-            Val::Member(class, code) if class.values.is_none() => Some(Number::int(*code)),
+            Val::Member(kind, code) if kind.class.is_integer => Some(Number::int(*code)),
+            _ => None,
+        }
+    }
+
+    /// The type of the number in a read-only array with no axes. That is how a reduction's result reaches a kernel, and
+    /// as NumPy's scalar, it is replaced rather than updated.
+    pub fn boxed_number(&self) -> Option<Scalar> {
+        match self {
+            Val::View(view) if view.shape.is_empty() && view.writable == Value::FALSE => match view.element {
+                Element::Number(dtype) => Some(dtype.read()),
+                Element::Record(_) => None,
+            },
             _ => None,
         }
     }
@@ -222,12 +267,9 @@ impl Val {
     pub fn with_parts(&self, parts: Vec<Val>) -> Val {
         match self {
             Val::Compound(tag, _) => Val::compound(tag.clone(), parts),
-            Val::Lazy(lazy) => Val::Lazy(Arc::new(Lazy {
-                op: lazy.op.clone(),
-                dtype: lazy.dtype,
-                shape: lazy.shape.clone(),
-                operands: parts,
-            })),
+            Val::Lazy(lazy) => {
+                Lazy { op: lazy.op.clone(), shape: lazy.shape.clone(), operands: parts, ..**lazy }.into()
+            }
             other => other.clone(),
         }
     }
@@ -264,6 +306,7 @@ impl Val {
                 dtype: lazy.dtype,
                 shape: lazy.shape.iter().map(|&value| f(value)).collect(),
                 operands: lazy.operands.iter().map(|operand| operand.map(f)).collect(),
+                owner: lazy.owner,
             })),
             Val::Compound(tag, parts) => Val::compound(tag.clone(), parts.iter().map(|part| part.map(f))),
             other => other.clone(),
@@ -286,7 +329,9 @@ impl Val {
             Val::Ellipsis => "...".into(),
             Val::Str(_) => "str".into(),
             Val::Number(number) => number.ty.to_string(),
-            Val::Member(class, _) => class.name.clone(),
+            Val::Huge(_) => "an integer of more than 64 bits".into(),
+            Val::Member(kind, _) => kind.class.name.clone(),
+            Val::ScalarType(dtype) => format!("dtype {}", dtype.name()),
             Val::DType(element) => format!("dtype {element}"),
             Val::Function(_) | Val::Builtin(_) => "function".into(),
             Val::Exception(_) => "exception class".into(),
@@ -301,13 +346,17 @@ impl Val {
                 format!("{space}{}", array_name(&view.element, view.shape.len()))
             }
             Val::Lazy(lazy) => format!("{} expression", array_name(&lazy.dtype.name(), lazy.shape.len())),
-            Val::Stale(_) => "array expression".into(),
+            Val::Stale(Effect::Iteration(_), _) => "iterator".into(),
+            Val::Stale(..) => "array expression".into(),
             Val::Compound(tag, parts) => match tag {
-                Tag::Tuple(_) => format!("tuple[{}]", parts.iter().map(Val::describe).collect::<Vec<_>>().join(", ")),
+                Tag::Tuple(class) => {
+                    let items: Vec<_> = parts.iter().map(Val::describe).collect();
+                    format!("{}[{}]", if class.is_list { "list" } else { "tuple" }, items.join(", "))
+                }
                 Tag::Slice => "slice".into(),
                 Tag::Range => "range".into(),
                 Tag::Bound(_) | Tag::Method(_) => "method".into(),
-                Tag::Enumerate | Tag::Zip | Tag::Reversed | Tag::Flat => "iterator".into(),
+                Tag::Iterator(..) => "iterator".into(),
                 Tag::Record => parts[0].element().map_or_else(String::new, |record| record.to_string()),
                 Tag::AtomicRef(_) => "AtomicRef".into(),
                 Tag::Text | Tag::Formatted { .. } => "str".into(),

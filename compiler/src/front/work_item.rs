@@ -1,6 +1,7 @@
 //! The kernel API in both spellings: ids, barriers, shared and private arrays, and subgroups.
 
 use super::call::Args;
+use super::effects::Effect;
 use super::value::{ItemKind, Number, Val};
 use super::{Res, Scope};
 use crate::dtype::{DType, Element, Kind, Scalar};
@@ -146,7 +147,7 @@ impl Scope<'_, '_> {
     fn barrier(&mut self, scope: MemoryScope) -> Res<Val> {
         self.require_groups("a barrier")?;
         self.b.effect(Op::Barrier(scope), &[]);
-        self.note_write(None);
+        self.note_effect(Effect::Synchronisation);
         Ok(Val::None)
     }
 
@@ -206,8 +207,10 @@ impl Scope<'_, '_> {
                     _ => amount,
                 };
                 let exists = self.b.below(lane, size);
-                let lane = self.b.select(exists, lane, own);
-                let lane = self.b.convert(lane, Sign::Unsigned, Type::I32);
+                let [lane, own] = [lane, own].map(|index| self.b.convert(index, Sign::Unsigned, Type::I32));
+                let is_active = self.is_active_lane(lane);
+                let has_value = self.b.and(exists, is_active);
+                let lane = self.b.select(has_value, lane, own);
                 self.exchange(Subgroup::Shuffle, &value, &[lane])
             }
             _ => {
@@ -218,13 +221,29 @@ impl Scope<'_, '_> {
         }
     }
 
+    /// Whether a lane of the subgroup is running this operation too. Devices differ on what any other lane gives.
+    fn is_active_lane(&mut self, lane: Value) -> Value {
+        let words = self.b.multiple(Op::Subgroup(Subgroup::Ballot), &[Value::TRUE], &[Type::I32; 4]);
+        let used = &words[..self.typer.target.subgroup_size.div_ceil(32).min(4) as usize];
+        let word = (0..).zip(used).skip(1).fold(words[0], |word, (index, &later)| {
+            let is_later = self.b.le(Value::i32(32 * index), lane);
+            self.b.select(is_later, later, word)
+        });
+        let shifted = self.b.op(Op::Shr(Sign::Unsigned), &[word, lane]);
+        let bit = self.b.and(shifted, Value::i32(1));
+        self.b.ne(bit, Value::i32(0))
+    }
+
     /// Takes a value from another lane, 32 bits at a time, which every device can do.
     fn exchange(&mut self, op: Subgroup, value: &Val, lane: &[Value]) -> Res<Val> {
         let number = self.number(value, "the value")?;
         Ok(Val::from(number).map(&mut |part| {
             let pass = |this: &mut Self, word| this.b.op(Op::Subgroup(op), &[&[word], lane].concat());
             if part.ty().bits() < 64 {
-                return pass(self, part);
+                // Mesa 22 aborts on a broadcast of a float.
+                let word = if part.ty().is_float() { self.b.bitcast(part, Type::I32) } else { part };
+                let word = pass(self, word);
+                return self.b.bitcast(word, part.ty());
             }
             let bits = self.b.bitcast(part, Type::I64);
             let high = self.b.op(Op::Shr(Sign::Unsigned), &[bits, Value::i64(32)]);

@@ -147,6 +147,8 @@ pub enum Math {
     Sqrt,
     InverseSqrt,
     Fma,
+    /// `a * b + c`, where the product need not be rounded.
+    MulAdd,
     Floor,
     Ceil,
     Trunc,
@@ -169,13 +171,14 @@ pub enum Math {
 }
 
 /// Each operation by the name that library code and LLVM IR use for it.
-const MATH: [(Math, &str); 24] = [
+const MATH: [(Math, &str); 25] = [
     (Math::Negate, "negate"),
     (Math::Abs, "fabs"),
     (Math::Divide, "divide"),
     (Math::Sqrt, "sqrt"),
     (Math::InverseSqrt, "rsqrt"),
     (Math::Fma, "fma"),
+    (Math::MulAdd, "fmuladd"),
     (Math::Floor, "floor"),
     (Math::Ceil, "ceil"),
     (Math::Trunc, "trunc"),

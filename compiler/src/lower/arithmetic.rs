@@ -12,6 +12,7 @@ pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
         (Op::Usual, &[condition]) if target.processor.is_none() => condition,
         (Op::MayOverlap(..), _) => Value::TRUE,
         (Op::FusableMul, &[x, y]) => b.mul(x, y),
+        (Op::Math(Math::MulAdd), args) if !fma_alone_flushes(target, args[0].ty()) => b.math(Math::Fma, args),
         (&Op::Div(sign), &[x, y]) => divide(b, sign, x, y),
         (&Op::Mod(sign), &[x, y]) => modulo(b, sign, x, y),
         (Op::RangeLength, &[start, stop, step]) => range_length(b, start, stop, step),
@@ -37,6 +38,17 @@ pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
         _ => return b.push(inst),
     };
     b.define(inst.results[0], value);
+}
+
+/// Whether the `Fma` instruction flushes subnormals that a product and a sum keep. Those two are then written apart,
+/// and left for the driver to fuse.
+fn fma_alone_flushes(target: &Target, ty: Type) -> bool {
+    let [others, fma] = if ty == Type::F32 {
+        [Feature::KeepsSubnormals32, Feature::SubnormalFma32]
+    } else {
+        [Feature::KeepsSubnormals64, Feature::SubnormalFma64]
+    };
+    target.has(others) && !target.has(fma)
 }
 
 /// A sum with the least number that has no fraction rounds to even, and the other ways are a step from there.

@@ -30,7 +30,7 @@ pub fn fuse_products(function: &mut Function, target: &Target) {
                 let subtracted = if side == 0 { 2 } else { 0 };
                 args[subtracted] = b.math(Math::Negate, &[args[subtracted]]);
             }
-            b.push(Inst { op: Op::Math(Math::Fma), args: args.into(), ..inst });
+            b.push(Inst { op: Op::Math(Math::MulAdd), args: args.into(), ..inst });
         });
     });
 }

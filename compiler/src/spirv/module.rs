@@ -297,6 +297,12 @@ impl<'a> Writer<'a> {
     pub fn finish(mut self, entry: Word) -> dr::Module {
         self.b.entry_point(spirv::ExecutionModel::GLCompute, entry, "main", &self.interface);
         self.b.execution_mode(entry, ExecutionMode::LocalSize, [1, 1, 1]);
+        if self.typed.target.has(Feature::MaximalReconvergence)
+            && any_op(&self.unit.function.body, |op| matches!(op, Op::Subgroup(_)))
+        {
+            self.b.extension("SPV_KHR_maximal_reconvergence");
+            self.b.execution_mode(entry, ExecutionMode::MaximallyReconvergesKHR, []);
+        }
         let controls = [
             (
                 Capability::SignedZeroInfNanPreserve,

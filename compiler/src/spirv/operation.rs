@@ -14,6 +14,10 @@ impl Writer<'_> {
         let ids: Vec<_> = operands.iter().map(|operand| operand.0).collect();
         match *op {
             Op::Math(Math::BitCount) => self.op(spirv::Op::BitCount, ty, &ids),
+            Op::Math(Math::MulAdd) => {
+                let product = self.op(spirv::Op::FMul, ty, &ids[..2])?;
+                self.op(spirv::Op::FAdd, ty, &[product, ids[2]])
+            }
             Op::Math(math) => self
                 .extended(math_instruction(math)?, ty, &ids)
                 .map(|id| if math == Math::Fma { self.exact(id) } else { id }),
@@ -193,7 +197,7 @@ fn math_instruction(math: Math) -> Result<Glsl, Error> {
         Math::Log2 => Glsl::Log2,
         Math::Pow => Glsl::Pow,
         Math::HighestBit => Glsl::FindUMsb,
-        Math::Negate | Math::Divide | Math::BitCount => {
+        Math::Negate | Math::Divide | Math::MulAdd | Math::BitCount => {
             return Err(Error::bug(format!("{math:?} is no extended instruction")));
         }
     })

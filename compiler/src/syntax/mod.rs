@@ -82,6 +82,7 @@ pub enum ExprKind {
     Literal(Literal),
     Name(Symbol),
     Tuple(Vec<Expr>),
+    List(Vec<Expr>),
     Starred(Box<Expr>),
     Attribute(Box<Expr>, Arc<str>),
     Subscript(Box<Expr>, Box<Expr>),
@@ -108,7 +109,9 @@ pub enum Literal {
     None,
     Ellipsis,
     Bool(bool),
-    Int(u64),
+    Int(i64),
+    /// The digits of an integer past the range of int64.
+    LongInt(String),
     Float(f64),
     Imaginary(f64),
     Str(String),
@@ -139,7 +142,20 @@ pub enum BinaryOp {
     MatMul,
 }
 
+impl UnaryOp {
+    /// The name of its function in Python's `operator` module.
+    pub fn function(self) -> &'static str {
+        ["pos", "neg", "invert", "not_"][self as usize]
+    }
+}
+
 impl BinaryOp {
+    /// The name of its function in Python's `operator` module.
+    pub fn function(self) -> &'static str {
+        ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and_", "or_", "xor", "matmul"]
+            [self as usize]
+    }
+
     pub fn symbol(self) -> &'static str {
         ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "@"][self as usize]
     }
@@ -166,6 +182,11 @@ pub enum CompareOp {
 }
 
 impl CompareOp {
+    /// The name of its function in Python's `operator` module, for the six that compare values.
+    pub fn function(self) -> Option<&'static str> {
+        ["eq", "ne", "lt", "le", "gt", "ge"].get(self as usize).copied()
+    }
+
     pub fn symbol(self) -> &'static str {
         ["==", "!=", "<", "<=", ">", ">=", "is", "is not", "in", "not in"][self as usize]
     }
@@ -175,7 +196,9 @@ impl Expr {
     pub fn children(&self) -> Vec<&Expr> {
         match &self.kind {
             ExprKind::Literal(_) | ExprKind::Name(_) | ExprKind::Unsupported(_) => Vec::new(),
-            ExprKind::Tuple(items) | ExprKind::Logical(_, items) | ExprKind::Joined(items) => items.iter().collect(),
+            ExprKind::Tuple(items) | ExprKind::List(items) | ExprKind::Logical(_, items) | ExprKind::Joined(items) => {
+                items.iter().collect()
+            }
             ExprKind::Starred(a) | ExprKind::Attribute(a, _) | ExprKind::Unary(_, a) | ExprKind::Named(_, a) => vec![a],
             ExprKind::Subscript(a, b) | ExprKind::Binary(_, a, b) => vec![a, b],
             ExprKind::Slice(parts) | ExprKind::Conditional(parts) => parts.iter().collect(),

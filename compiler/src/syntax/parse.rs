@@ -201,6 +201,7 @@ impl Converter<'_> {
         Ok(match expr {
             E::Constant(e) => literal(&e.value),
             E::Name(e) => ExprKind::Name(self.symbol(&e.id, e.ctx == ast::ExprContext::Store)),
+            E::List(e) if e.ctx == ast::ExprContext::Load => ExprKind::List(self.exprs(&e.elts)?),
             E::Tuple(ast::ExprTuple { elts, .. }) | E::List(ast::ExprList { elts, .. }) => {
                 ExprKind::Tuple(self.exprs(elts)?)
             }
@@ -279,10 +280,9 @@ fn literal(constant: &ast::Constant) -> ExprKind {
         ast::Constant::None => Literal::None,
         ast::Constant::Ellipsis => Literal::Ellipsis,
         ast::Constant::Bool(value) => Literal::Bool(*value),
-        ast::Constant::Int(value) => match u64::try_from(value) {
-            Ok(value) => Literal::Int(value),
-            Err(_) => return unsupported("an integer of more than 64 bits", "Write it as a float."),
-        },
+        ast::Constant::Int(value) => {
+            i64::try_from(value).map_or_else(|_| Literal::LongInt(value.to_string()), Literal::Int)
+        }
         ast::Constant::Float(value) => Literal::Float(*value),
         ast::Constant::Complex { imag, .. } => Literal::Imaginary(*imag),
         ast::Constant::Str(text) => Literal::Str(text.clone()),

@@ -5,7 +5,7 @@ import numpy as np
 from . import intrinsics
 from .floats import compose, is_ordinary
 from .intrinsics import fma, has_feature, int_modulo, rsqrt, shift_left, to_bits, usually
-from .precision import INF, NAN, Double, Number, decompose, format_of, mad, power_of_two, with_sign
+from .precision import INF, NAN, Double, Number, decompose, exact_product, format_of, mad, power_of_two, with_sign
 
 
 def divide(a: Number, b: Number) -> Number:
@@ -127,3 +127,22 @@ def floor_divide(a: Number, b: Number) -> Number:
         return with_sign(0.0, a * with_sign(1.0, b))
     below = np.floor(whole)
     return below + 1 if whole - below > 0.5 else below
+
+
+def round_to_fraction(x: Number, scale: Number) -> Number:
+    """Python's `round(x, n)` for a `scale` of `10**n`. It rounds the exact product, so 2.675 gives 2.67."""
+    scaled, error = exact_product(x, scale)
+    return _nearest_whole(scaled, error) / scale if abs(scaled) < 2.0**53 else x
+
+
+def round_to_multiple(x: Number, scale: Number) -> Number:
+    """Python's `round(x, -n)` for a `scale` of `10**n`."""
+    scaled = x / scale
+    product, error = exact_product(scaled, scale)
+    return _nearest_whole(scaled, (x - product) - error) * scale if abs(scaled) < 2.0**53 else x
+
+
+def _nearest_whole(x: Number, excess: Number) -> Number:
+    """Rounds a number of which `x` is the nearest float. The sign of `excess` says on which side of `x` it lies."""
+    is_false_tie = abs(x - np.rint(x)) == 0.5 and excess != 0
+    return with_sign(x + with_sign(0.5, excess), x) if is_false_tie else np.rint(x)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .coefficients import DoubleCoefficients, SingleCoefficients
-from .intrinsics import divide, fma, from_bits, has_feature, highest_bit, shift_left, to_bits
+from .intrinsics import divide, fma, from_bits, has_feature, highest_bit, mul_add, shift_left, to_bits
 
 Number = Any
 Pair = tuple[Number, Number]
@@ -39,7 +39,7 @@ def format_of(x: Number) -> Any:
 
 def mad(a: Number, b: Number, c: Number) -> Number:
     """`a * b + c`, where it does not matter whether the product is rounded. `a` has the precision."""
-    return fma(a, b, c) if has_feature(format_of(a).FUSED) else a * b + c
+    return mul_add(a, b, c) if has_feature(format_of(a).FUSED) else a * b + c
 
 
 def quotient(a: Number, b: Number) -> Number:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scalars import BOOL, FLOAT, INTEGER, PYTHON_TYPES, cast, common, operand, promote, rank, strong, wrap
+from .._scalars import BOOL, FLOAT, INTEGER, PYTHON_TYPES, cast, common, is_huge, operand, promote, rank, strong, wrap
 
 Function = Callable[..., Any]
 
@@ -56,13 +56,14 @@ def _complex_product(a: Any, b: Any) -> Any:
 
 
 def binary(name: str, a: Any, b: Any) -> Any:
-    a, b = operand(a), operand(b)
+    a, b = (float(value) if is_huge(value) else operand(value) for value in (a, b))
     kind = common(type(a), type(b))
     if max(rank(type(a)), rank(type(b))) <= INTEGER:
         if kind in PYTHON_TYPES:
             return _python_integers(name, a, b)
         kind = np.float64 if name == "divide" else kind
-    x, y = promote(a, strong(kind)), promote(b, strong(kind))
+    convert = cast if name == "bitwise_and" and kind is np.uint64 else promote
+    x, y = convert(a, strong(kind)), convert(b, strong(kind))
     if rank(kind) <= INTEGER and name in ("floor_divide", "remainder") and not y:
         raise ZeroDivisionError(f"integer {'modulo' if name == 'remainder' else 'division'} by zero")
     if name == "multiply" and rank(kind) > FLOAT:
@@ -107,7 +108,9 @@ def _in_common_type(*args: Any) -> list[Any]:
 
 def ufunc(name: str, *args: Any) -> Any:
     """A ufunc on numbers. Its result is always one of NumPy's types."""
-    args = tuple(map(operand, args))
+    if name in COMPARISONS and any(map(is_huge, args)):
+        return np.bool_(compare(name, *args))
+    args = tuple(float(arg) if is_huge(arg) else operand(arg) for arg in args)
     if all(type(arg) in PYTHON_TYPES for arg in args[name == "where" :]):
         args = tuple(strong(type(arg))(arg) for arg in args)
     result = _ufunc(name, args)

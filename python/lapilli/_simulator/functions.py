@@ -1,5 +1,6 @@
 """What each of Python's, `math`'s and NumPy's functions means in a kernel."""
 
+import enum
 import functools
 import math
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
+from .._values import overridden_operators
 from . import arithmetic, arrays
 from .arrays import each
 
@@ -20,8 +22,15 @@ _UFUNC_OF_OPERATOR = {
 }
 
 
+def _is_left_to_python(value: Any, other: Any) -> bool:
+    """An enum's member is a number only beside a number or an array, and if its class has no operators of its own."""
+    return isinstance(value, enum.Enum) and (isinstance(other, enum.Enum) or bool(overridden_operators(type(value))))
+
+
 def binary(name: str, a: Any, b: Any) -> Any:
     """An operator or a comparison, by the name of its ufunc."""
+    if _is_left_to_python(a, b) or _is_left_to_python(b, a):
+        return (arithmetic.OPERATORS | arithmetic.COMPARISONS)[name](a, b)
     if is_number(a) and is_number(b):
         return (arithmetic.binary if name in arithmetic.OPERATORS else arithmetic.compare)(name, a, b)
     if name == "matmul":
@@ -35,6 +44,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
 
 
 def unary(name: str, value: Any) -> Any:
+    if isinstance(value, enum.Enum) and name != "absolute":
+        return arithmetic.UNARY[name](value)
     return arithmetic.unary(name, value) if is_number(value) else arrays.ufunc(name, value)
 
 
@@ -131,6 +142,8 @@ _NUMPY: dict[str, Function] = {
 def numpy_function(name: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
     if name in _NUMPY:
         return _NUMPY[name](*args, **keywords)
+    if name in ("real", "imag") and isinstance(args[0], np.ndarray) and out is None:
+        return getattr(args[0], name)
     if len(args) > getattr(getattr(np, name), "nin", len(args)):
         args, out = args[:-1], args[-1]
     result = arrays.ufunc(name, *args)
@@ -156,6 +169,8 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
 def _round(number: Any, ndigits: int | None = None) -> Any:
     if ndigits is None:
         return cast(np.rint(number) if rank(type(number)) == FLOAT else number, int)
+    if type(number) is float:
+        return round(number, ndigits)
     there, back = ("divide", "multiply") if ndigits < 0 else ("multiply", "divide")
     scale = 10.0 ** abs(ndigits)
     return binary(back, type(number)(np.rint(binary(there, number, scale))), scale)

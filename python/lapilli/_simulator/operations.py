@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .. import _scalars
+from .. import _constants, _scalars
 from .._array import ndarray
 from .._builtins import builtin_name
 from .._kernel import DeviceFunction, Kernel
@@ -47,7 +47,7 @@ class Typing:
 def promote(value: Any, kind: Any) -> Any:
     if isinstance(kind, tuple):
         return tuple.__new__(type(value), map(promote, value, kind))
-    return value if kind is None else _scalars.promote(operand(value), kind)
+    return value if kind is None else _scalars.promote(operand(_scalars.unboxed(value)), kind)
 
 
 def captured(value: Any) -> Any:
@@ -61,6 +61,14 @@ def captured(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple.__new__(type(value) if isinstance(value, tuple) else tuple, map(captured, value))
     return value if isinstance(value, enum.Enum) else operand(value)
+
+
+def constant(tree: _constants.Tree, variables: dict[str, Any]) -> Any:
+    """CPython's value for integer arithmetic on constants. None for an expression that follows the kernel's rules."""
+    try:
+        return captured(_constants.evaluate(tree, variables.__getitem__, getattr))
+    except _constants.NotConstantError:
+        return None
 
 
 def attribute(base: Any, name: str) -> Any:
@@ -105,7 +113,7 @@ def update(name: str, target: tuple[Any, Any, Any], value: Any) -> None:
 def in_place(name: str, current: Any, value: Any) -> Any:
     """An augmented assignment to a variable, which updates an array and replaces anything else."""
     result = binary(name, current, value)
-    if not isinstance(current, np.ndarray):
+    if not isinstance(current, np.ndarray) or not (current.ndim or current.flags.writeable):
         return result
     arrays.store(current, ..., result)
     return current
@@ -116,6 +124,8 @@ def compare(names: tuple[str, ...], left: Any, right: Any) -> Any:
     match names:
         case ["is"]:
             return left is right
+        case ["in"] if isinstance(right, str | frozenset | enum.Flag | enum.EnumType):
+            return left in right
         case ["in"]:
             return any(binary("equal", left, other) for other in each(right))
         case ["not", name]:

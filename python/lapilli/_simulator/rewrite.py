@@ -7,8 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from .._constants import Tree
 from .._rebuild import bound_like, compiled, definition_of
 from .._source import source_of
+from .arithmetic import COMPARISONS, OPERATORS, UNARY
 
 Site = tuple[int, int, int, int]
 
@@ -136,10 +138,47 @@ class _Rewriter(ast.NodeTransformer):
         rewritten = (self.visit(statement) for statement in statements)
         return [part for parts in rewritten for part in (parts if isinstance(parts, list) else [parts])]
 
+    def _constant_tree(self, node: ast.AST) -> Tree | None:
+        """An expression as `_constants.evaluate` takes it. None if it has a local variable or another kind of node."""
+        operands: list[ast.expr]
+        match node:
+            case ast.Constant(value):
+                return "value", value
+            case ast.Name(name):
+                return None if name in self._local_names else ("name", name)
+            case ast.Attribute(base, name):
+                return (holder := self._constant_tree(base)) and ("attribute", holder, name)
+            case ast.Tuple(items) | ast.List(items):
+                name, operands = "tuple", items
+            case ast.Subscript(base, index):
+                name, operands = "getitem", [base, index]
+            case ast.Call(callee, args, []):
+                name, operands = "call", [callee, *args]
+            case ast.UnaryOp(op, operand) if type(op) in _UNARY:
+                name, operands = UNARY[_UNARY[type(op)]].__name__, [operand]
+            case ast.BinOp(left, op, right) if _BINARY[type(op)] in OPERATORS:
+                name, operands = OPERATORS[_BINARY[type(op)]].__name__, [left, right]
+            case ast.Compare(left, [op], [right]) if _COMPARISONS[type(op)][0] in COMPARISONS:
+                name, operands = COMPARISONS[_COMPARISONS[type(op)][0]].__name__, [left, right]
+            case _:
+                return None
+        trees = list(itertools.takewhile(bool, map(self._constant_tree, reversed(operands))))
+        return (name, trees[::-1]) if len(trees) == len(operands) else None
+
     def visit(self, node: ast.AST) -> Any:
         is_join = isinstance(node, ast.BoolOp | ast.IfExp | ast.Compare | ast.Subscript)
         kind = self._detail("value", node) if is_join and isinstance(node, ast.expr) else None
+        tree = self._constant_tree(node) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call) else None
+        names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)}) if tree else []
         result = super().visit(node)
+        if tree:
+            variables = ast.Dict([ast.Constant(name) for name in names], [_load(name) for name in names])
+            value = _operation("constant", self._constant(tree), variables)
+            name = f"__operand_{next(self._operands)}__"
+            is_known = ast.Compare(
+                ast.NamedExpr(ast.Name(name, ast.Store()), value), [ast.IsNot()], [ast.Constant(None)]
+            )
+            result = ast.IfExp(is_known, _load(name), ast.copy_location(result, node))
         result = _operation("promote", result, kind) if kind else result
         return result if isinstance(result, list) else ast.copy_location(result, node)
 
@@ -248,8 +287,6 @@ class _Rewriter(ast.NodeTransformer):
         return _operation("binary", _BINARY[type(node.op)], self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant) and node.operand.value == 2**63:
-            return node
         if isinstance(node.op, ast.Not):
             return self.generic_visit(node)
         return _operation("unary", _UNARY[type(node.op)], self.visit(node.operand))

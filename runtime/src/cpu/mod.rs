@@ -115,7 +115,7 @@ impl Cpu {
         block.flatten().ok_or_else(|| self.shortage(bytes))
     }
 
-    pub fn with_unread(&self, take: fn(&mut Reports) -> Reports) -> Result<Reports> {
+    pub fn with_reports<T>(&self, take: impl FnOnce(&mut Reports) -> T) -> Result<T> {
         self.usable().map(|()| take(&mut self.unread.lock()))
     }
 

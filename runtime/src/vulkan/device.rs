@@ -16,7 +16,7 @@ use super::queue::{PATIENCE, Queue};
 use super::{Physical, validation};
 use crate::device::NAP;
 use crate::reports::{Reports, Status};
-use crate::{Activity, Adapter, Error, Injection, Interrupt, Kind, Result};
+use crate::{Activity, Adapter, Error, Injection, Interrupt, Kind, Owner, Result};
 
 /// Waking from sleep takes longer than a short kernel does, so a wait spins first, unless the device is the processor.
 const SPIN: Duration = Duration::from_millis(5);
@@ -26,8 +26,9 @@ const VIGIL: Duration = Duration::from_millis(100);
 pub(crate) struct Work {
     pub queue: Queue,
     pub status: Status<Buffer>,
-    /// What has been read from the status block and not yet handed over.
     unread: Reports,
+    /// Each thread that has launched since the device was last seen idle, and when its last launch is done.
+    pub launchers: Vec<(Owner, u64)>,
     pub profile: Option<Profile>,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
@@ -49,8 +50,9 @@ impl Gpu {
         let pool = Pool::new(context.clone())?;
         let queue = Queue::new(context.clone(), pool.clone())?;
         let status = Status::new(pool.allocate(status::BYTES.into(), Place::Control)?);
-        let (unread, profile, backlog, stopped_at, is_flusher_awake) = Default::default();
-        let work = Mutex::new(Work { queue, status, unread, profile, backlog, stopped_at, is_flusher_awake });
+        let (unread, launchers, profile, backlog, stopped_at, is_flusher_awake) = Default::default();
+        let work =
+            Mutex::new(Work { queue, status, unread, launchers, profile, backlog, stopped_at, is_flusher_awake });
         let device = Arc::new(Gpu { work, flusher: OnceLock::new(), pool, context });
         let weak = Arc::downgrade(&device);
         let flusher = std::thread::Builder::new().name("lapilli-flusher".into()).spawn(move || flush_leftovers(&weak));
@@ -127,9 +129,12 @@ impl Gpu {
                 status.collect(unread);
                 work.profile.iter_mut().try_for_each(Profile::collect)?;
                 work.backlog = 0;
+                work.launchers.clear();
                 if let Some(stopped_at) = work.stopped_at.take() {
                     // Nobody expects the results of a launch that they interrupted.
-                    work.unread.cut_short.take_if(|launch| launch.time > stopped_at);
+                    for (_, failures) in &mut work.unread.failures {
+                        failures.cut_short.take_if(|launch| launch.time > stopped_at);
+                    }
                     work.status.set_stop(false);
                 }
                 break;
@@ -158,7 +163,7 @@ impl Gpu {
         drained.map(|()| profile.map_or(Vec::new(), |mut profile| std::mem::take(&mut profile.finished)))
     }
 
-    pub fn with_unread(&self, take: fn(&mut Reports) -> Reports) -> Result<Reports> {
+    pub fn with_reports<T>(&self, take: impl FnOnce(&mut Reports) -> T) -> Result<T> {
         Ok(take(&mut self.work()?.unread))
     }
 
@@ -170,8 +175,13 @@ impl Gpu {
             if work.stopped_at.is_some() {
                 return Ok(());
             }
-            work.stopped_at = Some(self.context.completed()?);
+            let completed = self.context.completed()?;
             work.status.set_stop(true);
+            work.stopped_at = Some(completed);
+            let Work { launchers, unread, .. } = &mut *work;
+            unread
+                .interrupted
+                .extend(launchers.drain(..).filter(|launcher| launcher.1 > completed).map(|launcher| launcher.0));
             work.queue.cancel();
         }
         self.drain(interrupt)

@@ -81,6 +81,10 @@ impl Gpu {
             spill_bytes + if is_direct { 0 } else { COUNTS_BYTES * (end - dispatch.next_chunk) as u32 },
         )?;
         let (commands, time) = (batch.commands, batch.time);
+        if !dispatch.is_essential {
+            work.launchers.retain(|launcher| launcher.0 != dispatch.owner);
+            work.launchers.push((dispatch.owner, time));
+        }
         let launched = || dispatch.launched(time);
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
 

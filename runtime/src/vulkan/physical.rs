@@ -161,6 +161,10 @@ fn features(
     if has_extension(instance, physical, ash::ext::shader_atomic_float::NAME) {
         all = all.push_next(&mut atomics);
     }
+    let mut reconvergence = vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR::default();
+    if has_extension(instance, physical, ash::khr::shader_maximal_reconvergence::NAME) {
+        all = all.push_next(&mut reconvergence);
+    }
     // SAFETY: this only reads from a device of this instance, which knows every structure in the chain.
     unsafe { instance.get_physical_device_features2(physical, &mut all) };
     let core = all.features;
@@ -169,7 +173,9 @@ fn features(
     let has_subgroups = subgroups.subgroup_supported_operations.contains(operations);
     // Where the widths are not independent, a mode can be asked for only if both have it.
     let independent = u32::from(floats.denorm_behavior_independence != vk::ShaderFloatControlsIndependence::NONE);
-    let (single, double) = (floats.shader_denorm_preserve_float32, floats.shader_denorm_preserve_float64);
+    // NVIDIA's driver honours the mode for float32 without saying so. The probe confirms that before we rely on it.
+    let is_nvidia = u32::from(floats.driver_id == vk::DriverId::NVIDIA_PROPRIETARY);
+    let (single, double) = (floats.shader_denorm_preserve_float32 | is_nvidia, floats.shader_denorm_preserve_float64);
     let mut features = Features::default();
     for (feature, present) in [
         (Feature::Float64, core.shader_float64),
@@ -184,9 +190,10 @@ fn features(
         (Feature::Subgroups, has_subgroups.into()),
         (Feature::Subgroups64, v12.shader_subgroup_extended_types),
         (Feature::MemoryModel, v12.vulkan_memory_model),
+        (Feature::MaximalReconvergence, reconvergence.shader_maximal_reconvergence),
         (Feature::SpecialValues32, floats.shader_signed_zero_inf_nan_preserve_float32),
         (Feature::SpecialValues64, floats.shader_signed_zero_inf_nan_preserve_float64),
-        (Feature::Subnormals32, single & (independent | double)),
+        (Feature::Subnormals32, single & (independent | double | is_nvidia)),
         (Feature::Subnormals64, double & (independent | single)),
     ] {
         features.set(feature, present == vk::TRUE);
@@ -229,6 +236,8 @@ impl Physical {
             [vk::DeviceQueueCreateInfo::default().queue_family_index(self.queue_family).queue_priorities(&[1.0])];
         let mut statistics =
             vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default().pipeline_executable_info(true);
+        let mut reconvergence =
+            vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR::default().shader_maximal_reconvergence(true);
         let mut extensions = Vec::new();
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
@@ -238,6 +247,10 @@ impl Physical {
         if adds.contains(&true) {
             extensions.push(ash::ext::shader_atomic_float::NAME.as_ptr());
             info = info.push_next(&mut atomics);
+        }
+        if has(Feature::MaximalReconvergence) {
+            extensions.push(ash::khr::shader_maximal_reconvergence::NAME.as_ptr());
+            info = info.push_next(&mut reconvergence);
         }
         if self.has_statistics {
             extensions.push(ash::khr::pipeline_executable_properties::NAME.as_ptr());
