@@ -49,6 +49,12 @@ def test_functions_in_a_kernel(device, dtype, name):
     assert_same_parts(mapped(function, z, dtype=expected.dtype), expected)
 
 
+@pytest.mark.parametrize("name", ["exp2", "log2", "sign", "rint", "reciprocal"])
+def test_functions_of_arrays(compiled, dtype, name):
+    function, z = getattr(np, name), awkward(dtype)
+    assert_same_parts(function(lp.asarray(z)).asnumpy(), function(z))
+
+
 def pairs(dtype, sizes):
     z = grid(dtype, sizes)
     return np.repeat(z, z.size), np.tile(z, z.size)

@@ -73,6 +73,12 @@ def test_a_later_format_is_refused():
         load(version + 1, *rest)
 
 
+def test_the_types_of_a_launch():
+    sizes = [lp.Range(2, 3), lp.NdRange((8, 6), (4, 2))]
+    *loaded, accessor = pickle.loads(pickle.dumps([*sizes, lp.LocalAccessor((4, 2), np.int16)]))
+    assert (loaded, accessor.shape, accessor.dtype) == (sizes, (4, 2), np.int16)
+
+
 def test_copies_stay_on_the_device():
     a, kernel = lp.arange(3), lp.kernel(lambda x: None)
     for duplicate in (copy.copy, copy.deepcopy):

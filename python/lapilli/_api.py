@@ -30,7 +30,7 @@ from numpy import (
     uint64,
 )
 
-from . import atomic, kernel_api, local, random, shared, subgroup
+from . import _copyreg, atomic, kernel_api, local, random, shared, subgroup  # noqa: F401
 from ._array import ndarray
 from ._atomic_ref import AddressSpace, AtomicRef, MemoryOrder, MemoryScope, atomic_fence
 from ._check import check

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .._library.complexes import complex_reciprocal
+
 Function = Callable[..., Any]
 DType = np.dtype[Any]
 
@@ -114,10 +116,6 @@ def _complex_minimum(a: Any, b: Any) -> Any:
     return a if a != a or _complex_less_equal(a, b) else b
 
 
-def _complex_sign(z: Any) -> Any:
-    return z if z == 0 else z / abs(z)
-
-
 def _across_signs(compare: Function) -> Function:
     """Compares int64 with uint64, for which a kernel wants a cast."""
 
@@ -151,10 +149,7 @@ _OF_COMPLEX: dict[Any, Function] = {
     np.minimum: _complex_minimum,
     np.fmax: lambda a, b: a if b != b or _complex_less_equal(b, a) else b,
     np.fmin: lambda a, b: a if b != b or _complex_less_equal(a, b) else b,
-    np.sign: _complex_sign,
-    np.rint: lambda z: np.rint(z.real) + 1j * np.rint(z.imag),
-    np.log2: lambda z: np.log(z) * math.log2(math.e),
-    np.exp2: lambda z: np.exp(z * math.log(2)),
+    np.reciprocal: complex_reciprocal,
     np.float_power: np.power,
 }
 _REAL_ONLY = "arcsin arccos arctan arcsinh arccosh arctanh expm1 log1p".split()
