@@ -249,6 +249,20 @@ def test_a_redefined_kernel_is_collected():
     assert collected() is None
 
 
+@pytest.mark.parametrize("signatures", [[], ["float64(float64)"]])
+def test_a_redefined_ufunc_is_freed_with_what_it_captured(device, signatures):
+    def ufunc_over(table):
+        return lp.vectorize(signatures)(lambda x: x + table[0])
+
+    kept, table = lp.vectorize(lambda x: x * 2), np.ones(4)
+    dropped, captured = ufunc_over(table), weakref.ref(table)
+    fused = lp.dpjit(lambda f, x: kept(f(x)) + 1)
+    assert dropped(lp.ones(2)).tolist() == [2, 2] and fused(dropped, lp.ones(2)).tolist() == [5, 5]
+    del dropped, table
+    gc.collect()
+    assert captured() is None
+
+
 def test_memory_stays_level(compiled):
     script = Path(__file__).parents[1] / "bench" / "leaks.py"
     # The validation layer keeps a record of its own.

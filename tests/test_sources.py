@@ -139,6 +139,20 @@ def test_a_wrapping_decorator_takes_effect(device, outer, inner):
     assert result_of(calling(outer(doubled(inner(lambda x: x + 1))))) == 6
 
 
+def test_a_launch_binds_keywords_to_the_wrapper(device):
+    def put(out, a, b):
+        out[0] = a - b
+
+    @lp.kernel
+    @functools.wraps(put)
+    def swapped(out, b, a):
+        put(out, a, b)
+
+    out = np.zeros(1, int)
+    swapped.forall(1)(out, a=5, b=3)
+    assert out[0] == 2
+
+
 def test_a_wrapper_of_a_dpjit_function_takes_effect():
     inner = lp.dpjit(lambda x: x + 1)
     assert (inner(2), lp.dpjit(doubled(inner))(2)) == (3, 6)

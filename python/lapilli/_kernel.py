@@ -116,13 +116,16 @@ def _launch_rules(function: types.FunctionType, declared: list[Signature]) -> tu
 class DeviceFunction(Inspectable, Portable):
     """A function that kernels call. On the host it is the plain Python function."""
 
-    __slots__ = ("declared", "options", "py_func")
+    __slots__ = ("declared", "derived", "options", "py_func", "serial")
     __module__ = "lapilli"
     __name__: str
 
     def __init__(self, function: types.FunctionType, options: dict[str, Any], declared: list[Signature]) -> None:
         functools.update_wrapper(self, function)
         self.py_func, self.options, self.declared = function, options, declared
+        self.serial = next(_serials)
+        self.derived: dict[Any, Any] = {}
+        """The loops and kernels that have been made from this function, to apply it to arrays."""
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.py_func(*args, **keywords)

@@ -66,7 +66,7 @@ def _plain(kernel: Kernel, value: Any) -> Any:
 
 
 def _with_keywords(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any]) -> Args:
-    signature = inspect.signature(kernel.py_func)
+    signature = inspect.signature(kernel.py_func, follow_wrapped=False)
     takes_item = grid.is_sycl and len(args) + len(keywords) != len(signature.parameters)
     try:
         bound = signature.bind(*[None] * takes_item, *args, **keywords)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
+from ._bytecode import essence
 from ._kernel import live
-from ._source import essence
 from ._values import is_same, plain_number
 
 if TYPE_CHECKING:

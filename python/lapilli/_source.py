@@ -15,9 +15,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from . import _texts
-from ._bytecode import PRIVATE_NAME, Definition, compiles_to, definitions
-from ._bytecode import essence as essence
-from ._bytecode import nested_code as nested_code
+from ._bytecode import PRIVATE_NAME, Definition, compiles_to, definitions, nested_code
 from ._texts import Text
 
 

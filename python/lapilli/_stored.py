@@ -18,6 +18,7 @@ import cloudpickle
 from numpy.typing import NDArray
 
 from ._array import ndarray
+from ._bytecode import nested_code
 from ._closures import closure_values
 from ._creation import asarray
 from ._dpjit import Compiled
@@ -26,7 +27,7 @@ from ._kernel import DeviceFunction, Kernel
 from ._methods import Methods
 from ._rebuild import cells_of, from_source
 from ._signatures import described_signature, signature_from
-from ._source import NoSourceError, Source, nested_code, source_of
+from ._source import NoSourceError, Source, source_of
 from ._vectorize import Vectorized
 
 VERSION = 1

@@ -3,6 +3,7 @@
 import functools
 import re
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ._array import ndarray
 from ._errors import CompileError
 from ._kernel import DeviceFunction, Kernel, accept, check_options
 from ._launch import result_types
-from ._numpy.expression import Expression
+from ._numpy.expression import Expression, cached_by_function
 from ._numpy.ufuncs import first_array, into, mapped, prepared
 from ._rebuild import from_source
 from ._scalars import read_type
@@ -50,6 +51,11 @@ def _with_results(function: Any, loops: list[tuple[DTypes, np.dtype[Any]]]) -> A
     )
 
 
+def _drop_kernels(function: "weakref.ref[DeviceFunction]") -> None:
+    if alive := function():
+        alive.derived.clear()
+
+
 class Vectorized(DeviceFunction):
     """Broadcasts over arrays on the host, and is a device function in a kernel."""
 
@@ -65,6 +71,8 @@ class Vectorized(DeviceFunction):
         )
         self._untyped = DeviceFunction(function, self.options, [])
         self._typer = Kernel(function, self.options, [], "typer")
+        # The kernels refer back to the function. This frees them at once, without waiting for the cycle collector.
+        weakref.finalize(self, _drop_kernels, weakref.ref(self._untyped))
 
     def _loop(self, operands: tuple[Any, ...]) -> tuple[DTypes, np.dtype[Any]]:
         given = [getattr(operand, "dtype", operand) for operand in operands]
@@ -101,7 +109,7 @@ class Vectorized(DeviceFunction):
         return f"<vectorized {self.__name__}>"
 
 
-@functools.lru_cache(256)
+@cached_by_function
 def _reading(function: DeviceFunction, kinds: tuple[type, ...]) -> Any:
     """Gives the values of fused operands the types that they would have been read with."""
 

@@ -10,6 +10,7 @@ from typing import Any
 from .._kernel import DeviceFunction, Kernel, live
 from .._launch import prepare, settle, stand_ins
 from .._native import Compiled, Grid, Launcher, NdRange, Range
+from .._source import source_of
 from .display import Display, Row, assembly_row, python_rows, table
 
 Where = tuple[int, int]
@@ -69,7 +70,8 @@ def _likely_grid(kernel: Kernel, args: tuple[Any, ...]) -> Grid:
 
 def _last_user(function: Any) -> Compiled:
     """What last ran of a kernel that calls this function."""
-    own = (function.__name__, function.__code__.co_firstlineno)
+    source = source_of(function)
+    own = (source.function, source.first_line)
     for kernel in sorted(live, key=lambda kernel: kernel.__name__):
         if kernel._last_run and any((name, line) == own for name, _, line, _ in kernel._last_run.sources[1:]):
             return kernel._last_run

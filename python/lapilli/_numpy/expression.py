@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from .._work_item import global_id
 Function = Callable[..., Any]
 Structure = Any
 """The index of a leaf, or a tuple of a function and the structures of its operands."""
+
+_T = TypeVar("_T")
 
 _KEPT_KERNELS = 1024
 _LARGEST_TREE = 48
@@ -113,14 +115,37 @@ def _evaluator(structure: Structure) -> Function:
     return node
 
 
-def _users_function(structure: Structure) -> DeviceFunction | None:
-    if isinstance(structure, int):
-        return None
-    own = getattr(structure[0], "inner", structure[0])
-    return own if isinstance(own, DeviceFunction) else next(filter(None, map(_users_function, structure[1:])), None)
+def _users_functions(part: Structure | Function) -> list[DeviceFunction]:
+    if isinstance(part, tuple):
+        return [function for each in part for function in _users_functions(each)]
+    own = getattr(part, "inner", part)
+    return [own] if isinstance(own, DeviceFunction) else []
 
 
-@functools.lru_cache(_KEPT_KERNELS)
+def cached_by_function(make: Callable[..., _T]) -> Callable[..., _T]:
+    """Caches a function whose first argument is a structure or a function of numbers.
+
+    What is made from a user's function is kept on that function, so that the two are freed together. Of several, it is
+    kept on the newest, which is the likeliest to be defined again.
+    """
+    shared: dict[Any, _T] = {}
+
+    @functools.wraps(make)
+    def cached(*args: Any) -> _T:
+        if (found := shared.get(args)) is not None:
+            return found
+        users = _users_functions(args[0])
+        kept = max(users, key=lambda function: function.serial).derived.setdefault(make, {}) if users else shared
+        if (found := kept.get(args)) is None:
+            if len(kept) >= _KEPT_KERNELS:
+                kept.pop(next(iter(kept.copy())), None)
+            found = kept[args] = make(*args)
+        return found
+
+    return cached
+
+
+@cached_by_function
 def kernel_for(structure: Structure) -> Kernel:
     evaluate = _evaluator(structure)
 
@@ -131,11 +156,11 @@ def kernel_for(structure: Structure) -> Kernel:
             values = (*values, leaf[position] if getattr(leaf, "ndim", 0) else leaf)
         out[position] = evaluate(values)
 
-    users = _users_function(structure)
-    if users is None:
+    users = _users_functions(structure)
+    if not users:
         return essential(elementwise)
     # The user's code may change, and may loop for ever.
-    elementwise.__name__ = elementwise.__qualname__ = users.__name__
+    elementwise.__name__ = elementwise.__qualname__ = users[0].__name__
     return Kernel(elementwise, {"fma": False}, [])  # type: ignore[arg-type]
 
 

@@ -16,7 +16,7 @@ from .._native import Buffer, for_each_element
 from .._order import check_order, order_like
 from . import loops
 from .dispatch import FUNCTIONS, NOT_GIVEN, by_numpy, device_of, host_array, implements, mask_of, missing, on_device
-from .expression import Expression, Function, computed, kernel_for, result_for
+from .expression import Expression, Function, cached_by_function, computed, kernel_for, result_for
 
 _WEAK = (int, float, complex)
 _TYPED = (ndarray, Expression)
@@ -126,7 +126,7 @@ def mapped(
     return _bound(_mapped_loop(function, _types(operands), inputs, result), operands)
 
 
-_mapped_loop = functools.lru_cache(1024)(_loop)
+_mapped_loop = cached_by_function(_loop)
 
 
 def cast(value: ndarray | Expression, dtype: np.dtype[Any]) -> Expression:
