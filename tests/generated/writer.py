@@ -53,10 +53,11 @@ THEMES = {
     ("loops", "jumps", "subgroups"): 1,
     ("loops", "jumps", "atomics"): 0.5,
     ("loops", "branches", "promotion", "captures"): 0.5,
-    ("loops", "private", "array expressions"): 1,
-    ("loops", "private", "array expressions", "helpers"): 1,
+    ("loops", "private"): 0.6,
+    ("loops", "private", "array expressions"): 0.6,
+    ("loops", "private", "helpers"): 0.8,
     ("array expressions", "views", "helpers"): 0.6,
-    ("array expressions", "views", "run-time shapes"): 0.5,
+    ("array expressions", "views", "run-time shapes"): 0.4,
 }
 # A device may report the fault of any work-item, so a program is able to raise one class at most.
 FAULTS = {
@@ -205,6 +206,8 @@ class Scope:
     is_pure: bool = False
     # Whether statements may change variables only, as in the loops that the compiler unrolls.
     only_reads: bool = False
+    # The kind of rule that statements come from: "statement", or "change" for only those that change an array.
+    statement_kind: str = "statement"
     allows_subgroups: bool = True
     # The counter of the innermost loop, if it can serve as an index.
     counter: Variable | None = None
@@ -227,7 +230,7 @@ class Scope:
         levels = self.nesting if is_statement else self.depth
         weights = {
             each: weight
-            for each, weight in self.writer.rules(sort.kind).items()
+            for each, weight in self.writer.rules(self.statement_kind if is_statement else sort.kind).items()
             if (levels > 0 or each.is_leaf) and not (each.writes and self.only_reads)
         }
         below = self if is_statement else self.but(depth=self.depth - 1)

@@ -43,7 +43,7 @@ def _constant_slice(w, length):
     return w.choice([f":{length}", f":{length}", f"{start}:{start + length}", f"{length - 1}::-1", f"-{length}:"])
 
 
-@rule("private fresh", 4, "private", leaf=True)
+@rule("private fresh", 14, "private", leaf=True)
 @rule("private fresh", 0.3, leaf=True)
 def constructed(s, sort):
     w, dtype, shape = s.writer, f"np.{sort.dtype}", sort.shape
@@ -98,6 +98,7 @@ def _elementwise(s, name, shape):
 
 
 @rule("private fresh", 12, "array expressions", leaf=True)
+@rule("private fresh", 2, "private", leaf=True)
 def computed(s, sort):
     name = read_type(sort.dtype)
     return _elementwise(s, name, sort.shape) if stored_type(name) == sort.dtype else None
@@ -170,7 +171,7 @@ def reduction(s, sort):
     return w.choice(forms + [("{0}.mean()", whole)] * (family(name) == "float"))
 
 
-@rule("statement", 10, leaf=True)
+@rule("statement change", 16, leaf=True)
 def whole_update(s, sort):
     w, target = s.writer, _named(s)
     name, shape = read_type(target.sort.dtype), target.sort.shape
@@ -180,19 +181,19 @@ def whole_update(s, sort):
         value = number("float64")
     operator = update_operator(w, name)
     forms = [
-        (f"{target.name} {operator}= {{0}}", value),
+        *[(f"{target.name} {operator}= {{0}}", value)] * 4,
         (f"{target.name}[{w.choice([':', '...', '::-1'])}] {w.choice([operator, ''])}= {{0}}", value),
         (f"{target.name}[{w.choice(['1:', ':1', '::2'])}] {w.choice([operator, ''])}= {{0}}", number(name)),
     ]
     if len(shape) == 1:
         parts = w.sample(["[1:]", "[:-1]"], 2)
         forms.append((f"{target.name}{parts[0]} {w.choice([operator, ''])}= {{0}}{parts[1]}", operand(name, shape)))
-    if name != "bool" and stored_type(name) == target.sort.dtype:
+    if name != "bool" and stored_type(name) == target.sort.dtype and w.chance(0.3):
         forms.append((f"np.add({{0}}, {{1}}, out={target.name})", operand(name, shape), number(name)))
     return w.choice(forms)
 
 
-@rule("statement", 8, "array expressions", leaf=True)
+@rule("statement change", 12, leaf=True)
 def rebinding(s, sort):
     target = s.variable(lambda variable: variable.sort.kind == "private" and variable.is_assignable)
     name = read_type(target.sort.dtype)
@@ -209,11 +210,29 @@ def slice_assignment(s, sort):
     return f"{_own_slice(s, dtype)} {operator}= {{0}}", operand(read_type(dtype), (s.writer.width,))
 
 
-@rule("statement", 6)
+@rule("statement change", 12)
 def loop_over_rows(s, sort):
     array, inner = _named(s, lambda each: len(each.shape) == 2), s.inner(is_uniform=False, breaks="anyone")
     row = inner.declare(array.sort._replace(shape=array.sort.shape[1:]), "row", is_assignable=False)
     return f"for {row} in {array.name}:\n    {{0}}", inner.statements(2)
+
+
+@rule("change", 5, leaf=True)
+def through_slice(s, sort):
+    base = s.variable(lambda each: each.sort.kind == "private" or (each.sort.kind == "view" and each.sort.writable))
+    name, part = read_type(base.sort.dtype), s.writer.name("part")
+    cut = s.writer.choice(["[1:]", "[:1]", "[::-1]", "[:]", ""])
+    return f"{part} = {base.name}{cut}\n{part} {update_operator(s.writer, name)}= {{0}}", number(name)
+
+
+@rule("statement", 45)
+def changes(s, sort):
+    """Several changes to the same one or two arrays, by every route, and with nothing else between them."""
+    first = s.variable(
+        lambda each: each.sort.kind == "private" or (each.sort.space == RUN_TIME_PREFIX and each.sort.writable)
+    )
+    second = s.variable(lambda each: each.sort == first.sort)
+    return s.but(variables=[first, second], statement_kind="change", counter=None).statements(2)
 
 
 @rule("statement", 2, "private", leaf=True)

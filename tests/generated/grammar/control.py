@@ -40,7 +40,7 @@ def _stays_uniform(s):
     return s.is_uniform and s.writer.chance(0.5)
 
 
-@rule("statement", 6, "branches")
+@rule("statement change", 6, "branches")
 def branch(s, sort):
     is_uniform = _stays_uniform(s)
     lines, parts = [], []
@@ -208,8 +208,11 @@ def _loop(s, body_of, only_reads=False):
     return Node(STATEMENT, "\n".join(lines), tuple(parts))
 
 
-@rule("statement", 12, "loops")
+@rule("statement change", 16, "loops")
 def loop(s, sort):
+    # What a loop carries matters most when two statements update it, so there is always room for two.
+    if not s.breaks:
+        s.writer.statements_left = max(s.writer.statements_left, 2)
     return _loop(s, observed_block)
 
 

@@ -23,7 +23,7 @@ class Helper(NamedTuple):
 
 
 def _context(s):
-    return s.is_guarded, s.is_uniform, s.only_reads, s.allows_subgroups, s.shared
+    return s.is_guarded, s.is_uniform, s.only_reads, s.statement_kind, s.allows_subgroups, s.shared
 
 
 def _is_private(sort):
@@ -33,7 +33,7 @@ def _is_private(sort):
 def _new_helper(s, result):
     w = s.writer
     known = [variable.sort for variable in s.variables if variable.sort.kind not in ("position", "uniform")]
-    sorts = [w.choice(known) if known and w.chance(0.7) else any_sort(s) for _ in range(w.randint(0, 2))]
+    sorts = [w.choice(known) if known and w.chance(0.8) else any_sort(s) for _ in range(w.choice([0, 1, 1, 2, 2]))]
     sorts += [result] * (result is not None and result.kind != "number")
     returns = "group" if s.is_uniform else "anyone"
     inner = s.but(variables=[], nesting=2, calls=s.calls - 1, breaks=None, returns=returns, result=result, counter=None)
@@ -55,6 +55,12 @@ def _new_helper(s, result):
     return w.helpers[-1]
 
 
+def _argument(s, sort):
+    """Usually a variable, so that the caller can see what the helper does to it."""
+    names = [variable.name for variable in s.variables if variable.sort == sort]
+    return Node(sort, s.writer.choice(names)) if names and s.writer.chance(0.7) else sort
+
+
 def _call(s, result):
     if s.is_pure or s.calls == 0 or (result and result.kind == "pair" and any(map(_is_private, result.dtype))):
         return None
@@ -67,18 +73,20 @@ def _call(s, result):
     else:
         return None
     arguments = [f"{{{at}}}" for at in range(len(helper.parameters))]
-    return f"{helper.name}({', '.join([*arguments, '$' + helper.name])})", *helper.parameters
+    return f"{helper.name}({', '.join([*arguments, '$' + helper.name])})", *(
+        _argument(s, sort) for sort in helper.parameters
+    )
 
 
 @rule(VALUES, 4, "helpers")
 def call_in_expression(s, sort):
     # An expression may be evaluated by only some work-items, even where the statement is uniform.
-    return _call(s.but(is_uniform=False, allows_subgroups=False), sort)
+    return _call(s.but(is_uniform=False, allows_subgroups=False, statement_kind="statement"), sort)
 
 
-@rule("statement", 10, "helpers", leaf=True)
+@rule("statement change", 18, "helpers", leaf=True)
 def call_statement(s, sort):
-    if s.writer.chance(0.6):
+    if s.statement_kind == "change" or s.writer.chance(0.6):
         return _call(s, None)
     result = any_sort(s)
     if not (call := _call(s, result)):

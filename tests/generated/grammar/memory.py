@@ -223,7 +223,7 @@ def fill(s, sort):
     return form, any_view(s, dtype, writable=True), number(name)
 
 
-@rule("statement", 8, leaf=True, writes=True)
+@rule("statement change", 8, leaf=True, writes=True)
 def view_update(s, sort):
     found = s.variable(lambda variable: variable.sort.kind == "view" and variable.sort.writable)
     name = read_type(found.sort.dtype)

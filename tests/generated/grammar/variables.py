@@ -33,7 +33,7 @@ def observed_block(s, most=3):
     """A block that ends by storing most of the variables that it declared."""
     first = len(s.variables)
     body = s.statements(most)
-    can_store = s.is_guarded and not s.only_reads
+    can_store = s.is_guarded and not s.only_reads and s.statement_kind != "change"
     shown = [variable for variable in s.variables[first:] if can_store and s.writer.chance(0.85)]
     return block(*body.parts, *(observation(s, variable) for variable in shown))
 
@@ -86,7 +86,7 @@ def declaration(s, sort):
     return s.node(STATEMENT, s.declare(value.sort) + " = {0}", value)
 
 
-@rule("statement", 8, leaf=True)
+@rule("statement change", 8, leaf=True)
 def assignment(s, sort):
     target = _assignable(s)
     value = s.but(depth=max(s.depth, 1)).make(target.sort)
@@ -104,7 +104,7 @@ def accumulation(s, sort):
     return f"{target.name} {update_operator(s.writer, name)}= {{0}}", partner(s.writer, name)
 
 
-@rule("statement", 5, leaf=True)
+@rule("statement change", 5, leaf=True)
 def rotation(s, sort):
     """One variable takes the old value of another, so that in a loop it lags an iteration behind."""
     first = _assignable(s)
