@@ -1,5 +1,6 @@
 """Checks the programs of many seeds, and describes each failure as a script that repeats it."""
 
+import contextlib
 import queue
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,6 +35,14 @@ def check(seed, worker, devices, shrinks=True):
     """The verdict on one seed, and for a failure, its script."""
     program = generate(seed)
     verdict = worker.compare(program.case(), devices)
+    if not verdict.symptom.startswith("a crash"):
+        return _concluded(program, verdict, worker, devices, shrinks)
+    # Mesa's own LLVM sometimes aborts when it does not optimise, so a crash counts only if it happens as users run it.
+    with contextlib.closing(Worker(GALLIVM_PERF="")) as faithful:
+        return _concluded(program, faithful.compare(program.case(), devices), faithful, devices, shrinks)
+
+
+def _concluded(program, verdict, worker, devices, shrinks):
     if verdict.outcome != "failed":
         return verdict, None
     # Each step of shrinking a hang would take as long as it takes to notice one.
@@ -63,4 +72,4 @@ def run(seeds, devices, jobs=1, shrinks=True):
             yield from threads.map(check_on_idle_worker, seeds)
     finally:
         for worker in workers:
-            worker.stop()
+            worker.close()

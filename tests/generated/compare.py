@@ -122,7 +122,7 @@ def _mismatch(launch, got, expected):
 def _is_allowed_refusal(case, error):
     """The language lets these two be refused, in place of giving NumPy's result."""
     if isinstance(error, lp.CompileError):
-        return case.may_be_refused and "array expression" in str(error)
+        return case.may_be_refused and "expression" in str(error).partition("\n")[0]
     return isinstance(error, ValueError) and "overlap" in str(error)
 
 

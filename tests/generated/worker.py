@@ -11,23 +11,24 @@ from .compare import Verdict, compare
 SECONDS_UNTIL_HUNG = 60
 
 
-def _serve(connection, log):
+def _serve(connection, log, settings):
+    os.environ.update(settings)
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
     while True:
         connection.send(compare(*connection.recv()))
 
 
 class Worker:
-    """Starts its subprocess when it is first needed, and again whenever that has ended."""
+    """Starts a subprocess with some environment variables when it is first needed, and again after it has ended."""
 
-    def __init__(self):
-        self._process = None
+    def __init__(self, **settings):
+        self._settings, self._process = settings, None
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         self._log = tempfile.NamedTemporaryFile("r", errors="replace")
-        self._process = context.Process(target=_serve, args=(theirs, self._log.name), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, self._log.name, self._settings), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -45,10 +46,10 @@ class Worker:
             verdict = Verdict("failed", f"a crash with status {self._process.exitcode}", details=last_words)
         # Any of these may have left the process unfit for the next case.
         if verdict.symptom.startswith(("a hang", "a crash", "a write outside", "DeviceError")):
-            self.stop()
+            self.close()
         return verdict
 
-    def stop(self):
+    def close(self):
         if self._process is not None:
             self._process.kill()
             self._process.join()

@@ -56,7 +56,7 @@ THEMES = {
     ("loops", "private"): 0.6,
     ("loops", "private", "array expressions"): 0.6,
     ("loops", "private", "helpers"): 0.8,
-    ("array expressions", "views", "helpers"): 0.6,
+    ("array expressions", "helpers"): 0.8,
     ("array expressions", "views", "run-time shapes"): 0.4,
 }
 # A device may report the fault of any work-item, so a program is able to raise one class at most.
@@ -254,10 +254,10 @@ class Scope:
     def leaf(self, sort=INT):
         return self.but(depth=0).make(sort)
 
-    def statements(self, most=3):
+    def statements(self, most=3, least=1):
         made = []
-        for _ in range(self.writer.randint(1, most)):
-            if made and self.writer.statements_left <= 0:
+        for _ in range(self.writer.randint(least, most)):
+            if len(made) >= least and self.writer.statements_left <= 0:
                 break
             self.writer.statements_left -= 1
             self.depth = self.writer.weighted({0: 2, 1: 5, 2: 3, 3: 0.3})

@@ -4,7 +4,21 @@ The exception is an expression over whole views, whose shape is known only at ru
 that a name, so its variables have a prefix by which such a program is recognised.
 """
 
-from ..tree import BOOL, INDEX, INT, STATEMENT, Sort, family, number, operand, private, read_type, stored_type, view
+from ..tree import (
+    BOOL,
+    COUNT,
+    INDEX,
+    INT,
+    STATEMENT,
+    Sort,
+    family,
+    number,
+    operand,
+    private,
+    read_type,
+    stored_type,
+    view,
+)
 from ..writer import rule
 from .memory import any_view, input_array, own_array, storable, update_operator
 from .numbers import COMPARISONS, partner
@@ -210,11 +224,20 @@ def slice_assignment(s, sort):
     return f"{_own_slice(s, dtype)} {operator}= {{0}}", operand(read_type(dtype), (s.writer.width,))
 
 
-@rule("statement change", 12)
+@rule("statement change", 25)
 def loop_over_rows(s, sort):
     array, inner = _named(s, lambda each: len(each.shape) == 2), s.inner(is_uniform=False, breaks="anyone")
     row = inner.declare(array.sort._replace(shape=array.sort.shape[1:]), "row", is_assignable=False)
+    if s.statement_kind == "change":
+        inner.variables, inner.nesting = inner.variables[-1:], 0
     return f"for {row} in {array.name}:\n    {{0}}", inner.statements(2)
+
+
+@rule("change", 35, "loops")
+def repeated_changes(s, sort):
+    bound = s.writer.choice([s.writer.parameter("n", "count"), "3", "{1}"])
+    body = s.inner(nesting=0, is_uniform=False).statements(3, least=2)
+    return f"for {s.writer.name('k')} in range({bound}):\n    {{0}}", body, *[COUNT] * (bound == "{1}")
 
 
 @rule("change", 5, leaf=True)
@@ -225,7 +248,7 @@ def through_slice(s, sort):
     return f"{part} = {base.name}{cut}\n{part} {update_operator(s.writer, name)}= {{0}}", number(name)
 
 
-@rule("statement", 45)
+@rule("statement", 70)
 def changes(s, sort):
     """Several changes to the same one or two arrays, by every route, and with nothing else between them."""
     first = s.variable(

@@ -208,7 +208,7 @@ def _loop(s, body_of, only_reads=False):
     return Node(STATEMENT, "\n".join(lines), tuple(parts))
 
 
-@rule("statement change", 16, "loops")
+@rule("statement", 16, "loops")
 def loop(s, sort):
     # What a loop carries matters most when two statements update it, so there is always room for two.
     if not s.breaks:

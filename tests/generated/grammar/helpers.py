@@ -36,7 +36,15 @@ def _new_helper(s, result):
     sorts = [w.choice(known) if known and w.chance(0.8) else any_sort(s) for _ in range(w.choice([0, 1, 1, 2, 2]))]
     sorts += [result] * (result is not None and result.kind != "number")
     returns = "group" if s.is_uniform else "anyone"
-    inner = s.but(variables=[], nesting=2, calls=s.calls - 1, breaks=None, returns=returns, result=result, counter=None)
+    inner = s.but(
+        variables=[],
+        nesting=w.randint(0, 2),
+        calls=(s.calls - 1) * w.chance(0.3),
+        breaks=None,
+        returns=returns,
+        result=result,
+        counter=None,
+    )
     names = [inner.declare(sort, "q") for sort in sorts]
     # A helper returns either a new private array or one that it was given. The compiler refuses one that may do both.
     given = None
@@ -84,7 +92,8 @@ def call_in_expression(s, sort):
     return _call(s.but(is_uniform=False, allows_subgroups=False, statement_kind="statement"), sort)
 
 
-@rule("statement change", 18, "helpers", leaf=True)
+@rule("statement", 18, "helpers", leaf=True)
+@rule("change", 30, "helpers", leaf=True)
 def call_statement(s, sort):
     if s.statement_kind == "change" or s.writer.chance(0.6):
         return _call(s, None)
