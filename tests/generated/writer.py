@@ -129,7 +129,11 @@ class Writer(random.Random):
         super().__init__(seed)
         self.fault = self.weighted(FAULTS)
         self.features = {name for name, chance in FEATURES.items() if self.random() < chance}
-        self.features |= {*self.weighted(THEMES), self.fault}
+        self.features |= set(self.weighted(THEMES))
+        # A load that is moved ahead of its check does harm only if an index from memory can be wild.
+        if {"reductions", "gathers"} <= self.features and self.chance(0.3):
+            self.fault = "IndexError"
+        self.features.add(self.fault)
         self.axes = self.weighted({1: 7, 2: 3, 3: 0.6})
         self.is_sycl = self.chance(0.4)
         self.needs_groups = bool(self.features & {"group ids", "barriers", "subgroups"})

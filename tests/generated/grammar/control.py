@@ -17,8 +17,10 @@ from ..tree import (
     block,
     collective,
     family,
+    line,
     number,
     read_type,
+    record,
     sequence,
     view,
 )
@@ -218,19 +220,27 @@ def loop(s, sort):
 
 @rule("statement", 40, "loops", "reductions")
 def reduction(s, sort):
-    """A loop that only reads, and adds a term to a total at each iteration."""
-    w, kind = s.writer, number(read_type(s.writer.choice(s.writer.dtypes)))
-    start, total = s.leaf(kind), s.declare(kind, "total")
+    """A loop that only reads, and adds a term to a total at each iteration. It may follow a chain of rows or records."""
+    w, dtype = s.writer, s.writer.choice(s.writer.dtypes)
+    kind = number(read_type(dtype))
+    links = [line(dtype)] * ("lines" in w.features) + [record(False)] * ("records" in w.features)
+    carried = [kind, *w.sample(links, bool(links) and w.chance(0.5))]
+    starts = [s.leaf(each) for each in carried]
+    total, *cursors = names = [s.declare(each, "total" if each == kind else "cursor") for each in carried]
 
     def body_of(inner):
         terms = inner.but(variables=[each for each in inner.variables if each.name != total], depth=w.randint(0, 1))
-        is_collective = "subgroups" in w.features and s.allows_subgroups and family(kind.dtype) != "complex"
+        is_collective = "subgroups" in w.features and s.allows_subgroups and family(dtype) != "complex"
         if is_collective or kind == BOOL or w.chance(0.5):
             term = terms.make(collective(kind.dtype) if is_collective else kind)
         else:
             term = terms.node(kind, "{0} * {1}", kind, kind)
-        update = Node(STATEMENT, f"{total} {update_operator(w, kind.dtype)}= {{0}}", (term,))
-        others = inner.statements(2).parts if w.chance(0.5) else ()
-        return block(*w.choice([(update, *others), (*others, update)]))
+        statements = [Node(STATEMENT, f"{total} {update_operator(w, kind.dtype)}= {{0}}", (term,))]
+        for cursor in cursors:
+            array = input_array(w, dtype, 2) if carried[1].kind == "line" else input_array(w, "record", 1)
+            statements.append(terms.but(depth=1).node(STATEMENT, f"{cursor} = {array}[{{0}}]", INDEX))
+        others = inner.statements(2).parts if w.chance(0.4) else ()
+        return block(*w.choice([(*statements, *others), (*others, *statements)]))
 
-    return block(Node(STATEMENT, total + " = {0}", (start,)), _loop(s, body_of, only_reads=True))
+    declarations = [Node(STATEMENT, name + " = {0}", (start,)) for name, start in zip(names, starts, strict=True)]
+    return block(*declarations, _loop(s, body_of, only_reads=True))

@@ -3,7 +3,7 @@
 from ..tree import BOOL, COUNT, INDEX, INT, POSITION, family
 from ..writer import rule
 from .indices import short_array
-from .memory import any_view
+from .memory import any_view, input_array
 from .numbers import float_number
 
 
@@ -23,6 +23,11 @@ def unguarded_place(s, sort):
 @rule("index", 3, "IndexError")
 def unbounded_index(s, sort):
     return s.writer.choice([("{0}", INT), ("({0} * {1} + {2})", POSITION, INT, INDEX)])
+
+
+@rule("index", 12, "IndexError", "gathers")
+def wild_index(s, sort):
+    return input_array(s.writer, "int64", 1) + "[{0}]", INDEX
 
 
 @rule("number", 10, "ZeroDivisionError")

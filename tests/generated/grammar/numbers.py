@@ -180,6 +180,13 @@ def comparison(s, sort):
     )
 
 
+@rule("number", 10, "captures", leaf=True)
+def captured_test(s, sort):
+    """The compiler knows its outcome, and does not type the side of a branch that it rules out."""
+    name = s.writer.parameter("C", "captured number", "int")
+    return f"({name} {s.writer.choice(COMPARISONS)} {s.writer.choice([0, 4, 10**6])})" if sort == BOOL else None
+
+
 @rule("number", 4)
 def logic(s, sort):
     if sort != BOOL:

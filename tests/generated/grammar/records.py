@@ -33,7 +33,7 @@ def field_place(s, sort):
     return "{0}" + _field(s.writer, lambda dtype: dtype == sort.dtype), record(True)
 
 
-@rule("index", 6, "records", "gathers")
+@rule("index", 15, "records", "gathers")
 def link(s, sort):
     """An index that comes from a record. Only a program that can raise IndexError uses it as it is."""
     field = "{0}" + _field(s.writer, lambda dtype: read_type(dtype) == "int")
