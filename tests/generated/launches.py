@@ -69,7 +69,7 @@ def _scalar(w, parameter, is_plain):
 
 def _array(w, parameter, size, limits, dtype):
     """A contiguous array that keeps the promise of its role."""
-    # An input is long enough for any lane or position plus a loop's counter, and its rows are aligned.
+    # An input is long enough for any position plus a loop's counter, and its rows are aligned.
     span = -(-(max(*size, MOST_ITERATIONS) + MOST_ITERATIONS + 8) // 4) * 4
     match parameter.role:
         case "input":

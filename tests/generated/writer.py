@@ -140,10 +140,12 @@ class Writer(random.Random):
         self.has_groups = self.needs_groups or self.chance(0.35)
         self.dtypes = [self.weighted(DTYPES) for _ in range(self.weighted({1: 5, 2: 4, 3: 1}))]
         self.types = [read_type(dtype) for dtype in self.dtypes] * 2 + ["int"]
+        # The parts of complex numbers need a type to be read as.
         if "complex64" in self.dtypes:
             self.types.append("float32")
         if "narrow" in self.features:
             self.types += self.sample(NARROW, 2) * 2
+        # The length of the last axis of every private array.
         self.width = self.randint(2, 4)
         self.fields = {name: self.choice([*self.dtypes, "int64", self.weighted(DTYPES)]) for name in "xyz"}
         self.statements_left = self.weighted({1: 3, 2: 4, 3: 3, 4: 2, 6: 1.2, 9: 0.3, 14: 0.05})

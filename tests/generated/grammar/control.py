@@ -48,7 +48,9 @@ def branch(s, sort):
     lines, parts = [], []
     for keyword in ["if"] + ["elif"] * s.writer.weighted({0: 8, 1: 2, 2: 0.5}):
         lines.append(f"{keyword} {{{len(parts)}}}:\n    {{{len(parts) + 1}}}")
-        parts += [condition(s, is_uniform), observed_block(s.inner(is_uniform=is_uniform), 2)]
+        # Only the work-items that failed the earlier tests reach an `elif`.
+        test = condition(s.but(is_uniform=s.is_uniform and keyword == "if"), is_uniform)
+        parts += [test, observed_block(s.inner(is_uniform=is_uniform), 2)]
     if s.writer.chance(0.45):
         lines.append(f"else:\n    {{{len(parts)}}}")
         parts.append(observed_block(s.inner(is_uniform=is_uniform), 2))
@@ -122,11 +124,8 @@ def _while_head(s, inner):
     extra = [condition(inner.but(is_uniform=False))] * w.chance(0.3)
     test = " and {1}" * len(extra)
     if start.sort == INT:
-        return (
-            f"{k} = {{0}}\nwhile {k} > {w.randint(0, 2)}{test}:\n    {k} {w.choice(['//= 1000', '>>= 9'])}",
-            start,
-            *extra,
-        )
+        step = w.choice(["//= 1000", ">>= 9"])
+        return f"{k} = {{0}}\nwhile {k} > {w.randint(0, 2)}{test}:\n    {k} {step}", start, *extra
     forms = [
         f"{k} = 0\nwhile {k} < {{0}}{test}:\n    {k} += {w.choice([1, 1, 2])}",
         f"{k} = {{0}}\nwhile {k} < {w.randint(2, 5)}{test}:\n    {k} += 1",
@@ -140,7 +139,8 @@ def _endless_head(s, inner):
     bound, k = s.make(COUNT), _counter(inner, INDEX)
     extra = [condition(inner)] * s.writer.chance(0.4)
     last = observed_block(inner.inner(breaks=None), 2) if s.writer.chance(0.75) else block()
-    head = f"{k} = -1\nwhile True:\n    {k} += 1\n    if {k} >= {{0}}{' or {2}' * len(extra)}:\n        {{1}}\n        break"
+    test = f"{k} >= {{0}}" + " or {2}" * len(extra)
+    head = f"{k} = -1\nwhile True:\n    {k} += 1\n    if {test}:\n        {{1}}\n        break"
     return head, bound, last, *extra
 
 
@@ -220,7 +220,7 @@ def loop(s, sort):
 
 @rule("statement", 40, "loops", "reductions")
 def reduction(s, sort):
-    """A loop that only reads, and adds a term to a total at each iteration. It may follow a chain of rows or records."""
+    """A loop that only reads, and adds terms to a total. It may follow a chain of rows or records."""
     w, dtype = s.writer, s.writer.choice(s.writer.dtypes)
     kind = number(read_type(dtype))
     links = [line(dtype)] * ("lines" in w.features) + [record(False)] * ("records" in w.features)

@@ -80,10 +80,9 @@ def _call(s, result):
         helper = _new_helper(s, result)
     else:
         return None
-    arguments = [f"{{{at}}}" for at in range(len(helper.parameters))]
-    return f"{helper.name}({', '.join([*arguments, '$' + helper.name])})", *(
-        _argument(s, sort) for sort in helper.parameters
-    )
+    arguments = [_argument(s, sort) for sort in helper.parameters]
+    marks = [f"{{{at}}}" for at in range(len(arguments))]
+    return f"{helper.name}({', '.join([*marks, '$' + helper.name])})", *arguments
 
 
 @rule(VALUES, 4, "helpers")
