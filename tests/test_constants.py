@@ -158,7 +158,7 @@ REFUSED = {
     "POINT == (0, 0)": "__eq__",
     "CYCLIC[5]": "Cyclic",
     "ANGLE + n": "Angle",
-    "CENTRED.sum()": "Centred",
+    "CENTRED[0]": "Centred",
     "MATRIX[0, 0]": "matrix",
     "MASKED[0]": "MaskedArray",
     "FIVE == n": "Fraction",

@@ -149,6 +149,14 @@ def test_completion_counts_code_points(notebook):
     )
 
 
+def test_a_replayed_message_is_dropped(notebook):
+    notebook.run("runs = 0")
+    message = notebook.client.session.msg("execute_request", {"code": "runs += 1"})
+    for _ in range(2):
+        notebook.client.shell_channel.send(message)
+    assert notebook.run("print(runs)")[1] == "1\n"
+
+
 def test_a_message_with_a_bad_signature_is_dropped(notebook):
     Session(key=b"wrong").send(notebook.client.shell_channel.socket, "execute_request", {"code": "forged = 1"})
     notebook.client.shell_channel.socket.send_multipart([b"no", b"delimiter"])

@@ -122,8 +122,7 @@ def test_quotients_and_roots_in_a_loop_round_correctly_beside_special_values(com
     pick.forall(len(a))(*map(lp.asarray, (a, b, places)), out)
     with np.errstate(all="ignore"):
         expected = (np.sqrt(a) / b)[np.arange(len(a)), places]
-    is_subnormal = (expected != 0) & (abs(expected) < info.smallest_normal)
-    np.testing.assert_array_equal(out.asnumpy()[~is_subnormal], expected[~is_subnormal])
+    np.testing.assert_array_equal(out.asnumpy(), expected)
 
 
 def test_a_reversed_falling_range_from_memory_keeps_its_wide_arithmetic(compiled):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
 from accuracy import CASES, on_device, worst_error
-from support import features, mapped, run_script
+from support import mapped, run_script
 
 PRECISIONS = [np.float32, np.float64]
 SPECIAL = [
@@ -126,11 +126,34 @@ def test_fastmath_uses_the_drivers_instructions():
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
-def test_subnormals_are_kept_where_the_device_can(compiled, dtype):
-    tiny = np.array([np.finfo(dtype).smallest_subnormal * 48], dtype)
-    is_kept = f"keeps_subnormals_{dtype.__name__}" in features()
-    assert mapped(operator.truediv, tiny, np.array([3], dtype)) == tiny / 3 * is_kept
-    assert_allclose(mapped(math.log, tiny), np.log(tiny) if is_kept else -np.inf, rtol=1e-6)
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(np.sqrt, np.cbrt, np.log, np.log2, np.log10, np.log1p, np.expm1, np.sin, np.tan, np.arcsin, np.arctan),
+        *(np.sinh, np.tanh, np.arcsinh, np.arctanh, np.ceil, np.floor, np.sign, np.radians),
+        *(np.divide, np.hypot, np.arctan2, np.fmod, np.remainder, np.nextafter, np.maximum),
+        lambda x: x**0.25,
+        lambda x: 1e-3 / x,
+        lambda x: np.exp(np.log(abs(x))),
+        lambda x: np.exp2(np.log2(abs(x))),
+    ],
+)
+def test_subnormal_arguments_and_results(compiled, function, dtype):
+    info = np.finfo(dtype)
+    tiny = np.array([1, 3, 48, -1000, 2**22 + 1, 2**23 - 1], dtype) * info.smallest_subnormal
+    tiny = np.append(tiny, np.array([0.6, 0.9], dtype) * info.smallest_normal)
+    args = [tiny, np.roll(tiny, 1)][: getattr(function, "nin", 1)]
+    with np.errstate(all="ignore"):
+        expected = function(*args)
+    assert_allclose(mapped(function, *args), expected, rtol=info.eps * 2000, atol=info.smallest_subnormal)
+
+
+def test_a_fused_product_is_never_reassociated(compiled):
+    def chain(x, y):
+        return ((x * 3.0 + 1e8) * 1.0 + y * 0.0) * 0.5 - 5e7 + ((y * 2.0 + 1e8) * 2.0 - 2e8)
+
+    x = np.array([0.25, 0.5, 1.0], np.float32)
+    assert mapped(chain, x, x).tolist() == [0, 0, 0]
 
 
 def test_division_and_roots_are_rounded_correctly_without_the_drivers_help(tmp_path):

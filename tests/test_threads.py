@@ -128,8 +128,10 @@ def test_a_script_ends_cleanly_while_a_daemon_thread_compiles(compiled, tmp_path
     def compile_forever():
         for n in range(1, 1000):
             lp.kernel(lambda a: a.fill(np.sin(a[0]) * n)).forall(1)(a)
-    threading.Thread(target=compile_forever, daemon=True).start()
-    time.sleep(0.3)
+    for _ in range(3):
+        threading.Thread(target=compile_forever, daemon=True).start()
+    time.sleep(0.2)
     """
-    done = run_script(tmp_path, LARGE + source)
-    assert (done.returncode, done.stderr) == (0, "")
+    for _ in range(3):
+        done = run_script(tmp_path, LARGE + source)
+        assert (done.returncode, done.stderr) == (0, "")

@@ -78,6 +78,7 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
 
     let mut tape = Tape::new(sample.filter(|_| !typed.options.debug));
     let mut settled = prove::settle(&mut function, &mut tape, target);
+    passes::full_subgroups::fold_active_lanes(&mut function, &mut tape, typed.grid, target.subgroup_size);
     let mut notes = notes(&function, &settled.short_loops);
     let is_polled = notes.iter().any(|note| note.1 == Note::Polled);
     notes.retain(|note| note.1 != Note::Double || target.processor.is_none());

@@ -143,9 +143,8 @@ def open_in_background() -> None:
     threading.Thread(target=open_default, name="lapilli-opener").start()
 
 
-def _finish() -> None:
+def _finish(_: _native.ExitToken) -> None:
     """Waits for the last launches, so that their faults fail the script."""
-    _native.settle_at_exit()
     try:
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             _native.interrupt()
@@ -157,5 +156,5 @@ def _finish() -> None:
         libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(130 if isinstance(error, KeyboardInterrupt) else 1), None)
 
 
-atexit.register(_finish)
+atexit.register(_finish, _native.ExitToken())
 os.register_at_fork(after_in_child=_native.note_fork)

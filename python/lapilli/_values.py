@@ -30,7 +30,9 @@ _LASTING = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, type, e
 def _overridden(kind: type, names: list[str]) -> list[str]:
     """Those of these attributes that a subclass defines for itself."""
     own = [base for base in kind.__mro__ if base not in _UNDERSTOOD and base.__module__ != "enum"]
-    return [name for name in names if any(name in vars(base) for base in own)]
+    # `enum` copies the operators of `Flag` into each subclass.
+    defined = {name for base in own for name, item in vars(base).items() if getattr(item, "__module__", "") != "enum"}
+    return [name for name in names if name in defined]
 
 
 def overridden_operators(kind: type) -> list[str]:

@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyTuple};
 
 use crate::array::Array;
+use crate::exit::Inside;
 use crate::types::{class_of, dtype_of, element, number, to_python};
 
 pub struct Capture {
@@ -34,6 +35,7 @@ impl Capture {
 
     fn ask<T>(&mut self, question: impl for<'py> FnOnce(&Bound<'py, PyAny>) -> PyResult<T>) -> Option<T> {
         // An interrupted compilation may still be running as Python exits.
+        let _inside = Inside::try_enter()?;
         Python::try_attach(|py| question(self.object.bind(py)))?.map_err(|error| self.failure.get_or_insert(error)).ok()
     }
 

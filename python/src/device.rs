@@ -1,6 +1,5 @@
 //! The device session, as functions. Devices are named by index.
 
-use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -137,38 +136,6 @@ pub fn interrupt(py: Python) -> PyResult<()> {
 pub fn inject(py: Python, index: usize, failing_allocations: Option<u32>) -> PyResult<()> {
     device(py, index)?.inject(failing_allocations.map_or(Injection::DeviceLost, Injection::OutOfMemory));
     Ok(())
-}
-
-unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
-/// A daemon thread may still be compiling or launching when Python ends. Exit handlers run in reverse, so the one that
-/// this adds waits for that before those of LLVM and the driver run.
-#[pyfunction]
-pub fn settle_at_exit() {
-    extern "C" fn settle(_: c_int, _: *mut c_void) {
-        session::shut_down();
-    }
-    // SAFETY: the handler ignores its argument, and CPython never unloads an extension.
-    unsafe { on_exit(settle, std::ptr::null_mut()) };
-}
-
-#[pyfunction]
-pub fn note_fork() {
-    extern "C" fn leave(status: c_int, _: *mut c_void) {
-        // SAFETY: a null stream means all of them, and `_exit` may be called at any time.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(status);
-        }
-    }
-    session::note_fork();
-    if session::not_forked().is_err() {
-        // The driver's own exit handlers would wait for threads that only the parent has, so this one comes first.
-        // SAFETY: the handler ignores its argument, and CPython never unloads an extension.
-        unsafe { on_exit(leave, std::ptr::null_mut()) };
-    }
 }
 
 #[pyfunction]

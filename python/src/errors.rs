@@ -4,7 +4,7 @@ use lapilli_runtime::{Error, Interrupt, compiler_thread, session};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{hook, reports, signals};
+use crate::{exit, hook, reports, signals};
 
 pub fn compile_error(py: Python, message: impl Into<String>) -> PyErr {
     raised(py, "CompileError", (message.into(),))
@@ -42,7 +42,7 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
 /// Runs `wait` without the GIL. Its callback runs Python's signal handlers, and what one raises is passed on.
 pub fn interruptibly<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> T + Send) -> PyResult<T> {
     let (mut signal, mut watch) = (None, None);
-    let result = py.detach(|| {
+    let result = exit::outside(py, || {
         wait(&mut || {
             let raised =
                 Python::try_attach(|py| py.check_signals().and_then(|()| signals::check(py, &mut watch)).err())

@@ -20,6 +20,7 @@ use crate::check::{self, is_checking};
 use crate::compiled::{Code, Compiled};
 use crate::device::{IS_SIMULATING, catch_up, device, finish, with_memory};
 use crate::errors::{OrRaise, compiling, waiting};
+use crate::exit::Inside;
 use crate::form::{Form, Order};
 use crate::grid::Grid;
 use crate::hook;
@@ -70,6 +71,7 @@ pub fn launch(
     keywords: Option<&Bound<PyDict>>,
     device: Option<&Bound<PyAny>>,
 ) -> PyResult<()> {
+    let _inside = Inside::enter(kernel.py());
     let is_plain = keywords.is_none_or(|keywords| keywords.is_empty()) && device.is_none() && !kernel.get().is_declared;
     let is_direct = is_plain && (kernel.get().is_essential || !IS_SIMULATING.load(Relaxed));
     if is_direct && with_arguments(args, |workspace| launch_directly(kernel, grid, args, workspace))? {

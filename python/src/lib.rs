@@ -11,6 +11,7 @@ mod compiled;
 mod device;
 mod elementwise;
 mod errors;
+mod exit;
 mod form;
 mod grid;
 mod guards;
@@ -36,10 +37,11 @@ mod native {
         compiled::Compiled,
         device::{
             cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject, interrupt,
-            is_simulating, measure_device, memory_usage, note_fork, open_device, set_simulating, settle_at_exit,
-            start_profile, synchronize, vulkan_problem,
+            is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile, synchronize,
+            vulkan_problem,
         },
         elementwise::{for_each_element, result_for},
+        exit::{ExitToken, note_fork},
         form::Counter,
         grid::{Grid, NdRange, Range},
         jupyter::{JupyterServer, Origin},

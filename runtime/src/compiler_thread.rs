@@ -3,7 +3,6 @@
 //! There, deep nesting cannot overflow the stack and a panic becomes an error. LLVM and drivers cannot be stopped, so
 //! an interrupt leaves the thread to finish alone.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use lapilli_compiler::limits;
@@ -19,24 +18,23 @@ fn bug(message: impl Into<String>) -> Error {
 }
 
 pub fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static, interrupt: Interrupt) -> Result<T> {
-    let (sender, receiver) = mpsc::sync_channel(1);
+    let (sender, receiver) = mpsc::channel::<()>();
     let thread = std::thread::Builder::new().name("lapilli-compiler".into()).stack_size(limits::STACK_BYTES);
-    // The send fails if the caller has stopped waiting, and then nobody wants the result.
-    thread
-        .spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(work)))))
+    let thread = thread
+        .spawn(move || {
+            // The sender is dropped as the work ends, in a panic too, which wakes the caller.
+            let _is_running = sender;
+            work()
+        })
         .map_err(|error| bug(error.to_string()))?;
-    loop {
-        match receiver.recv_timeout(NAP) {
-            Ok(Ok(result)) => return result,
-            Ok(Err(panic)) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                return Err(bug(text.unwrap_or("a panic")));
-            }
-            Err(RecvTimeoutError::Timeout) if !interrupt() => {}
-            Err(RecvTimeoutError::Timeout) => return Err(Error::Interrupted),
-            Err(RecvTimeoutError::Disconnected) => return Err(bug("the compiler's thread ended early")),
+    while receiver.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
+        if interrupt() {
+            return Err(Error::Interrupted);
         }
     }
+    thread.join().map_err(|panic| {
+        bug(panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied()).unwrap_or("a panic"))
+    })?
 }
 
 /// Keeps the process from running its libraries' exit handlers while the guard lives.

@@ -245,6 +245,7 @@ impl Scope<'_, '_> {
             });
             Temp { id: id as u32, ty: value.ty() }.into()
         };
+        let owners: Vec<_> = arguments.iter().flat_map(Val::owners).collect();
         let from_outside = |owner| if owner == Owner::Nobody { owner } else { Owner::Caller };
         let arguments: Vec<_> =
             arguments.iter().map(|val| val.map(&mut parameter).with_owners(&from_outside)).collect();
@@ -265,6 +266,12 @@ impl Scope<'_, '_> {
             }
         };
         self.record(span, Place::Call(instance.promotions.clone()));
+        for &effect in &instance.effects {
+            match effect {
+                Effect::Update(_) => owners.iter().for_each(|&owner| self.note_effect(Effect::Update(owner))),
+                other => self.note_effect(other),
+            }
+        }
         let result = self.emit_call(&instance, &passed)?;
         // A lone array that the callee made is new to the caller. Any other may have a second name.
         let is_alone = matches!(result, Val::Lazy(_));
@@ -303,7 +310,8 @@ impl Scope<'_, '_> {
         })?;
         let is_result = |leaf: &Value| leaf.temp().is_some_and(|temp| temp.id as usize >= params.len());
         let results: Vec<_> = result.iter().flat_map(Val::leaves).filter(is_result).collect();
-        let mut effects: Vec<_> = scope.effects.iter().filter_map(|noted| noted.0.for_caller()).collect();
+        let mut effects: Vec<_> =
+            scope.effects.iter().map(|noted| noted.0).filter(|effect| effect.reaches_caller()).collect();
         effects.dedup();
         let (id, promotions) = (scope.id, std::mem::take(&mut scope.promotions).into());
         let mut function = scope.finish(params, results);
@@ -340,7 +348,7 @@ impl Scope<'_, '_> {
             }
         }
         .into_iter();
-        instance.effects.iter().for_each(|&effect| self.note_effect(effect));
+
         let result = instance.result.as_ref().ok_or(Stop::Diverged)?;
         Ok(result.map(&mut |leaf| match leaf.temp() {
             Some(temp) => passed.get(temp.id as usize).copied().or_else(|| results.next()).unwrap_or(leaf),

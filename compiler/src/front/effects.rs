@@ -45,13 +45,9 @@ impl Owner {
 }
 
 impl Effect {
-    /// What the effect is to the caller of the function in which it happens.
-    pub fn for_caller(self) -> Option<Effect> {
-        match self {
-            Effect::Update(Owner::Caller | Owner::Unknown) => Some(Effect::Update(Owner::Unknown)),
-            Effect::Update(_) => None,
-            other => Some(other),
-        }
+    /// Whether the effect can matter to the caller of the function in which it happens.
+    pub fn reaches_caller(self) -> bool {
+        !matches!(self, Effect::Update(Owner::Nobody | Owner::Variable(_)))
     }
 }
 
@@ -70,6 +66,14 @@ impl Val {
     /// The same value, with an owner for each array expression that has none.
     pub fn owned_by(&self, first: Owner) -> Val {
         self.with_owners(&|owner| if owner == Owner::Nobody { first } else { owner })
+    }
+
+    /// The owner of each array expression that it holds.
+    pub fn owners(&self) -> Vec<Owner> {
+        match self {
+            Val::Lazy(lazy) => vec![lazy.owner],
+            other => other.parts().iter().flat_map(Val::owners).collect(),
+        }
     }
 
     /// Whether any part of it can go stale.

@@ -4,6 +4,7 @@ pub mod addresses;
 pub mod aggregate;
 pub mod convergence;
 mod dead;
+pub mod full_subgroups;
 pub mod fuse;
 pub mod induction;
 pub mod merge;

@@ -18,7 +18,7 @@ def divide(a: Number, b: Number) -> Number:
         estimate = a * reciprocal
         result = fma(fma(-b, estimate, a), reciprocal, estimate)
         safe = F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)
-        if usually((abs(a) > safe) & (abs(result) > safe) & (abs(b) < 1 / safe)):
+        if usually((abs(a) > safe) & (abs(result) > safe) & (abs(b) > safe) & (abs(b) < 1 / safe)):
             return result
     return _divide_bits(a, b)
 
@@ -47,7 +47,7 @@ def sqrt(x: Number) -> Number:
             root, half_inverse = fma(root, error, root), fma(half_inverse, error, half_inverse)
         root = fma(fma(-root, root, x), half_inverse, root)
         # An infinite operand has become a NaN by now.
-        if usually(root > (F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)) ** 0.5):
+        if usually((x > F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)) & (root == root)):
             return root
     return _root_bits(x)
 
