@@ -49,12 +49,20 @@ def _number(w, name, is_plain):
     return Number(name, complex(w.randint(-2, 2), 0.5))
 
 
+def _captured_number(w, name, is_plain):
+    """It is a constant to the compiler, so a large integer is an int64, as a large literal is."""
+    value = _number(w, name, is_plain)
+    return Number("int64", value) if name == "int" and abs(value) > 5000 else value
+
+
 def _scalar(w, parameter, is_plain):
     match parameter.role:
-        case "number" | "captured number":
+        case "number":
             return _number(w, parameter.dtype, is_plain)
+        case "captured number":
+            return _captured_number(w, parameter.dtype, is_plain)
         case "captured tuple":
-            return tuple(_number(w, parameter.dtype, is_plain) for _ in range(3))
+            return tuple(_captured_number(w, parameter.dtype, is_plain) for _ in range(3))
         case "captured table":
             return Array(parameter.dtype, (5,), w.randrange(1000))
         case "accessor":

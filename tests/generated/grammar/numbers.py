@@ -17,6 +17,9 @@ def literal_text(w, name):
             value = w.choice([0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 0.1, -2.5, 3.0, 1e10, 1e-3])
         case _:
             value = complex(w.randint(-2, 3), w.choice([0.5, -1, 2]))
+    # Python ints that are known when compiling do not wrap, so large ones are int64, lest a product of them be refused.
+    if name == "int" and abs(value) > 1000:
+        return f"np.int64({value})"
     if name == "int" or (name == "float64" and w.chance(0.5)):
         return f"({value})" if str(value).startswith("-") else str(value)
     return f"np.{name}({value})"
@@ -98,13 +101,14 @@ def bitwise(s, sort):
         return f"({{0}} {w.choice('&|^')} {{1}})", BOOL, BOOL
     if family(sort.dtype) != "int":
         return None
-    shift = w.choice(["<<", ">>"])
+    shift = w.choice(["np.int64({0}) <<" if sort == INT else "{0} <<", "{0} >>"])
     return w.choice(
         [
             (f"({{0}} {w.choice('&|^')} {{1}})", sort, sort),
             (f"({{0}} & {w.choice([1, 3, 7, 15, 127])})", sort),
-            (f"({{0}} {shift} {w.choice([1, 2, 5, 31, 32, 63, 64])})", sort),
-            (f"({{0}} {shift} {{1}} % 70)", sort, sort),
+            (f"({shift} {w.choice([1, 2, 5, 31, 32, 63, 64])})", sort),
+            (f"({shift} {{1}} % 70)", sort, sort),
+            ("({0} << {1} % 8)", sort, sort),
             ("(~{0})", sort),
         ]
     )
