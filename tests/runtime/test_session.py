@@ -264,7 +264,7 @@ def test_a_redefined_ufunc_is_freed_with_what_it_captured(device, signatures):
 
 
 def test_memory_stays_level(compiled):
-    script = Path(__file__).parents[1] / "bench" / "leaks.py"
+    script = Path(__file__).parents[2] / "bench" / "leaks.py"
     # The validation layer keeps a record of its own.
     result = subprocess.run(
         [sys.executable, script, "300", "30000"],

@@ -10,7 +10,7 @@ import pytest
 import lapilli as lp
 from support import define, run_script
 
-STORED = sorted(Path(__file__).parent.glob("stored/format_*.pickle"))
+STORED = sorted(Path(__file__).parents[1].glob("stored/format_*.pickle"))
 SOURCE = """
     TABLE, SCALE, unrelated = np.array([10, 20, 30]), 2, (n for n in ())
 

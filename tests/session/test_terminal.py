@@ -70,7 +70,7 @@ def test_run_names_why_a_file_cannot_be_read(tmp_path, name, content, cause):
 
 
 def test_run_runs_the_tour():
-    result = lapilli("run", Path(__file__).parents[1] / "notebooks" / "tour.ipynb")
+    result = lapilli("run", Path(__file__).parents[2] / "notebooks" / "tour.ipynb")
     assert (result.returncode, result.stderr) == (0, "") and "row 1 had length 13.00" in result.stdout
 
 
