@@ -1,11 +1,11 @@
-"""Every module that a test makes goes through spirv-val, and every Vulkan call through the validation layer."""
+"""The IR is verified after each pass, each module by spirv-val, and each Vulkan call by the validation layer."""
 
 import atexit
 import os
 import shutil
 import tempfile
 
-os.environ.setdefault("LAPILLI_VALIDATE", "spirv,layer")
+os.environ.setdefault("LAPILLI_VALIDATE", "ir,spirv,layer")
 # Small launches are merged too, so that the tests reach that code on any device.
 os.environ.setdefault("LAPILLI_SATURATION", "4")
 os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")

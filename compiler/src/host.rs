@@ -3,12 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::dtype::{DType, Element, Scalar, array_name};
+use crate::ir::Handle;
+use crate::ir::dtype::{DType, Element, Scalar, array_name};
 use crate::source::Source;
-
-/// Names a Python object. The same object has the same handle throughout one compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Handle(pub u32);
 
 /// The Python side of a compilation. Every answer is a dependency of the kernel, which the host may record.
 pub trait Environment {
@@ -159,24 +156,6 @@ impl fmt::Display for ArgumentType {
             }
             ArgumentType::Static(_) => f.write_str("constant"),
         }
-    }
-}
-
-/// How a launch arranges its work-items.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Grid {
-    /// Exactly the given work-items, with no groups to speak of.
-    Range(u8),
-    /// Exactly the given work-items, in groups of our choosing.
-    Forall(u8),
-    /// Whole groups of the user's choosing.
-    Groups(u8),
-}
-
-impl Grid {
-    pub fn ndim(self) -> u8 {
-        let (Grid::Range(ndim) | Grid::Forall(ndim) | Grid::Groups(ndim)) = self;
-        ndim
     }
 }
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::abi::layout::Field;
+use crate::abi::target::Target;
 use crate::error::Error;
-use crate::front::{Place, Promotion};
-use crate::layout::Field;
+use crate::ir::print::input_name;
 use crate::llvm::{self, LINE};
-use crate::source::{Line, Sources};
-use crate::target::Target;
-use crate::{TypedKernel, Variant, compile, spirv};
-
-pub type Annotated = Vec<(String, Option<Line>)>;
+use crate::source::{Annotated, Line, Sources};
+use crate::typed::{Place, Promotion, TypedKernel};
+use crate::variant::{Variant, compile};
+use crate::{pipeline, spirv};
 
 /// What a GPU is taken to have where there is none: the least that current ones offer.
 const PUSH_CONSTANT_BYTES: u32 = 128;
@@ -25,13 +25,18 @@ impl Variant {
             return Ok(None);
         }
         let mut typed = TypedKernel::clone(&self.typed);
-        typed.target = Target {
-            processor: None,
-            push_constant_bytes: PUSH_CONSTANT_BYTES,
-            saturation: SATURATION,
-            ..typed.target
-        };
+        typed.target =
+            Target { cpu: None, push_constant_bytes: PUSH_CONSTANT_BYTES, saturation: SATURATION, ..typed.target };
         compile(&Arc::new(typed), self.sample.as_ref()).map(Some)
+    }
+
+    /// Our own IR as it was typed and after each pass, with the name of that pass.
+    pub fn passes(&self) -> Result<Vec<(&'static str, String)>, Error> {
+        let mut listings = Vec::new();
+        pipeline::run(&self.typed, self.sample.as_ref(), &mut |name, compilation| {
+            listings.push((name, compilation.text()))
+        })?;
+        Ok(listings)
     }
 
     /// The LLVM module that the code comes from, or that module before optimisation.
@@ -57,7 +62,7 @@ impl Variant {
 
     /// Each input's name and type, and where it goes.
     pub fn inputs_text(&self) -> Vec<[String; 3]> {
-        let name = |input| llvm::input_name(input, &self.typed.slot_names);
+        let name = |input| input_name(input, &self.typed.slot_names);
         let field = |field: &Field, place: &str| {
             [name(field.input), field.ty.name().to_owned(), format!("{place} {}", field.offset)]
         };
@@ -84,7 +89,7 @@ impl Variant {
         let notes = merged
             .into_iter()
             .chain(vectors)
-            .chain(self.notes.iter().map(|(span, note)| (*span, note.text().to_owned())));
+            .chain(self.remarks.iter().map(|(span, note)| (*span, note.text().to_owned())));
         notes.filter_map(|(span, text)| Some((self.typed.sources.line(span)?, text))).collect()
     }
 

@@ -41,6 +41,9 @@ pub struct Line {
     pub number: u32,
 }
 
+/// Rows of text, each with the line of source that it comes from.
+pub type Annotated = Vec<(String, Option<Line>)>;
+
 /// Every function that went into one kernel.
 #[derive(Clone, Debug, Default)]
 pub struct Sources(Vec<(Arc<Source>, Vec<u32>)>);

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lapilli_compiler::dtype::Scalar;
+use lapilli_compiler::abi::launch::{Argument, Extents, Launch};
 use lapilli_compiler::host::{ArgumentType, ArrayType};
-use lapilli_compiler::launch::{Argument, Extents, Launch};
+use lapilli_compiler::ir::dtype::Scalar;
 use lapilli_compiler::limits;
 use lapilli_runtime::{Device, Memory, Usm};
 use pyo3::exceptions::PyValueError;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use lapilli_compiler::abi::launch::{Extents, Strided};
 use lapilli_compiler::host::ArrayType;
-use lapilli_compiler::launch::{Extents, Strided};
 use lapilli_compiler::limits;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lapilli_compiler::launch::Strided;
+use lapilli_compiler::abi::launch::Strided;
 use lapilli_runtime::{Device, Error, Memory, Usm};
 use ndarray::{ArrayView1, ArrayViewMut1};
 use pyo3::buffer::PyBuffer;

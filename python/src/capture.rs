@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use lapilli_compiler::dtype::{Element, Scalar};
 use lapilli_compiler::host::{
-    ArgumentType, ArrayType, ConstantExpr, EnumClass, Environment, FunctionInfo, Handle, HostValue, Member,
-    OptionChanges, Role, TupleClass,
+    ArgumentType, ArrayType, ConstantExpr, EnumClass, Environment, FunctionInfo, HostValue, Member, OptionChanges,
+    Role, TupleClass,
 };
+use lapilli_compiler::ir::Handle;
+use lapilli_compiler::ir::dtype::{Element, Scalar};
 use lapilli_compiler::source::Source;
 use pyo3::IntoPyObjectExt;
 use pyo3::call::PyCallArgs;

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
+use lapilli_compiler::abi::watch::Action;
 use lapilli_compiler::ir::Space;
-use lapilli_compiler::watch::Action;
 use lapilli_runtime::check::{Finding, Mirror, Party};
 use lapilli_runtime::{Device, Dispatch, Tag, session};
 use pyo3::exceptions::PyRuntimeError;

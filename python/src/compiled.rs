@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use lapilli_compiler::source::Line;
-use lapilli_compiler::{Annotated, Variant};
+use lapilli_compiler::Variant;
+use lapilli_compiler::source::{Annotated, Line};
 use lapilli_runtime::{Ready, compiler_thread};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -113,7 +113,7 @@ impl Compiled {
     /// Whether it is machine code for the processor.
     #[getter]
     fn is_native(&self) -> bool {
-        self.variant().typed.target.processor.is_some()
+        self.variant().typed.target.cpu.is_some()
     }
 
     /// The variant that has SPIR-V: this one, or else what a GPU would get.

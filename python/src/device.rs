@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lapilli_compiler::target::{Feature, Target};
+use lapilli_compiler::abi::target::{Feature, Target};
 use lapilli_runtime::{Activity, Device, Error, Injection, Interrupt, cache, session};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;

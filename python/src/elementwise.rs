@@ -2,8 +2,8 @@
 //!
 //! It is here rather than in the package so that an operation on a tiny array costs little more than its launch.
 
-use lapilli_compiler::host::Grid as Kind;
-use lapilli_compiler::launch::{Extents, Strided};
+use lapilli_compiler::abi::grid::Grid as Kind;
+use lapilli_compiler::abi::launch::{Extents, Strided};
 use lapilli_runtime::Geometry;
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::intern;

@@ -5,10 +5,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use lapilli_compiler::abi::grid::Grid as GridKind;
+use lapilli_compiler::abi::launch::Argument;
+use lapilli_compiler::abi::target::Target;
 use lapilli_compiler::front::{Purpose, Request};
-use lapilli_compiler::host::{ArgumentType, Grid as GridKind, Handle};
-use lapilli_compiler::launch::Argument;
-use lapilli_compiler::target::Target;
+use lapilli_compiler::host::ArgumentType;
+use lapilli_compiler::ir::Handle;
 use lapilli_compiler::{TypedKernel, type_kernel};
 use lapilli_runtime::Tag;
 use parking_lot::Mutex;

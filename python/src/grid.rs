@@ -1,6 +1,6 @@
 //! The index spaces that users write, and the one form that launches take.
 
-use lapilli_compiler::host::Grid as Kind;
+use lapilli_compiler::abi::grid::Grid as Kind;
 use lapilli_runtime::Geometry;
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;

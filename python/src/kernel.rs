@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use lapilli_compiler::abi::target::{Feature, Features, Target};
 use lapilli_compiler::front::Purpose;
-use lapilli_compiler::target::{Feature, Features, Target};
 use lapilli_runtime::Device;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
@@ -37,7 +37,8 @@ pub fn simulator_target() -> Target {
         max_group_size: [1024; 3],
         subgroup_size: 32,
         saturation: u64::MAX,
-        processor: None,
+        cpu: None,
+        pipeline: Default::default(),
     }
 }
 

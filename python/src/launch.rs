@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
+use lapilli_compiler::abi::launch::Launch;
 use lapilli_compiler::front::Purpose;
-use lapilli_compiler::launch::Launch;
 use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag};
 use pyo3::ffi;
 use pyo3::prelude::*;

@@ -1,6 +1,6 @@
 //! Hands the compiler's record of joined types to the simulator, as nested tuples.
 
-use lapilli_compiler::front::{Place, Promoted, Promotion};
+use lapilli_compiler::typed::{Place, Promoted, Promotion};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

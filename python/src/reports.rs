@@ -1,6 +1,6 @@
 //! Formats what kernels printed and raised, as Python would have.
 
-use lapilli_compiler::dtype::Kind;
+use lapilli_compiler::ir::dtype::Kind;
 use lapilli_compiler::ir::{Conversion, Exception, Piece};
 use lapilli_runtime::{Device, Failures, Launched, Owner, Prints, Record, Reports};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};

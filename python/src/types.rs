@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lapilli_compiler::dtype::{DType, Element, Field, Kind, Record, Scalar};
 use lapilli_compiler::host::ArrayType;
 use lapilli_compiler::ir::Const;
+use lapilli_compiler::ir::dtype::{DType, Element, Field, Kind, Record, Scalar};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;

@@ -1,6 +1,6 @@
 //! A device that has not been opened.
 
-use lapilli_compiler::target::Target;
+use lapilli_compiler::abi::target::{PipelineOptions, Target};
 
 use crate::vulkan::Physical;
 
@@ -33,4 +33,16 @@ pub struct Adapter {
 /// A number from the environment.
 pub(crate) fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok()?.parse().ok()
+}
+
+/// The names in an environment variable, between commas.
+pub(crate) fn listed(variable: &str) -> Vec<String> {
+    std::env::var(variable).unwrap_or_default().split(',').map(str::to_owned).collect()
+}
+
+pub(crate) fn pipeline_options() -> PipelineOptions {
+    PipelineOptions {
+        disabled: listed("LAPILLI_DISABLE"),
+        verifies: listed("LAPILLI_VALIDATE").contains(&"ir".to_owned()),
+    }
 }

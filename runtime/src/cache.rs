@@ -41,7 +41,7 @@ fn make(variant: &Variant, key: Fingerprint) -> Result<(Arc<Module>, Provenance)
     let stored = disk::load(&key);
     let provenance = if stored.is_some() { Provenance::Disk } else { Provenance::Compiled };
     let code = stored.map_or_else(|| variant.code(), Ok)?;
-    let module = if variant.typed.target.processor.is_some() {
+    let module = if variant.typed.target.cpu.is_some() {
         // SAFETY: this is the variant's code, since the disk gives back only what we stored under its fingerprint.
         Module::Native(unsafe { Loaded::new(&code) }?)
     } else {

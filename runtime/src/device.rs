@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lapilli_compiler::Scratch;
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::target::{Features, Target};
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::target::{Features, Target};
 
 use crate::cpu::Cpu;
 use crate::vulkan::Gpu;

@@ -1,9 +1,9 @@
 //! The shape of a launch: its checks, and the choice of groups where the user has made none.
 
-use lapilli_compiler::host::Grid;
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::target::Target;
-use lapilli_compiler::{Tiling, limits};
+use lapilli_compiler::abi::grid::{Grid, Tiling};
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::target::Target;
+use lapilli_compiler::limits;
 
 use crate::{Error, Result};
 

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lapilli_compiler::abi::conditions::Fit;
+use lapilli_compiler::abi::grid::Tiling;
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::target::{CpuTarget, Target};
 use lapilli_compiler::ir::Input;
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::target::{Processor, Target};
-use lapilli_compiler::{Fit, Scratch, Tiling, TypedKernel, Variant};
+use lapilli_compiler::{Scratch, TypedKernel, Variant};
 use parking_lot::Mutex;
 
 use crate::cache::{self, Module, Provenance};
@@ -169,15 +171,11 @@ impl Kernel {
     }
 
     /// The same kernel for the race checker on the processor, with the groups and subgroups of its own device.
-    pub fn watched(&self, processor: &Device) -> Kernel {
-        let (mut typed, host) = (TypedKernel::clone(&self.typed), &processor.adapter().target);
-        let processor = host.processor.clone().map(|processor| Processor { watches: true, ..processor });
-        typed.target = Target {
-            features: host.features,
-            push_constant_bytes: host.push_constant_bytes,
-            processor,
-            ..typed.target
-        };
+    pub fn watched(&self, cpu: &Device) -> Kernel {
+        let (mut typed, host) = (TypedKernel::clone(&self.typed), &cpu.adapter().target);
+        let cpu = host.cpu.clone().map(|cpu| CpuTarget { watches: true, ..cpu });
+        typed.target =
+            Target { features: host.features, push_constant_bytes: host.push_constant_bytes, cpu, ..typed.target };
         Kernel::new(typed, self.specialises)
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use lapilli_compiler::status::{self, Site};
+use lapilli_compiler::abi::status::{self, Site};
 
 use crate::Program;
 use crate::control::{self, Control, Mapped};

@@ -38,7 +38,7 @@ pub fn plain(
             return masked(b, place, mask);
         }
         let is_full = subgroups::all(b, mask, Value::TRUE);
-        let is_full = b.op(Op::Usual, &[is_full]);
+        let is_full = b.op(Op::Likely, &[is_full]);
         b.either(is_full, |b, is_full| masked(b, place, if is_full { Value::TRUE } else { mask }))
     };
     match shapes.of_value(place) {

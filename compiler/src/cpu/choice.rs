@@ -2,14 +2,12 @@
 
 use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
+use crate::abi::conditions::ConditionBuilder;
+use crate::abi::grid::{Grid, Tiling};
+use crate::analysis::effects::{has_barrier, has_loop, observes_group};
 use crate::error::Refusal;
-use crate::front::TypedKernel;
-use crate::host::Grid;
 use crate::ir::*;
-use crate::passes::merge::Tiling;
-use crate::passes::{has_barrier, has_loop, observes_group};
-use crate::prove::Tape;
-use crate::target::Processor;
+use crate::typed::TypedKernel;
 
 /// A mask must fit in one integer.
 const MOST_LANES: u32 = 64;
@@ -32,7 +30,7 @@ pub struct Plan {
     /// Whether the loops stop at the end of the grid, so that the kernel need not look for it.
     pub is_clipped: bool,
     /// Whether it has so many branches that no more may be added, and that LLVM must not optimise it in vectors.
-    pub is_tangled: bool,
+    pub has_many_branches: bool,
     shapes: Shapes,
 }
 
@@ -50,9 +48,10 @@ impl Plan {
     }
 }
 
-pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tape: &mut Tape) -> Result<Plan, Refusal> {
+pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut ConditionBuilder) -> Result<Plan, Refusal> {
+    let cpu = typed.target.cpu.as_ref().ok_or_else(|| Refusal::new(typed.span, "this was not typed for the CPU"))?;
     let shapes = Shapes::of(function, &Liveness::of(&function.body), Shape::UNIFORM);
-    let mut estimate = Estimate { shapes, lanes: processor.lanes.into(), single: 0.0, vector: 0.0, scatters: false };
+    let mut estimate = Estimate { shapes, lanes: cpu.lanes.into(), single: 0.0, vector: 0.0, scatters: false };
     estimate.body(&function.body, 1.0, 1.0);
     let has_subgroups = any_op(&function.body, |op| {
         matches!(op, Op::Subgroup(_) | Op::Id(Id::SubgroupLane | Id::Subgroup | Id::SubgroupCount))
@@ -63,12 +62,12 @@ pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tap
         branches +=
             usize::from(is_branch && stmt.operands().iter().all(|&operand| !estimate.shapes.is_uniform(operand)));
     });
-    let is_tangled = branches > MOST_BRANCHES;
+    let has_many_branches = branches > MOST_BRANCHES;
     let lanes = match has_subgroups {
         true => typed.target.subgroup_size,
         false if may_wait(&function.body) => 1,
-        false if processor.insists || !is_tangled && estimate.favours_vectors() && has_long_rows(tape) => {
-            processor.lanes
+        false if cpu.insists || !has_many_branches && estimate.favours_vectors() && has_long_rows(conditions) => {
+            cpu.lanes
         }
         false => 1,
     };
@@ -79,22 +78,24 @@ pub fn plan(function: &Function, typed: &TypedKernel, processor: &Processor, tap
     let is_packed = has_subgroups && typed.grid.ndim() > 1;
     let is_clipped = !matches!(typed.grid, Grid::Groups(_)) && !is_packed && !has_barrier(&function.body);
     // A variant for each remainder of the grid's size would gain too little.
-    let is_full = lanes == 1 || !is_clipped && tape.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
+    let is_full = lanes == 1 || !is_clipped && conditions.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
     Ok(Plan {
         lanes,
         tiling: if streams { Tiling { row: STREAMING_ROW, ..Tiling::PLAIN } } else { Tiling::PLAIN },
         is_packed,
         is_full,
         is_clipped,
-        is_tangled,
+        has_many_branches,
         shapes: estimate.shapes,
     })
 }
 
-fn has_long_rows(tape: &mut Tape) -> bool {
-    let (width, least) = (tape.input(Input::LocalSize(0), Type::I64), tape.constant(LEAST_ROW));
-    tape.sample.is_none()
-        || tape.all(|tape| tape.want_length(0, LEAST_ROW) && width.is_some_and(|width| tape.want(least, width)))
+fn has_long_rows(conditions: &mut ConditionBuilder) -> bool {
+    let (width, least) = (conditions.input(Input::LocalSize(0), Type::I64), conditions.constant(LEAST_ROW));
+    conditions.sample.is_none()
+        || conditions.all(|conditions| {
+            conditions.want_length(0, LEAST_ROW) && width.is_some_and(|width| conditions.want(least, width))
+        })
 }
 
 /// Whether a work-item may spin until another has done something, which it never would in the same vector.

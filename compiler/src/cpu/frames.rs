@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::LINE_BYTES;
 use super::live::Liveness;
 use super::shapes::Shapes;
+use crate::abi::entry::LINE_BYTES;
+use crate::analysis::effects::has_barrier;
 use crate::ir::*;
-use crate::passes::has_barrier;
 
 /// A frame starts with a 32-bit word that says where its subgroup goes on.
 #[derive(Default)]

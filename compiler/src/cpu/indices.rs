@@ -6,10 +6,16 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Plan;
+use crate::analysis::effects::has_barrier;
 use crate::ir::*;
 use crate::scoped::Scoped;
 
-pub fn unwrap_indices(function: &mut Function) {
+pub fn unwrap_indices(function: &mut Function, plan: &Plan) {
+    // Around barriers, a branch costs more than it saves.
+    if plan.lanes > 1 || plan.has_many_branches || has_barrier(&function.body) {
+        return;
+    }
     let definitions = definitions(&function.body);
     Builder::rebuild(function, |b, body| rewrite(b, body, &definitions, &mut Scoped::default()));
 }
@@ -28,7 +34,7 @@ fn rewrite(b: &mut Builder, body: Body, definitions: &FxHashMap<u32, Inst>, rena
         };
         b.span = check.span;
         let is_inside = b.below(index, extent);
-        let is_inside = b.op(Op::Usual, &[is_inside]);
+        let is_inside = b.op(Op::Likely, &[is_inside]);
         let chosen = b.either(is_inside, |b, is_inside| {
             b.body.extend((!is_inside).then(|| stmt.clone()));
             Some(if is_inside { index } else { wrapped })

@@ -9,9 +9,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::access;
 use super::shapes::Shapes;
-use super::subgroups;
+use super::{access, subgroups};
 use crate::ir::*;
 use crate::source::Span;
 

@@ -5,62 +5,29 @@
 //! one lane.
 
 mod access;
+mod allocations;
 mod choice;
 mod frames;
 mod indices;
 mod live;
 mod masks;
 mod nest;
-mod roots;
 mod shapes;
 mod subgroups;
-
-use std::ffi::{CStr, c_void};
 
 pub use choice::{Plan, plan};
 pub use frames::Frames;
 pub use indices::unwrap_indices;
 pub use shapes::{Shape, Shapes};
 
-use crate::front::TypedKernel;
-use crate::ir::{Builder, Function, Type, Value};
-use crate::lower;
-use crate::passes::aggregate::Aggregate;
-use crate::passes::{has_barrier, remove_dead};
-use crate::roots::Roots;
-use crate::target::Target;
+use crate::abi::target::Target;
+use crate::analysis::effects::has_barrier;
+use crate::ir::{Allocations, Builder, Function, Type, Value};
+use crate::passes::privatise::Privatised;
+use crate::passes::{lower, remove_dead};
+use crate::typed::TypedKernel;
 use live::Liveness;
 use nest::Nest;
-
-/// The name of the [`Entry`] in a variant's object code.
-pub const ENTRY: &CStr = c"kernel";
-
-/// Runs `count` groups along axis 0, from the one at `x`, `y` and `z`. Each thread's first call for a launch has the count
-/// [`OPENING`], and its last has [`CLOSING`].
-///
-/// The inputs are the layout's fields and then its specialised words. The three areas after them are aligned to
-/// [`LINE_BYTES`], and their sizes are in [`crate::Variant::workspace`]. The watcher is for [`crate::watch::Hook`].
-pub type Entry = unsafe extern "C" fn(
-    inputs: *const u32,
-    shared: *mut u8,
-    private: *mut u8,
-    frames: *mut u8,
-    watcher: *mut c_void,
-    x: u64,
-    y: u64,
-    z: u64,
-    count: i64,
-);
-
-pub const OPENING: i64 = 0;
-pub const CLOSING: i64 = -1;
-
-/// The positions of three of the parameters of an [`Entry`]. Those up to the frames share no memory.
-pub const INPUTS: usize = 0;
-pub const FRAMES: usize = 3;
-pub const WATCHER: usize = 4;
-
-pub const LINE_BYTES: u64 = 64;
 
 /// How a function's values lie in registers and in memory.
 pub struct Lanes {
@@ -83,26 +50,26 @@ pub struct Lowered {
 /// Takes a kernel that has been through [`lower::control`].
 pub fn kernel(
     function: &mut Function,
-    roots: &Roots,
+    allocs: &Allocations,
     typed: &TypedKernel,
     plan: &Plan,
-    aggregate: Option<&Aggregate>,
+    aggregate: Option<&Privatised>,
 ) -> Lowered {
     let has_barrier = has_barrier(&function.body);
     let nest = Nest::new(function, plan, typed.grid.ndim(), has_barrier);
-    let private_bytes = roots::address(function, roots, &nest);
+    let private_bytes = allocations::address(function, allocs, &nest);
     nest.place_work_items(function);
     lower::operations(function, &typed.target);
     let lanes = vectorise(function, plan.lanes, Value::TRUE, Shape::UNIFORM);
     nest.surround(function, aggregate);
-    roots::address(function, roots, &nest);
+    allocations::address(function, allocs, &nest);
     Builder::rebuild(function, |b, body| b.expand(body, &mut access::without_shared_atomics));
     Lowered {
         lanes,
         private_bytes,
         has_barrier,
         is_packed: plan.is_packed,
-        is_optimised: !(typed.options.debug || plan.is_tangled && plan.lanes > 1),
+        is_optimised: !(typed.options.debug || plan.has_many_branches && plan.lanes > 1),
     }
 }
 

@@ -5,11 +5,11 @@
 //! ```
 
 use super::choice::Plan;
-use super::{CLOSING, OPENING};
+use crate::abi::entry::{CLOSING, OPENING};
+use crate::analysis::effects::has_loop;
 use crate::ir::*;
-use crate::lower::is_stopped;
-use crate::passes::aggregate::Aggregate;
-use crate::passes::has_loop;
+use crate::passes::lower::is_stopped;
+use crate::passes::privatise::Privatised;
 
 pub struct Nest {
     pub lanes: u32,
@@ -166,7 +166,7 @@ impl Nest {
         });
     }
 
-    pub fn surround(&self, function: &mut Function, aggregate: Option<&Aggregate>) {
+    pub fn surround(&self, function: &mut Function, aggregate: Option<&Privatised>) {
         Builder::rebuild(function, |b, body| {
             if let Some(aggregate) = aggregate {
                 let [opens, closes] = [OPENING, CLOSING].map(|count| b.eq(self.count, Value::i64(count)));

@@ -7,8 +7,8 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::live::Liveness;
+use crate::analysis::effects::falls_through;
 use crate::ir::*;
-use crate::passes::falls_through;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {

@@ -2,11 +2,11 @@
 
 use super::value::Number;
 use super::{Res, Scope};
-use crate::dtype::{DType, Kind, Scalar};
+use crate::abi::target::Feature;
 use crate::host::Role;
+use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Comparison, Math, Message, Op, Sign, Type, Value};
 use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
-use crate::target::Feature;
 
 impl Scope<'_, '_> {
     pub(super) fn unary_number(&mut self, op: UnaryOp, number: Number) -> Res<Number> {

@@ -3,7 +3,7 @@
 use super::index::Window;
 use super::value::{Lazy, LazyOp, Number, Val};
 use super::{Res, Scope, Stop};
-use crate::dtype::{DType, Scalar};
+use crate::ir::dtype::{DType, Scalar};
 use crate::ir::{Message, Value};
 
 impl Scope<'_, '_> {

@@ -4,7 +4,7 @@ use super::call::Args;
 use super::effects::Effect;
 use super::value::{Number, Tag, Val, View};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Access, Atomic, Op, Ordering, Scope as MemoryScope, Space, Value};
 use crate::syntax::UnaryOp;
 

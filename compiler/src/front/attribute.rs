@@ -7,9 +7,9 @@ use super::numpy::ARRAY_METHODS;
 use super::reduction::REDUCTIONS;
 use super::value::{ItemKind, IteratorKind, Lazy, LazyOp, Number, Tag, Val};
 use super::{Res, Scope, atomic, work_item};
-use crate::dtype::{Element, Kind};
 use crate::host::Member;
 use crate::ir::Value;
+use crate::ir::dtype::{Element, Kind};
 
 const ARRAY_ATTRIBUTES: [&str; 10] =
     ["shape", "size", "ndim", "dtype", "itemsize", "strides", "T", "flat", "real", "imag"];

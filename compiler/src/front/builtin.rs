@@ -3,7 +3,7 @@
 use super::call::Args;
 use super::value::{IteratorKind, Number, Tag, Val};
 use super::{Purpose, Res, Scope, ufunc};
-use crate::dtype::{DType, Kind, Scalar};
+use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Message, Value};
 use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
 

@@ -8,16 +8,16 @@ use rustc_hash::FxHashMap;
 
 use super::effects::{Effect, Owner};
 use super::join::Meeting;
-use super::promotions::{Place, Promotion};
 use super::value::{ItemKind, Number, Tag, Val};
 use super::{Definition, Res, Scope, Stop, too_large};
-use crate::dtype::{Element, Kind, Scalar};
-use crate::host::{ArgumentType, Handle, Options, Role};
-use crate::ir::{self, Function, Ids, Math, Op, Root, Routine, Shared, Stmt, Temp, Value};
+use crate::abi::target::Features;
+use crate::host::{ArgumentType, Options, Role};
+use crate::ir::dtype::{Element, Kind, Scalar};
+use crate::ir::{self, Allocation, Function, Handle, Ids, Math, Op, Routine, Shared, Stmt, Temp, Value};
 use crate::source::Span;
 use crate::syntax::{Expr, ParamKind};
-use crate::target::Features;
-use crate::{limits, passes};
+use crate::typed::{Place, Promotion};
+use crate::{analysis, limits, passes};
 
 /// A typed function.
 pub struct Instance {
@@ -35,7 +35,7 @@ pub struct InstanceKey {
     function: Handle,
     arguments: Vec<Val>,
     /// The class of each shared or private array among the arguments, which says whether two of them may overlap.
-    classes: Vec<Root>,
+    classes: Vec<Allocation>,
     options: Options,
 }
 
@@ -251,7 +251,7 @@ impl Scope<'_, '_> {
             arguments.iter().map(|val| val.map(&mut parameter).with_owners(&from_outside)).collect();
         let mut views = Vec::new();
         arguments.iter().for_each(|val| val.views(&mut views));
-        let classes = views.iter().filter_map(|view| Some(self.typer.roots.class(view.space.root()?))).collect();
+        let classes = views.iter().filter_map(|view| Some(self.typer.allocs.class(view.space.alloc()?))).collect();
         let key = InstanceKey { function: handle, arguments, classes, options };
         let instance = match self.typer.instances.get(&key) {
             Some(instance) => instance.clone(),
@@ -317,24 +317,24 @@ impl Scope<'_, '_> {
         let mut function = scope.finish(params, results);
         self.typer.active.pop();
 
-        let size = passes::size(&function.body);
+        let size = analysis::effects::size(&function.body);
         if size > limits::OPERATIONS {
             return Err(too_large(span));
         }
-        let pure = passes::is_pure(&function.body, def.info.role == Role::Library);
+        let pure = analysis::effects::is_pure(&function.body, def.info.role == Role::Library);
         let mut outlined = pure && function.results.len() == 1;
         if outlined && size > outline.1 {
-            passes::link(&mut function);
+            passes::inline_calls(&mut function);
         }
-        let size = passes::size(&function.body);
+        let size = analysis::effects::size(&function.body);
         outlined &= size > outline.1;
         let meaning = [Math::Divide, Math::Sqrt]
             .into_iter()
             .find(|math| def.info.role == Role::Library && math.name() == function.name);
         function.name = outline.0;
         let meaning = meaning.filter(|_| outlined).map(Op::Math);
-        let usual_path = outlined.then(|| passes::usual::path(&function)).flatten();
-        let routine = Routine { function, pure, size, outlined, meaning, usual_path };
+        let fast_path = outlined.then(|| passes::fast_path::path(&function)).flatten();
+        let routine = Routine { function, pure, size, outlined, meaning, fast_path };
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, promotions }))
     }
 

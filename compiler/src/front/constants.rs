@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::value::{Enum, Number, Tag, Val};
 use super::{Res, Scope};
-use crate::dtype::{Kind, Scalar};
-use crate::host::{ConstantExpr, Handle, HostValue, Role};
-use crate::ir::Value;
+use crate::host::{ConstantExpr, HostValue, Role};
+use crate::ir::dtype::{Kind, Scalar};
+use crate::ir::{Handle, Value};
 use crate::syntax::{Expr, ExprKind, Literal};
 
 impl Scope<'_, '_> {

@@ -3,7 +3,7 @@
 use super::constants::as_float;
 use super::value::{Number, Val};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Message, Op, Sign, Type, Value};
 
 pub const HUGE_HINT: &str = "Such a constant can only be compared, divided with `/`, or used with a float. \

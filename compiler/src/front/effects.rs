@@ -114,7 +114,7 @@ impl Scope<'_, '_> {
     /// What becomes of a value after an effect.
     fn after(&self, val: &Val, (effect, span): (Effect, Span)) -> Val {
         let is_written = |part: &Val| match (part, effect) {
-            (Val::View(view), Effect::Write(space)) => self.typer.roots.may_alias(view.space, space),
+            (Val::View(view), Effect::Write(space)) => self.typer.allocs.may_alias(view.space, space),
             (Val::View(view), Effect::Synchronisation) => !matches!(view.space, Space::Private(_)),
             _ => false,
         };

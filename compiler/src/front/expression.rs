@@ -5,7 +5,7 @@ use super::effects::Owner;
 use super::join::Meeting;
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
-use crate::dtype::{Element, Scalar};
+use crate::ir::dtype::{Element, Scalar};
 use crate::ir::{Message, Type, Value};
 use crate::source::Span;
 use crate::syntax::{BinaryOp, CompareOp, Expr, ExprKind, LogicalOp, Symbol, UnaryOp};

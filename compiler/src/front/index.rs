@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::value::IteratorKind::Flat;
 use super::value::{Lazy, LazyOp, Tag, Val, View};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind};
+use crate::ir::dtype::{DType, Element, Kind};
 use crate::ir::{Message, Op, Value};
 use crate::limits;
 

@@ -2,9 +2,9 @@
 
 use super::value::{Number, Val};
 use super::{Res, Scope};
-use crate::dtype::{DType, Scalar};
+use crate::abi::target::Feature;
+use crate::ir::dtype::{DType, Scalar};
 use crate::ir::{Math, Message, Op, Sign, Type, Value};
-use crate::target::Feature;
 
 impl Scope<'_, '_> {
     pub(super) fn intrinsic(&mut self, name: &str, args: &[Val]) -> Res<Val> {
@@ -33,7 +33,7 @@ impl Scope<'_, '_> {
             "int_divide" => (first.ty, Op::Div(first.ty.dtype.sign())),
             "int_modulo" => (first.ty, Op::Mod(first.ty.dtype.sign())),
             "opaque" => (first.ty, Op::Opaque),
-            "usually" => (first.ty, Op::Usual),
+            "usually" => (first.ty, Op::Likely),
             "make_complex" if let [re, im] = numbers[..] => {
                 let ty = self.common_type(re.ty, im.ty)?;
                 return Ok(Number {

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::effects::Owner;
-use super::promotions::{Place, Promoted};
 use super::value::{Enum, Lazy, Number, Val, View};
 use super::{Res, Scope, Stop};
 use crate::ir::{Label, Space, Stmt, Temp, Type, Value, Var};
 use crate::source::Span;
 use crate::syntax::{Symbol, SymbolSet};
+use crate::typed::{Place, Promoted};
 
 #[derive(Clone, PartialEq)]
 pub struct Binding {
@@ -234,13 +234,13 @@ impl Scope<'_, '_> {
         if a.element != b.element || a.shape.len() != b.shape.len() {
             return None;
         }
-        let roots = &mut self.typer.roots;
+        let allocs = &mut self.typer.allocs;
         let space = match (a.space, b.space) {
             (Space::Global(a), Space::Global(b)) => Space::Global(a.union(b)),
             (Space::Shared(x), Space::Shared(y)) | (Space::Private(x), Space::Private(y))
-                if roots[x].cell == roots[y].cell =>
+                if allocs[x].cell == allocs[y].cell =>
             {
-                roots.unite(x, y);
+                allocs.unite(x, y);
                 a.space
             }
             _ => return None,

@@ -116,8 +116,8 @@ impl Scope<'_, '_> {
         let symbols = self.live_at(meeting);
         let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.first_guess(source.span, symbol)).collect();
         for _ in 0..MAX_PASSES {
-            let (returns, promotions, allocations) = (self.returns.len(), self.promotions.len(), self.allocations);
-            let unions = self.typer.roots.unions;
+            let (returns, promotions, allocations) = (self.returns.len(), self.promotions.len(), self.allocation_count);
+            let unions = self.typer.allocs.unions;
             let carriers: Vec<_> = (symbols.iter().zip(&patterns))
                 .map(|(&symbol, pattern)| Some((symbol, self.carrier(pattern.clone()?, Some(symbol)))))
                 .collect();
@@ -140,11 +140,11 @@ impl Scope<'_, '_> {
                     *pattern = self.merge(pattern.take(), next, Some(symbol), source.span)?;
                 }
             }
-            if widened != patterns || unions != self.typer.roots.unions {
+            if widened != patterns || unions != self.typer.allocs.unions {
                 patterns = widened;
                 self.returns.truncate(returns);
                 self.promotions.truncate(promotions);
-                self.allocations = allocations;
+                self.allocation_count = allocations;
                 continue;
             }
 

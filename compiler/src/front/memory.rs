@@ -5,13 +5,13 @@ use super::effects::Effect;
 use super::index::Window;
 use super::value::{Number, Tag, Val, View};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Access, Message, Op, Sign, Storage, Type, Value};
 
 impl Scope<'_, '_> {
     /// The bytes in each unit of a view's place and strides.
     pub(super) fn unit(&self, view: &View) -> u32 {
-        view.space.root().map_or(1, |root| self.typer.roots[root].cell.size())
+        view.space.alloc().map_or(1, |alloc| self.typer.allocs[alloc].cell.size())
     }
 
     pub(super) fn displaced(&mut self, view: &View, bytes: u32) -> Value {
@@ -145,7 +145,8 @@ impl Scope<'_, '_> {
         let Element::Record(record) = &view.element else { return Ok(()) };
         let values = match (val, val.parts()) {
             (Val::Compound(Tag::Record, _), [Val::View(source)]) if source.element == view.element => {
-                let read = |field: &crate::dtype::Field| self.subscript(val, &Val::Str(field.name.as_str().into()), "");
+                let read =
+                    |field: &crate::ir::dtype::Field| self.subscript(val, &Val::Str(field.name.as_str().into()), "");
                 record.fields.iter().map(read).collect::<Res<Vec<_>>>()?
             }
             (Val::Compound(Tag::Tuple(_), _), items) if items.len() == record.fields.len() => items.to_vec(),

@@ -34,18 +34,18 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use promotions::{Place, Promoted, Promotion, Site};
-
-use crate::dtype::Scalar;
+use crate::abi::grid::Grid;
+use crate::abi::launch::Launch;
+use crate::abi::target::Target;
 use crate::error::{Error, Refusal};
-use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, Grid, Handle, HostValue, Options, Role};
-use crate::ir::{Body, Builder, Function, Ids, Input, Label, Op, Origins, Root, Space, Type, Value};
-use crate::launch::Launch;
-use crate::roots::Roots;
+use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, HostValue, Options, Role};
+use crate::ir::dtype::Scalar;
+use crate::ir::{Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Op, Origins, Space, Type, Value};
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
-use crate::target::Target;
-use crate::{limits, passes};
+use crate::typed::{Place, Promotion, TypedKernel};
+use crate::{analysis, limits, passes};
+
 use call::{Instance, InstanceKey};
 use effects::Effect;
 use join::{Binding, Edge};
@@ -70,42 +70,6 @@ pub enum Purpose {
     Simulate,
     /// A device function on its own, to find its mistakes.
     CheckHelper,
-}
-
-/// A kernel for one signature, with its device functions linked in.
-#[derive(Clone)]
-pub struct TypedKernel {
-    pub(crate) function: Function,
-    pub(crate) roots: Roots,
-    pub sources: Sources,
-    pub span: Span,
-    pub grid: Grid,
-    pub options: Options,
-    pub target: Target,
-    /// The name of the parameter or captured array in each slot.
-    pub slot_names: Vec<String>,
-    /// The arrays that the kernel may write.
-    pub written: Origins,
-    /// Whether the kernel can tell how its work-items are grouped.
-    pub observes_group: bool,
-    /// False if it, or a function that it calls, has an index under `boundscheck=False`.
-    pub(crate) checks_every_index: bool,
-    pub promotions: Arc<[Promotion]>,
-    /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
-    pub results: Option<Vec<Scalar>>,
-    /// The extents that were taken as constants, which every launch must have.
-    pub fixed_extents: Vec<(Input, i64)>,
-    constant_powers: usize,
-}
-
-impl TypedKernel {
-    /// Whether two typings of one function mean the same, though one knew some values that the other takes as inputs.
-    ///
-    /// A known value can decide a branch, and so keep two types from joining; and a known exponent picks an algorithm.
-    pub fn means_the_same(&self, other: &TypedKernel) -> bool {
-        promotions::joins(&self.promotions) == promotions::joins(&other.promotions)
-            && (self.constant_powers, &self.fixed_extents) == (other.constant_powers, &other.fixed_extents)
-    }
 }
 
 /// Says of an array's axis and extent whether the extent is taken as a constant.
@@ -141,7 +105,7 @@ fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes)
         fixed_extents: Vec::new(),
         needs_extents: false,
         sources: Sources::default(),
-        roots: Roots::default(),
+        allocs: Allocations::default(),
         slot_names: Vec::new(),
         definitions: FxHashMap::default(),
         instances: FxHashMap::default(),
@@ -195,12 +159,12 @@ struct Typer<'a> {
     /// Whether an array expression was refused for having no constant shape.
     needs_extents: bool,
     sources: Sources,
-    roots: Roots,
+    allocs: Allocations,
     slot_names: Vec<String>,
     definitions: FxHashMap<Handle, Rc<Definition>>,
     instances: FxHashMap<InstanceKey, Arc<Instance>>,
     /// The root of each allocation, which stays the same when a loop is typed again.
-    sites: FxHashMap<private::Site, Root>,
+    sites: FxHashMap<private::Site, Allocation>,
     /// The calls being typed, outermost first.
     active: Vec<Handle>,
     scopes: u32,
@@ -230,7 +194,7 @@ struct Scope<'t, 'a> {
     loop_types: FxHashMap<(u32, usize, Scalar), Scalar>,
     /// Every effect so far, and its place.
     effects: Vec<(Effect, Span)>,
-    allocations: u32,
+    allocation_count: u32,
     has_lazy_values: bool,
     promotions: Vec<Promotion>,
 }
@@ -274,7 +238,7 @@ impl<'a> Typer<'a> {
             patches: FxHashMap::default(),
             loop_types: FxHashMap::default(),
             effects: Vec::new(),
-            allocations: 0,
+            allocation_count: 0,
             has_lazy_values: false,
             promotions: Vec::new(),
         }
@@ -300,17 +264,17 @@ impl<'a> Typer<'a> {
         }
         let promotions = std::mem::take(&mut scope.promotions).into();
         let mut function = scope.finish(Vec::new(), Vec::new());
-        if passes::size(&function.body) > limits::OPERATIONS {
+        if analysis::effects::size(&function.body) > limits::OPERATIONS {
             return Err(too_large(def.tree.span));
         }
-        passes::link(&mut function);
-        self.roots.resolve(&mut function.body);
+        passes::inline_calls(&mut function);
+        self.allocs.resolve(&mut function.body);
         Ok(TypedKernel {
-            observes_group: passes::observes_group(&function.body),
-            written: passes::written(&function.body),
+            observes_group: analysis::effects::observes_group(&function.body),
+            written: analysis::effects::written(&function.body),
             checks_every_index: self.checks_every_index,
             function,
-            roots: std::mem::take(&mut self.roots),
+            allocs: std::mem::take(&mut self.allocs),
             sources: std::mem::take(&mut self.sources),
             span: def.tree.span,
             grid: request.grid,

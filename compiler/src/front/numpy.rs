@@ -6,8 +6,8 @@ use super::private::constant_shape;
 use super::reduction::REDUCTIONS;
 use super::value::{Number, Val};
 use super::{Res, Scope, ufunc};
-use crate::dtype::{DType, Element};
 use crate::ir::Value;
+use crate::ir::dtype::{DType, Element};
 
 pub const ARRAY_METHODS: [&str; 8] = ["dot", "astype", "copy", "fill", "transpose", "clip", "conj", "conjugate"];
 
@@ -70,7 +70,7 @@ impl Scope<'_, '_> {
             }
             "round" => {
                 let [value] = self.take(shown, args, ["a"])?;
-                let is_whole = self.read_type(&value)?.kind() <= crate::dtype::Kind::Integer;
+                let is_whole = self.read_type(&value)?.kind() <= crate::ir::dtype::Kind::Integer;
                 self.ufunc(if is_whole { "trunc" } else { "rint" }, vec![value])
             }
             _ => self.ufunc_call(name, args),

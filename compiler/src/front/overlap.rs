@@ -28,7 +28,7 @@ impl Scope<'_, '_> {
         let mut hazards = Vec::new();
         reads(&source, true, &mut hazards);
         hazards.retain(|&(view, in_step)| {
-            self.typer.roots.may_alias(view.space, destination.space) && !(in_step && view == destination)
+            self.typer.allocs.may_alias(view.space, destination.space) && !(in_step && view == destination)
         });
         let size = source.shape().and_then(constant_shape).map(|shape| shape.into_iter().fold(1, i64::saturating_mul));
         if !hazards.is_empty() && size.is_some_and(|size| size <= COPIED_ELEMENTS) {

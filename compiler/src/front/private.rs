@@ -7,11 +7,10 @@ use super::effects::Owner;
 use super::index::Window;
 use super::value::{Lazy, Tag, Val, View};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind, Scalar};
-use crate::host::Grid;
-use crate::ir::{Input, Op, Root, Sign, Space, Storage, Type, Value};
+use crate::abi::grid::Grid;
+use crate::ir::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::{Allocation, AllocationInfo, Input, Op, Sign, Space, Storage, Type, Value};
 use crate::limits;
-use crate::roots::RootInfo;
 use crate::source::Span;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -58,20 +57,21 @@ impl Scope<'_, '_> {
         View { element, space, place, shape, strides, writable: Value::TRUE, alignment: cell as u8 }
     }
 
-    fn root_info(&self, element: &Element, shared: bool, shape: &[i64]) -> RootInfo {
+    fn allocation_info(&self, element: &Element, shared: bool, shape: &[i64]) -> AllocationInfo {
         let cell = cell_of(element);
         let element_cells = u64::from(element.size() / cell.size());
         let cells = shape.iter().fold(element_cells, |count, &extent| count.saturating_mul(extent as u64));
         let (name, span, shape) = (String::new(), self.b.span, shape.to_vec());
-        RootInfo { name, span, shared, cell, cells, accessor: None, owner: self.id, shape, element_cells }
+        AllocationInfo { name, span, shared, cell, cells, accessor: None, owner: self.id, shape, element_cells }
     }
 
     pub(super) fn local_accessor(&mut self, slot: u16, element: &Element, ndim: u8, name: &str) -> Res<Val> {
         self.require_groups(&format!("the LocalAccessor `{name}`"))?;
-        let root = self.typer.roots.add(RootInfo { accessor: Some(slot), ..self.root_info(element, true, &[]) });
+        let alloc =
+            self.typer.allocs.add(AllocationInfo { accessor: Some(slot), ..self.allocation_info(element, true, &[]) });
         let shape = (0..ndim).map(|axis| self.extent_of(Input::LocalExtent(slot, axis), axis)).collect();
-        let place = self.b.input(Input::RootBase(root), Type::I64);
-        Ok(self.contiguous(Space::Shared(root), place, element.clone(), shape).into())
+        let place = self.b.input(Input::AllocationBase(alloc), Type::I64);
+        Ok(self.contiguous(Space::Shared(alloc), place, element.clone(), shape).into())
     }
 
     /// A shape argument, which must be constant.
@@ -92,7 +92,7 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn allocate(&mut self, shared: bool, shape: &[i64], element: Element) -> Res<View> {
-        let info = self.root_info(&element, shared, shape);
+        let info = self.allocation_info(&element, shared, shape);
         let bytes = info.cells.saturating_mul(info.cell.size().into());
         let (limit, kind) =
             if shared { (self.typer.target.shared_bytes.into(), "shared") } else { (limits::PRIVATE_BYTES, "private") };
@@ -101,28 +101,28 @@ impl Scope<'_, '_> {
             return self.refuse_with(message, "Make it smaller, or pass in a device array.");
         }
         let cells = info.cells;
-        self.allocations += 1;
+        self.allocation_count += 1;
         let site = Site {
             scope: self.id,
             span: self.b.span,
-            ordinal: self.allocations,
+            ordinal: self.allocation_count,
             element: element.clone(),
             shape: shape.to_vec(),
         };
-        let root = *self.typer.sites.entry(site).or_insert_with(|| self.typer.roots.add(info));
-        let base = self.b.input(Input::RootBase(root), Type::I64);
+        let alloc = *self.typer.sites.entry(site).or_insert_with(|| self.typer.allocs.add(info));
+        let base = self.b.input(Input::AllocationBase(alloc), Type::I64);
         let (space, place) = if shared {
-            (Space::Shared(root), base)
+            (Space::Shared(alloc), base)
         } else {
-            let place = self.free_place(root, base, cells);
-            self.b.effect(Op::Declare(root, cells), &[place]);
-            (Space::Private(root), place)
+            let place = self.free_place(alloc, base, cells);
+            self.b.effect(Op::Declare(alloc, cells), &[place]);
+            (Space::Private(alloc), place)
         };
         Ok(self.contiguous(space, place, element, shape.iter().map(|&extent| Value::i64(extent)).collect()))
     }
 
     /// With `n` views that may point into a root, one of `n + 1` places in it is free.
-    fn free_place(&mut self, root: Root, base: Value, cells: u64) -> Value {
+    fn free_place(&mut self, alloc: Allocation, base: Value, cells: u64) -> Value {
         let mut views = Vec::new();
         let held = self
             .locals
@@ -131,9 +131,9 @@ impl Scope<'_, '_> {
             .map(|binding| &binding.val)
             .chain(self.loops.iter().map(|targets| &targets.iterable));
         held.for_each(|val| val.views(&mut views));
-        views.retain(|view| self.typer.roots.may_alias(view.space, Space::Private(root)));
+        views.retain(|view| self.typer.allocs.may_alias(view.space, Space::Private(alloc)));
         let taken: Vec<_> = views.iter().map(|view| view.place).collect();
-        let total = &mut self.typer.roots[root].cells;
+        let total = &mut self.typer.allocs[alloc].cells;
         *total = (*total).max(cells * (taken.len() as u64 + 1));
 
         let mut chosen = base;
@@ -175,19 +175,19 @@ impl Scope<'_, '_> {
     }
 
     /// Copies the private arrays that a callee made and returned, since its next call will use their storage again.
-    pub(super) fn adopt(&mut self, val: &Val, callee: u32, seen: &mut Vec<Root>) -> Res<Val> {
+    pub(super) fn adopt(&mut self, val: &Val, callee: u32, seen: &mut Vec<Allocation>) -> Res<Val> {
         let Val::View(view) = val else {
             let parts = val.parts().iter().map(|part| self.adopt(part, callee, seen));
             return Ok(val.with_parts(parts.collect::<Res<_>>()?));
         };
-        let Space::Private(root) = view.space else { return Ok(val.clone()) };
-        let roots = &self.typer.roots;
-        let owned: Vec<_> = roots.members(root).map(|member| roots[member].owner == callee).collect();
+        let Space::Private(alloc) = view.space else { return Ok(val.clone()) };
+        let allocs = &self.typer.allocs;
+        let owned: Vec<_> = allocs.members(alloc).map(|member| allocs[member].owner == callee).collect();
         if !owned.contains(&true) {
             return Ok(val.clone());
         }
-        let is_alone = !owned.contains(&false) && !seen.contains(&roots.class(root));
-        seen.push(roots.class(root));
+        let is_alone = !owned.contains(&false) && !seen.contains(&allocs.class(alloc));
+        seen.push(allocs.class(alloc));
         match self.materialise(val)? {
             Some(copy) if is_alone => Ok(copy),
             _ => self.refuse_with(

@@ -3,7 +3,7 @@
 use super::index::Window;
 use super::value::{Lazy, LazyOp, Number, Val};
 use super::{Res, Scope};
-use crate::dtype::{DType, Kind, Scalar};
+use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Message, Type, Value};
 use crate::syntax::{BinaryOp, CompareOp};
 

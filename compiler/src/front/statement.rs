@@ -78,8 +78,8 @@ impl Scope<'_, '_> {
         match &val {
             Val::Number(number) => self.b.name(number.re, &name),
             Val::View(view) => {
-                if let Some(root) = view.space.root().filter(|&root| self.typer.roots[root].name.is_empty()) {
-                    self.typer.roots[root].name = name.to_string();
+                if let Some(alloc) = view.space.alloc().filter(|&alloc| self.typer.allocs[alloc].name.is_empty()) {
+                    self.typer.allocs[alloc].name = name.to_string();
                 }
             }
             _ => self.has_lazy_values |= val.is_lazy(),

@@ -2,7 +2,7 @@
 
 use super::value::{Number, Val};
 use super::{Res, Scope};
-use crate::dtype::{DType, Kind, Scalar};
+use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Math, Type, Value};
 use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
 
@@ -189,7 +189,7 @@ impl Scope<'_, '_> {
         let (ty, values) = (args[0].ty, args.iter().map(|arg| arg.re).collect::<Vec<_>>());
         // Vulkan's own functions are for float32 alone, and its `pow` is undefined for a negative base.
         // A processor has none, and the library's are faster there than the C library's.
-        let has_own = self.options.fastmath && values[0].ty() == Type::F32 && self.typer.target.processor.is_none();
+        let has_own = self.options.fastmath && values[0].ty() == Type::F32 && self.typer.target.cpu.is_none();
         let is_fast = has_own && name != "pow";
         let result = match (name, rounding(name).or(Math::named(name).filter(|&math| is_fast || math == Math::Abs))) {
             _ if ty.kind() == Kind::Complex => self.library_number(&format!("complex_{name}"), &args)?,

@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use super::effects::{Effect, Owner};
-use crate::dtype::{DType, Element, Kind, Scalar, array_name};
-use crate::host::{EnumClass, Handle, Member, TupleClass};
-use crate::ir::{Const, Conversion, Ordering, Space, Type, Value};
+use crate::host::{EnumClass, Member, TupleClass};
+use crate::ir::dtype::{DType, Element, Kind, Scalar, array_name};
+use crate::ir::{Const, Conversion, Handle, Ordering, Space, Type, Value};
 use crate::source::Span;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use super::call::Args;
 use super::effects::Effect;
 use super::value::{ItemKind, Number, Val};
 use super::{Res, Scope};
-use crate::dtype::{DType, Element, Kind, Scalar};
+use crate::ir::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Combine, Id, Input, Math, Op, Scan, Scope as MemoryScope, Sign, Subgroup, Type, Value};
 
 pub const ITEM_HINT: &str = "Ask the item for its index, as in `i = item.get_id(0)`.";

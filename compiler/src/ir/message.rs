@@ -1,7 +1,10 @@
 //! Text that a kernel prints or raises. The device sends the numbers; the host formats them.
 
-use crate::dtype::Scalar;
-use crate::host::Handle;
+use crate::ir::dtype::Scalar;
+
+/// Names a Python object. The same object has the same handle throughout one compilation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Handle(pub u32);
 
 /// What makes text of a value: `str`, `repr`, or the value's own `__format__`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,11 +6,15 @@
 //! - An `Exit` names an enclosing statement, and is the last of its body.
 //! - Pure operations are total, so they may run for a work-item that has failed a check.
 
+mod allocations;
 mod build;
+pub mod dtype;
 mod eval;
 mod message;
 mod op;
+pub mod print;
 mod rewrite;
+pub mod verify;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -18,9 +22,10 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+pub use allocations::{AllocationInfo, Allocations};
 pub use build::{Builder, fold};
 pub use eval::{evaluate, evaluate_call, evaluate_within};
-pub use message::{Conversion, Exception, Message, Piece};
+pub use message::{Conversion, Exception, Handle, Message, Piece};
 pub use op::*;
 pub use rewrite::Renaming;
 
@@ -288,6 +293,11 @@ pub fn walk_insts<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Inst)) {
     });
 }
 
+/// The instructions of a body, without those of the bodies within it.
+pub fn direct_insts(body: &[Stmt]) -> impl DoubleEndedIterator<Item = &Inst> {
+    body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None })
+}
+
 pub fn any_stmt(body: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     body.iter().any(|stmt| test(stmt) || stmt.bodies().any(|body| any_stmt(body, test)))
 }
@@ -351,8 +361,8 @@ pub struct Routine {
     pub outlined: bool,
     /// The operation that it implements, which is quicker to evaluate on the host.
     pub meaning: Option<Op>,
-    /// See [`crate::passes::usual::path`].
-    pub usual_path: Option<Function>,
+    /// See [`crate::passes::fast_path::path`].
+    pub fast_path: Option<Function>,
 }
 
 /// Shared data that is compared by identity.

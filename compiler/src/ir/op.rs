@@ -40,7 +40,7 @@ pub enum Op {
     /// Passes on a condition that is worth settling before the launch.
     Hint,
     /// Passes on a condition that nearly always holds.
-    Usual,
+    Likely,
     /// False if no array of one set shares memory with an array of the other.
     MayOverlap(Origins, Origins),
     Input(Input),
@@ -71,7 +71,7 @@ pub enum Op {
     /// Stands for returning a value, when a device function is shown on its own.
     Keep,
     /// Takes a place in a private root, where an array of this many cells is made anew. Only the race checker cares.
-    Declare(Root, u64),
+    Declare(Allocation, u64),
     /// Tells the race checker of the event with this index. Takes the place of an access.
     Watch(u32),
     /// On a processor, asks for the memory at an address that will soon be accessed. It need not be valid.
@@ -236,15 +236,18 @@ pub enum Input {
     /// An extent of a `LocalAccessor`.
     LocalExtent(u16, u8),
     /// Where a root starts within the variable that holds it, in cells.
-    RootBase(Root),
+    AllocationBase(Allocation),
     /// The cells of the variable that holds a root.
-    RootLength(Root),
+    AllocationLength(Allocation),
 }
 
 impl Input {
     /// Whether it reaches the device as a specialisation constant, so that a new value needs a new pipeline.
     pub fn is_specialised(self) -> bool {
-        matches!(self, Input::LocalSize(_) | Input::LocalExtent(..) | Input::RootBase(_) | Input::RootLength(_))
+        matches!(
+            self,
+            Input::LocalSize(_) | Input::LocalExtent(..) | Input::AllocationBase(_) | Input::AllocationLength(_)
+        )
     }
 }
 
@@ -264,7 +267,7 @@ pub enum Id {
 
 /// One shared or private array of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Root(pub u32);
+pub struct Allocation(pub u32);
 
 /// The argument slots into which a view may point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -294,16 +297,16 @@ impl Origins {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     Global(Origins),
-    Shared(Root),
-    Private(Root),
+    Shared(Allocation),
+    Private(Allocation),
     /// The block through which the host and the kernel signal each other.
     Status,
 }
 
 impl Space {
-    pub fn root(self) -> Option<Root> {
+    pub fn alloc(self) -> Option<Allocation> {
         match self {
-            Space::Shared(root) | Space::Private(root) => Some(root),
+            Space::Shared(alloc) | Space::Private(alloc) => Some(alloc),
             Space::Global(_) | Space::Status => None,
         }
     }

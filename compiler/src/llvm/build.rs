@@ -17,10 +17,11 @@ use rustc_hash::FxHashMap;
 use super::native::Native;
 use super::{Unit, calls};
 use crate::error::Error;
-use crate::front::TypedKernel;
-use crate::ir::{Access, Function, Input, Inst, Label, Op, Origins, Sign, Space, Stmt, Storage, Temp, Type, Value};
-use crate::roots::Roots;
+use crate::ir::{
+    Access, Allocations, Function, Input, Inst, Label, Op, Origins, Sign, Space, Stmt, Storage, Temp, Type, Value,
+};
 use crate::source::Span;
+use crate::typed::TypedKernel;
 
 /// The name of the metadata that holds an instruction's source and line.
 pub const LINE: &str = "lapilli.line";
@@ -46,9 +47,9 @@ pub fn kernel<'c>(
     let params: Vec<_> = inputs.iter().map(|input| llvm_type(context, input.1).into()).collect();
     let (module, function) = (context.create_module(&unit.function.name), &unit.function);
     let own = declare(&module, &function.name, &params, None);
-    let mut emitter = Emitter::new(context, &module, own, function, &unit.roots, typed);
+    let mut emitter = Emitter::new(context, &module, own, function, &unit.allocs, typed);
     for (&input, param) in inputs.iter().zip(own.get_param_iter()) {
-        param.set_name(&calls::input_name(input.0, &typed.slot_names));
+        param.set_name(&crate::ir::print::input_name(input.0, &typed.slot_names));
         emitter.inputs.insert(input, param);
     }
     (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
@@ -63,7 +64,7 @@ pub fn routine<'c>(context: &'c Context, function: &Function, typed: &TypedKerne
     let params: Vec<_> = function.params.iter().map(|param| llvm_type(context, param.ty).into()).collect();
     let result = function.results.first().map(|result| llvm_type(context, result.ty()));
     let own = declare(&module, &function.name, &params, result);
-    Emitter::new(context, &module, own, function, &typed.roots, typed).finish()?;
+    Emitter::new(context, &module, own, function, &typed.allocs, typed).finish()?;
     Ok(module)
 }
 
@@ -75,7 +76,7 @@ pub(super) struct Emitter<'c, 'a> {
     pub entry: Builder<'c>,
     pub own: FunctionValue<'c>,
     function: &'a Function,
-    roots: &'a Roots,
+    allocs: &'a Allocations,
     typed: &'a TypedKernel,
     pub disjoint: bool,
     pub with_lines: bool,
@@ -131,7 +132,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         module: &'a Module<'c>,
         own: FunctionValue<'c>,
         function: &'a Function,
-        roots: &'a Roots,
+        allocs: &'a Allocations,
         typed: &'a TypedKernel,
     ) -> Self {
         let (b, entry) = (context.create_builder(), context.create_builder());
@@ -144,7 +145,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             entry,
             own,
             function,
-            roots,
+            allocs,
             typed,
             disjoint,
             with_lines,
@@ -247,7 +248,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
 
     fn qualify(&self, access: InstructionValue<'c>, id: u32, alignment: Option<u32>) -> Result<(), Error> {
         // In registers, the vectors that describe a fault would take room throughout, and a phi after every check.
-        if self.is_vector(id) && self.name_of(id).starts_with(crate::lower::FAULT) {
+        if self.is_vector(id) && self.name_of(id).starts_with(crate::passes::lower::FAULT) {
             access.set_volatile(true).map_err(|error| Error::bug(error.to_string()))?;
         }
         alignment.map_or(Ok(()), |bytes| align(access, bytes))
@@ -316,7 +317,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             Op::Input(input) => self.inputs.get(&(input, ty)).copied(),
             Op::Get(var) => Some(self.read(var.id, var.ty)?),
             Op::Set(var) => self.write(var.id, var.ty, self.value_for(var.id, inst.args[0])?).map(|()| None)?,
-            _ if self.native.is_some() => self.on_processor(inst, ty)?,
+            _ if self.native.is_some() => self.on_cpu(inst, ty)?,
             _ => self.on_vulkan(inst, ty)?,
         };
         match (result, &inst.results[..]) {
@@ -339,10 +340,10 @@ impl<'c, 'a> Emitter<'c, 'a> {
     fn on_vulkan(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let args = inst.args.iter().map(|&arg| self.value(arg)).collect::<Result<Vec<_>, _>>()?;
         match inst.op {
-            Op::Load(access) if access.space.root().is_none() => {
+            Op::Load(access) if access.space.alloc().is_none() => {
                 self.load(access, args[0], inst.results.len()).map(Some)
             }
-            Op::Store(access) if access.space.root().is_none() => {
+            Op::Store(access) if access.space.alloc().is_none() => {
                 self.store(access, args[0], &args[1..]).map(|()| None)
             }
             _ => self.arithmetic(inst, &args, ty)?.map_or_else(|| self.call(inst, &args), |result| Ok(Some(result))),
@@ -437,11 +438,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
     fn call(&mut self, inst: &Inst, args: &[BasicValueEnum<'c>]) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let mut args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
         let mut types: Vec<_> = inst.args.iter().map(|arg| llvm_type(self.context, arg.ty()).into()).collect();
-        if inst.op.access().is_some_and(|access| access.space.root().is_some()) && inst.args[0].ty() == Type::I64 {
+        if inst.op.access().is_some_and(|access| access.space.alloc().is_some()) && inst.args[0].ty() == Type::I64 {
             args[0] = self.convert(self.value(inst.args[0])?, Type::I64, Sign::Unsigned, Type::I32)?.into();
             types[0] = self.context.i32_type().into();
         }
-        let name = calls::name(&inst.op, inst.args.first().map_or(Type::Bool, |arg| arg.ty()), self.roots);
+        let name = calls::name(&inst.op, inst.args.first().map_or(Type::Bool, |arg| arg.ty()), self.allocs);
         let callee = self.module.get_function(&name).unwrap_or_else(|| {
             let result =
                 inst.results.first().map(|result| vector_of(llvm_type(self.context, result.ty), inst.results.len()));

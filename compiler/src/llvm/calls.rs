@@ -4,8 +4,8 @@ use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::values::FunctionValue;
 
-use crate::ir::{Input, Math, Op, Sign, Space, Type};
-use crate::roots::Roots;
+use crate::ir::print::{mnemonic, words};
+use crate::ir::{Allocations, Math, Op, Sign, Type};
 
 /// The encodings of `memory(none)`, `memory(inaccessiblemem: read)` and `memory(inaccessiblemem: readwrite)`.
 const NO_MEMORY: u64 = 0;
@@ -24,19 +24,8 @@ pub fn extreme(op: &Op) -> Option<&'static str> {
     EXTREMES.iter().find(|entry| entry.1 == *op).map(|entry| entry.0)
 }
 
-/// The words of a value's debug form, as in `add.signed`.
-fn words(value: &impl std::fmt::Debug) -> String {
-    let text = format!("{value:?}").to_lowercase();
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(".")
-}
-
 /// `ty` is that of the first operand.
-pub fn name(op: &Op, ty: Type, roots: &Roots) -> String {
-    let space = |space: Space| match space.root() {
-        Some(root) => format!("{}.{}", roots[root].name, root.0),
-        None if space == Space::Status => "status".to_owned(),
-        None => "global".to_owned(),
-    };
+pub fn name(op: &Op, ty: Type, allocs: &Allocations) -> String {
     let ty = ty.name();
     let described = match op {
         Op::Call(routine) => return routine.function.name.clone(),
@@ -54,22 +43,10 @@ pub fn name(op: &Op, ty: Type, roots: &Roots) -> String {
             return format!("llvm.{}.{ty}", math.name());
         }
         Op::Math(math) => format!("{}.{ty}", math.name()),
-        Op::Load(access) => format!("load.{}", space(access.space)),
-        Op::Store(access) => format!("store.{}", space(access.space)),
-        Op::Atomic(atomic, access, ordering) => {
-            let order = [["relaxed", "release"], ["acquire", "acq_rel"]][usize::from(ordering.acquire)]
-                [usize::from(ordering.release)];
-            format!(
-                "atomic.{}.{}.{}.{order}.{}",
-                words(atomic),
-                space(access.space),
-                words(&access.storage),
-                words(&ordering.scope)
-            )
-        }
         Op::Keep => format!("return.{ty}"),
-        Op::Subgroup(_) => format!("{}.{ty}", words(op)),
-        _ => words(op),
+        Op::Subgroup(_) => format!("{}.{ty}", mnemonic(op, allocs)),
+        Op::Atomic(_, access, _) => format!("{}.{}", mnemonic(op, allocs), words(&access.storage)),
+        _ => mnemonic(op, allocs),
     };
     format!("lapilli.{described}")
 }
@@ -103,16 +80,5 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
             add("memory", NO_MEMORY);
             add("speculatable", 0);
         }
-    }
-}
-
-pub fn input_name(input: Input, slot_names: &[String]) -> String {
-    let slot = |slot: u16| slot_names.get(usize::from(slot)).map_or("", String::as_str);
-    match input {
-        Input::Address(index) | Input::Scalar(index, 0) => slot(index).to_owned(),
-        Input::Scalar(index, _) => format!("{}.imag", slot(index)),
-        Input::Extent(index, axis) | Input::LocalExtent(index, axis) => format!("{}.shape.{axis}", slot(index)),
-        Input::Stride(index, axis) => format!("{}.stride.{axis}", slot(index)),
-        other => words(&other),
     }
 }

@@ -8,7 +8,7 @@ use inkwell::llvm_sys::orc2::*;
 use parking_lot::Mutex;
 
 use super::outcome;
-use crate::cpu::{ENTRY, Entry};
+use crate::abi::entry::{ENTRY, Entry};
 use crate::error::Error;
 
 /// It lasts as long as the process.

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod build;
 mod calls;
+pub mod fingerprint;
 mod jit;
 pub mod listing;
 mod native;
@@ -25,17 +26,16 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::TargetMachine;
 use parking_lot::Mutex;
 
+use crate::abi::layout::Layout;
 use crate::error::Error;
-use crate::fingerprint::{self, Fingerprint};
-use crate::front::TypedKernel;
-use crate::ir::{Function, Op, Routine, Shared, Stmt, walk_insts};
-use crate::layout::Layout;
-use crate::roots::Roots;
+use crate::ir::{Allocations, Function, Op, Routine, Shared, Stmt, walk_insts};
+use crate::typed::TypedKernel;
 pub use build::LINE;
-pub use calls::input_name;
+use fingerprint::Fingerprint;
+
 pub use jit::Loaded;
 use listing::Listing;
-pub use native::{host_processor, object};
+pub use native::{host_cpu, object};
 
 /// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
 /// driver optimises again.
@@ -47,7 +47,7 @@ const DEBUG_PASSES: &str = "function(mem2reg)";
 /// A lowered kernel, with all that its module is built from.
 pub struct Unit {
     pub function: Function,
-    pub roots: Roots,
+    pub allocs: Allocations,
     pub layout: Layout,
     /// Whether no written array shares memory with another.
     pub disjoint: bool,
@@ -119,7 +119,7 @@ fn cached_bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Arc<[u8]>, E
 
 fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
     let mut function = routine.function.clone();
-    crate::lower::routine(&mut function, &typed.target);
+    crate::passes::lower::routine(&mut function, &typed.target);
     let context = Context::create();
     let module = build::routine(&context, &function, typed)?;
     optimise(&module, PASSES, None)?;

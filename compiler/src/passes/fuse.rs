@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::abi::target::{Feature, Target};
 use crate::ir::*;
-use crate::target::{Feature, Target};
 
 pub fn fuse_products(function: &mut Function, target: &Target) {
     let mut products: FxHashMap<u32, ([Value; 2], u32)> = FxHashMap::default();

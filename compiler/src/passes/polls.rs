@@ -5,12 +5,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{has_barrier, has_loop};
+use crate::abi::status::FUEL;
+use crate::analysis::effects::{has_barrier, has_loop};
 use crate::ir::*;
 
-/// The turns between two looks at the stop flag.
-pub const FUEL: i64 = 1 << STRIP_BITS;
-const STRIP_BITS: i64 = 12;
+const STRIP_BITS: i64 = FUEL.ilog2() as i64;
 /// An inner loop of at most this many turns counts as part of the turn around it.
 const FREE_TURNS: i64 = 64;
 

@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::simplify;
+use crate::abi::launch::Launch;
 use crate::error::Error;
 use crate::ir::*;
-use crate::launch::Launch;
 
 /// The largest function that the host runs with a launch.
 const CALL_SIZE: usize = 5_000;

@@ -1,12 +1,12 @@
 //! Refuses a kernel that needs more than its device has, at the line that needs it.
 
+use crate::abi::target::{Feature, Target};
+use crate::analysis::effects::used_allocations;
 use crate::error::Refusal;
 use crate::ir::*;
 use crate::limits;
-use crate::roots::Roots;
-use crate::target::{Feature, Target};
 
-pub fn require(body: &[Stmt], roots: &Roots, target: &Target) -> Result<(), Refusal> {
+pub fn require(body: &[Stmt], allocs: &Allocations, target: &Target) -> Result<(), Refusal> {
     let mut insts = Vec::new();
     walk_insts(body, &mut |inst| insts.push(inst));
     // An input has no line of its own, so its first use is the better place to point at.
@@ -19,23 +19,15 @@ pub fn require(body: &[Stmt], roots: &Roots, target: &Target) -> Result<(), Refu
     for (shared, kind, limit) in
         [(true, "shared", target.shared_bytes.into()), (false, "private", limits::PRIVATE_BYTES)]
     {
-        let classes: Vec<_> = used_roots(body).into_iter().filter(|&root| roots[root].shared == shared).collect();
-        let bytes = roots.bytes(&classes, |_| 0);
+        let classes: Vec<_> =
+            used_allocations(body).into_iter().filter(|&alloc| allocs[alloc].shared == shared).collect();
+        let bytes = allocs.bytes(&classes, |_| 0);
         if let Some(&last) = classes.last().filter(|_| bytes > limit) {
             let message = format!("this kernel's {kind} arrays take {bytes} bytes, and the limit is {limit}");
-            return Err(Refusal::new(roots[last].span, message).hint("Make them smaller, or pass in a device array."));
+            return Err(Refusal::new(allocs[last].span, message).hint("Make them smaller, or pass in a device array."));
         }
     }
     check_nesting(body, 0)
-}
-
-/// The classes of shared and private arrays that a body touches.
-pub fn used_roots(body: &[Stmt]) -> Vec<Root> {
-    let mut classes = Vec::new();
-    walk_insts(body, &mut |inst| classes.extend(inst.op.access().and_then(|access| access.space.root())));
-    classes.sort_unstable_by_key(|root| root.0);
-    classes.dedup();
-    classes
 }
 
 fn needs(inst: &Inst) -> impl Iterator<Item = (Feature, &'static str, &'static str)> {

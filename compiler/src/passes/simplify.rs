@@ -5,8 +5,8 @@
 use rustc_hash::FxHashMap;
 
 use super::dead::remove_dead;
-use super::falls_through;
 use super::tidy::tidy;
+use crate::analysis::effects::falls_through;
 use crate::ir::*;
 use crate::scoped::Scoped;
 use crate::source::Span;

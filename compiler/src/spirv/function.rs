@@ -38,7 +38,7 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
         escaping.into_iter().zip(&listed.values).map(|(escapes, value)| escapes.then(|| variable(value.ty))).collect();
     let selector = if structure.edges.iter().any(|edge| edge.sets_selector) { variable(Ty::WORD) } else { 0 };
     if is_kernel {
-        module.declare_roots();
+        module.declare_allocations();
         ids = module.load_inputs()?;
     }
     ids.iter()

@@ -1,16 +1,15 @@
 //! Writes LLVM's own instructions.
 
-use crate::target::Feature;
+use super::module::Writer;
+use crate::abi::target::Feature;
+use crate::error::Error;
+use crate::ir::{Allocation, Space};
+use crate::llvm::listing::{Instruction, Kind, Operand, Ty};
 use inkwell::llvm_sys::LLVMIntPredicate::{self, *};
 use inkwell::llvm_sys::LLVMOpcode::{self, *};
 use inkwell::llvm_sys::LLVMRealPredicate::{self, *};
 use rspirv::dr::Operand as Arg;
 use rspirv::spirv::{BuiltIn, Decoration, MemoryAccess, Op, Word};
-
-use super::module::Writer;
-use crate::error::Error;
-use crate::ir::{Root, Space};
-use crate::llvm::listing::{Instruction, Kind, Operand, Ty};
 
 impl Writer<'_> {
     /// `ty` is that of the result, if there is one.
@@ -147,33 +146,33 @@ impl Writer<'_> {
         self.op(op, to, &[value])
     }
 
-    fn memory_operands(&self, root: Option<Root>, alignment: u32) -> Vec<Arg> {
-        let mut flags = if root.is_none() { MemoryAccess::ALIGNED } else { MemoryAccess::NONE };
-        if self.synchronises && self.has_memory_model() && root.is_none_or(|root| self.unit.roots[root].shared) {
+    fn memory_operands(&self, alloc: Option<Allocation>, alignment: u32) -> Vec<Arg> {
+        let mut flags = if alloc.is_none() { MemoryAccess::ALIGNED } else { MemoryAccess::NONE };
+        if self.synchronises && self.has_memory_model() && alloc.is_none_or(|alloc| self.unit.allocs[alloc].shared) {
             flags |= MemoryAccess::NON_PRIVATE_POINTER;
-        } else if self.synchronises && root.is_none() {
+        } else if self.synchronises && alloc.is_none() {
             flags |= MemoryAccess::VOLATILE;
         }
-        [Arg::MemoryAccess(flags)].into_iter().chain(root.is_none().then_some(Arg::LiteralBit32(alignment))).collect()
+        [Arg::MemoryAccess(flags)].into_iter().chain(alloc.is_none().then_some(Arg::LiteralBit32(alignment))).collect()
     }
 
-    pub fn load(&mut self, root: Option<Root>, ty: Ty, place: Word, alignment: u32) -> Result<Word, Error> {
-        let (pointer, ty) = (self.locate(root, ty, place)?, self.ty(ty));
-        self.emit(Op::Load, Some(ty), [vec![Arg::IdRef(pointer)], self.memory_operands(root, alignment)].concat())
+    pub fn load(&mut self, alloc: Option<Allocation>, ty: Ty, place: Word, alignment: u32) -> Result<Word, Error> {
+        let (pointer, ty) = (self.locate(alloc, ty, place)?, self.ty(ty));
+        self.emit(Op::Load, Some(ty), [vec![Arg::IdRef(pointer)], self.memory_operands(alloc, alignment)].concat())
     }
 
     pub fn store(
         &mut self,
-        root: Option<Root>,
+        alloc: Option<Allocation>,
         (value, ty): (Word, Ty),
         place: Word,
         alignment: u32,
     ) -> Result<Word, Error> {
-        let pointer = self.locate(root, ty, place)?;
+        let pointer = self.locate(alloc, ty, place)?;
         self.emit(
             Op::Store,
             None,
-            [vec![Arg::IdRef(pointer), Arg::IdRef(value)], self.memory_operands(root, alignment)].concat(),
+            [vec![Arg::IdRef(pointer), Arg::IdRef(value)], self.memory_operands(alloc, alignment)].concat(),
         )
     }
 }

@@ -12,11 +12,10 @@ mod structure;
 use rspirv::binary::{Assemble, Disassemble};
 
 use crate::error::Error;
-use crate::front::TypedKernel;
-use crate::inspect::Annotated;
 use crate::llvm::Unit;
 use crate::llvm::listing::Listing;
-use crate::source::Line;
+use crate::source::{Annotated, Line};
+use crate::typed::TypedKernel;
 
 impl From<rspirv::dr::Error> for Error {
     fn from(error: rspirv::dr::Error) -> Error {

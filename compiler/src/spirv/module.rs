@@ -4,15 +4,15 @@ use rspirv::dr::{self, Operand as Arg};
 use rspirv::spirv::{self, BuiltIn, Capability, Decoration, ExecutionMode, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
+use crate::abi::layout::Field;
+use crate::abi::target::Feature;
+use crate::analysis::effects::{has_barrier, used_allocations, written};
 use crate::error::Error;
-use crate::front::TypedKernel;
-use crate::ir::{Input, Op, Root, Scope, Space, Stmt, Storage, Type, any_op, any_stmt, walk_insts};
-use crate::layout::Field;
+use crate::ir::{Allocation, Input, Op, Scope, Space, Stmt, Storage, Type, any_op, any_stmt, walk_insts};
 use crate::llvm::Unit;
 use crate::llvm::listing::Ty;
-use crate::passes::{has_barrier, require::used_roots, written};
 use crate::source::Line;
-use crate::target::Feature;
+use crate::typed::TypedKernel;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Declaration {
@@ -37,7 +37,7 @@ pub struct Writer<'a> {
     capabilities: Vec<Capability>,
     interface: Vec<Word>,
     specialised: Vec<Word>,
-    roots: FxHashMap<Root, Word>,
+    allocs: FxHashMap<Allocation, Word>,
 }
 
 impl From<Type> for Ty {
@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
             capabilities: vec![Capability::Shader, Capability::Int64, Capability::PhysicalStorageBufferAddresses],
             interface: Vec::new(),
             specialised: Vec::new(),
-            roots: FxHashMap::default(),
+            allocs: FxHashMap::default(),
         };
         writer.declare_specialised();
         writer
@@ -231,32 +231,32 @@ impl<'a> Writer<'a> {
     }
 
     /// Declares the kernel's shared and private arrays. The first block of the kernel must be the current one.
-    pub fn declare_roots(&mut self) {
-        let Unit { function, roots, layout, .. } = self.unit;
-        for root in used_roots(&function.body) {
-            let length = match layout.specialised.iter().position(|&input| input == Input::RootLength(root)) {
+    pub fn declare_allocations(&mut self) {
+        let Unit { function, allocs, layout, .. } = self.unit;
+        for alloc in used_allocations(&function.body) {
+            let length = match layout.specialised.iter().position(|&input| input == Input::AllocationLength(alloc)) {
                 Some(index) => self.specialised[index],
-                None => self.word(roots.measure(Input::RootLength(root), |_| None).unwrap_or(0).max(1) as u32),
+                None => self.word(allocs.measure(Input::AllocationLength(alloc), |_| None).unwrap_or(0).max(1) as u32),
             };
-            let cell = self.ty(roots[root].cell.into());
+            let cell = self.ty(allocs[alloc].cell.into());
             let array = self.b.type_array(cell, length);
-            let variable = if roots[root].shared {
-                self.global(StorageClass::Workgroup, array, &roots[root].name)
+            let variable = if allocs[alloc].shared {
+                self.global(StorageClass::Workgroup, array, &allocs[alloc].name)
             } else {
                 let pointer = self.pointer(StorageClass::Function, array);
                 self.b.variable(pointer, None, StorageClass::Function, None)
             };
-            self.roots.insert(root, variable);
+            self.allocs.insert(alloc, variable);
         }
     }
 
     /// A pointer to the value at an address, or to the cell of a root at an index.
-    pub fn locate(&mut self, root: Option<Root>, ty: Ty, place: Word) -> Result<Word, Error> {
-        let (class, op, operands) = match root {
-            Some(root) if self.unit.roots[root].shared => {
-                (StorageClass::Workgroup, spirv::Op::AccessChain, vec![self.roots[&root], place])
+    pub fn locate(&mut self, alloc: Option<Allocation>, ty: Ty, place: Word) -> Result<Word, Error> {
+        let (class, op, operands) = match alloc {
+            Some(alloc) if self.unit.allocs[alloc].shared => {
+                (StorageClass::Workgroup, spirv::Op::AccessChain, vec![self.allocs[&alloc], place])
             }
-            Some(root) => (StorageClass::Function, spirv::Op::AccessChain, vec![self.roots[&root], place]),
+            Some(alloc) => (StorageClass::Function, spirv::Op::AccessChain, vec![self.allocs[&alloc], place]),
             None => (StorageClass::PhysicalStorageBuffer, spirv::Op::ConvertUToPtr, vec![place]),
         };
         let pointee = self.ty(ty);

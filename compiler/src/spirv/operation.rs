@@ -26,13 +26,13 @@ impl Writer<'_> {
             Op::Id(id) => self.id(id),
             Op::Load(access) => {
                 let cell = Ty::from(access.storage);
-                let value = self.load(access.space.root(), cell, ids[0], 0)?;
+                let value = self.load(access.space.alloc(), cell, ids[0], 0)?;
                 if cell == ty { Ok(value) } else { self.cast(LLVMZExt, (value, cell), ty) }
             }
             Op::Store(access) => {
                 let cell = Ty::from(access.storage);
                 let value = if cell == operands[1].1 { ids[1] } else { self.op(spirv::Op::UConvert, cell, &ids[1..])? };
-                self.store(access.space.root(), (value, cell), ids[0], 0)
+                self.store(access.space.alloc(), (value, cell), ids[0], 0)
             }
             Op::Atomic(atomic, access, ordering) => self.atomic(atomic, access, ordering, &ids),
             Op::Fence(ordering) => {
@@ -106,7 +106,7 @@ impl Writer<'_> {
             _ => {}
         }
         let mut operands = vec![
-            self.locate(access.space.root(), ty, ids[0])?,
+            self.locate(access.space.alloc(), ty, ids[0])?,
             self.scope(ordering.scope),
             self.semantics(ordering, true),
         ];

@@ -1,6 +1,6 @@
 //! One access by some lanes of a vector.
 
-use lapilli_compiler::watch::SCATTERED;
+use lapilli_compiler::abi::watch::SCATTERED;
 
 use super::shadow::Mark;
 

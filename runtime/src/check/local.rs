@@ -1,7 +1,7 @@
 //! One group's shared arrays, and its work-items' private ones. A kernel with no bounds checks may be outside them.
 
 use fixedbitset::FixedBitSet;
-use lapilli_compiler::watch::Touch;
+use lapilli_compiler::abi::watch::Touch;
 
 use super::Fault;
 use super::lanes::{Lanes, Places};

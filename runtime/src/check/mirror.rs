@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use lapilli_compiler::abi::launch::{Argument, Launch};
 use lapilli_compiler::ir::Origins;
-use lapilli_compiler::launch::{Argument, Launch};
 use ndarray::{ArrayView1, ArrayViewMut1};
 
 use crate::control::Mapped;
@@ -27,7 +27,7 @@ pub struct Mirror<'a>(Vec<(Part<'a>, Block)>);
 impl<'a> Mirror<'a> {
     /// Points the launch at the copies. Arrays that share a buffer share a copy.
     pub fn new(
-        processor: &Device,
+        cpu: &Device,
         arrays: impl IntoIterator<Item = (u16, &'a Arc<Memory>)>,
         launch: &mut Launch,
         interrupt: Interrupt,
@@ -49,7 +49,7 @@ impl<'a> Mirror<'a> {
         }
         let copy = |part: Part<'a>| {
             let length = part.bytes.end - part.bytes.start;
-            let block = processor.cpu()?.allocate(length)?;
+            let block = cpu.cpu()?.allocate(length)?;
             // SAFETY: the block has this many bytes, and nothing else knows of it yet.
             let bytes = unsafe { ArrayViewMut1::from_shape_ptr(length as usize, block.mapping().cast()) };
             part.memory.download(part.bytes.start, bytes, interrupt)?;

@@ -15,9 +15,9 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::watch::{Action, Event};
 use lapilli_compiler::ir::Space;
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::watch::{Action, Event};
 use lapilli_compiler::{Scratch, Variant};
 use parking_lot::Mutex;
 

@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use lapilli_compiler::abi::watch::{Action, Event, Touch};
 use lapilli_compiler::ir::{Ordering, Scope};
-use lapilli_compiler::watch::{Action, Event, Touch};
 use rustc_hash::FxHashMap;
 
 use super::shadow::Mark;

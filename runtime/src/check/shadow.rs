@@ -1,6 +1,6 @@
 //! The earlier accesses to each cell that a later one could still race with.
 
-use lapilli_compiler::watch::Touch;
+use lapilli_compiler::abi::watch::Touch;
 use rustc_hash::FxHashMap;
 
 const LOCAL_BITS: u32 = 16;

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lapilli_compiler::ir::{Access, Ordering, Root, Space};
-use lapilli_compiler::watch::{Action, Hook, Touch};
+use lapilli_compiler::abi::watch::{Action, Hook, Touch};
+use lapilli_compiler::ir::{Access, Allocation, Ordering, Space};
 
 use super::lanes::{Lanes, Places, each_lane};
 use super::local::{Private, Shared};
@@ -63,7 +63,7 @@ unsafe extern "C" fn hook(watcher: *mut c_void, event: u32, first: u64, active: 
 }
 
 #[inline]
-fn of_root<T>(all: &mut Vec<Option<T>>, root: Root, make: impl FnOnce() -> T) -> &mut T {
+fn of_root<T>(all: &mut Vec<Option<T>>, root: Allocation, make: impl FnOnce() -> T) -> &mut T {
     if all.len() <= root.0 as usize {
         all.resize_with(root.0 as usize + 1, || None);
     }
@@ -148,7 +148,7 @@ impl<'a> Watcher<'a> {
         touch: Touch,
         ordering: Ordering,
     ) {
-        let location = access.space.root().map_or(place, |root| SHARED_LOCATION | u64::from(root.0) << 32 | place);
+        let location = access.space.alloc().map_or(place, |root| SHARED_LOCATION | u64::from(root.0) << 32 | place);
         let at = self.clock.now;
         self.clock.order.iter_mut().for_each(|order| order.before_atomic(local, location, touch, ordering, at));
         self.access(Lanes::single(self.mark(local, event, touch), place), access, touch);
@@ -161,7 +161,7 @@ impl<'a> Watcher<'a> {
     #[inline]
     fn access(&mut self, lanes: Lanes, access: &Access, touch: Touch) {
         let check = self.clock.check;
-        let cells = |root| check.variant.root_cells(root, check.launch) as usize;
+        let cells = |root| check.variant.allocation_cells(root, check.launch) as usize;
         let fault = match access.space {
             Space::Shared(root) => {
                 of_root(&mut self.shared, root, || Shared::new(cells(root))).access(lanes, touch, &self.clock)

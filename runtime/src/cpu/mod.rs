@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
+use lapilli_compiler::Scratch;
+use lapilli_compiler::abi::target::{Feature, Features, Target};
+use lapilli_compiler::abi::{layout, status};
 use lapilli_compiler::ir::Input;
-use lapilli_compiler::target::{Feature, Features, Processor, Target};
-use lapilli_compiler::{Scratch, layout, status};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::{SmallVec, smallvec};
@@ -19,7 +20,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 pub use block::Block;
 use threads::Job;
 
-use crate::adapter::setting;
+use crate::adapter::{pipeline_options, setting};
 use crate::cache::Module;
 use crate::check::Check;
 use crate::device::misplaced;
@@ -30,16 +31,16 @@ use crate::{Activity, Adapter, Dispatch, Error, Injection, Interrupt, Kind, Repo
 const STACK_BYTES: usize = 64 << 20;
 
 pub fn adapter() -> Adapter {
-    let mut processor = Processor::host();
-    let subgroup_size = processor.lanes;
+    let mut cpu = lapilli_compiler::host_cpu();
+    let subgroup_size = cpu.lanes;
     if let Some(lanes) = setting::<u32>("LAPILLI_LANES").filter(|lanes| lanes.is_power_of_two() && *lanes <= 64) {
-        processor.insist_on(lanes);
+        cpu.insist_on(lanes);
     }
     let mut features = Features::all();
-    [Feature::FusedFma32, Feature::FusedFma64].into_iter().for_each(|fma| features.set(fma, processor.has_fma()));
+    [Feature::FusedFma32, Feature::FusedFma64].into_iter().for_each(|fma| features.set(fma, cpu.has_fma()));
     Adapter {
         kind: Kind::Cpu,
-        driver: format!("LLVM for {}", processor.model),
+        driver: format!("LLVM for {}", cpu.model),
         memory_bytes: memory_bytes().unwrap_or(u64::MAX),
         target: Target {
             name: "cpu".to_owned(),
@@ -51,7 +52,8 @@ pub fn adapter() -> Adapter {
             max_group_size: [1024; 3],
             subgroup_size,
             saturation: setting("LAPILLI_SATURATION").unwrap_or(1 << 12),
-            processor: Some(processor),
+            cpu: Some(cpu),
+            pipeline: pipeline_options(),
         },
         vulkan: None,
     }

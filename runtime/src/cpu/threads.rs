@@ -12,8 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::{CLOSING, Loaded, OPENING, Variant};
+use lapilli_compiler::abi::entry::{CLOSING, OPENING};
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::{Loaded, Variant};
 use rayon::ThreadPool;
 use smallvec::SmallVec;
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use lapilli_compiler::status;
+use lapilli_compiler::abi::status;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::context::Context;

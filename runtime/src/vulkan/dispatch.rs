@@ -7,9 +7,9 @@
 
 use ash::vk;
 use lapilli_compiler::Scratch;
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::layout::{self, pack};
 use lapilli_compiler::ir::Input;
-use lapilli_compiler::launch::Launch;
-use lapilli_compiler::layout::{self, pack};
 use smallvec::SmallVec;
 
 use super::profile::Profile;

@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 
 use ash::vk;
-use lapilli_compiler::target::{Feature, Features, Target};
+use lapilli_compiler::abi::target::{Feature, Features, Target};
 
 use super::validation;
-use crate::adapter::{Adapter, Kind, setting};
+use crate::adapter::{Adapter, Kind, listed, pipeline_options, setting};
 
 pub struct Physical {
     pub instance: ash::Instance,
@@ -101,7 +101,7 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
         _ => Kind::Integrated,
     };
     features.set(Feature::UnifiedMemory, kind != Kind::Discrete);
-    for disabled in std::env::var("LAPILLI_DISABLE").unwrap_or_default().split(',').filter_map(Feature::named) {
+    for disabled in listed("LAPILLI_DISABLE").iter().filter_map(|name| Feature::named(name)) {
         features.set(disabled, false);
     }
     let saturation = match kind {
@@ -134,7 +134,8 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
             max_group_size: limits.max_compute_work_group_size,
             subgroup_size: v11.subgroup_size,
             saturation: setting("LAPILLI_SATURATION").unwrap_or(saturation),
-            processor: None,
+            cpu: None,
+            pipeline: pipeline_options(),
         },
         memory_bytes: heaps.map(|heap| heap.size).max().unwrap_or(0),
         vulkan,

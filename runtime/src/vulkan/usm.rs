@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lapilli_compiler::target::Feature;
+use lapilli_compiler::abi::target::Feature;
 use ndarray::{ArrayView1, ArrayViewMut1};
 use parking_lot::Mutex;
 

@@ -5,7 +5,8 @@ use inkwell::types::{BasicTypeEnum, VectorType};
 use inkwell::values::{BasicValueEnum, InstructionOpcode, IntValue, PointerValue};
 
 use super::Resumption;
-use crate::cpu::{self, Frames, Shape};
+use crate::abi::entry;
+use crate::cpu::{Frames, Shape};
 use crate::error::Error;
 use crate::ir::{Inst, Label, Type, Value};
 use crate::llvm::build::{Emitter, llvm_type, vector_of};
@@ -103,7 +104,7 @@ impl<'c> Emitter<'c, '_> {
     pub(super) fn resume(&mut self, inst: &Inst, turn: Label) -> Result<(), Error> {
         let bytes = self.native.as_ref().map_or(0, |native| native.lanes.frames.bytes);
         let offset = self.b.build_int_mul(self.integer(inst.args[0])?, self.integer(Value::i64(bytes as i64))?, "")?;
-        let frame = self.offset(self.own.get_params()[cpu::FRAMES], offset.into());
+        let frame = self.offset(self.own.get_params()[entry::FRAMES], offset.into());
         let stopped_at = self.b.build_load(self.context.i32_type(), frame.into_pointer_value(), "")?;
         let place =
             self.b.build_select(self.integer(inst.args[1])?, self.word(Frames::START).into(), stopped_at, "place")?;

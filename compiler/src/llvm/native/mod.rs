@@ -17,13 +17,14 @@ use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 
 use super::build::{Emitter, declare, llvm_type};
-use super::calls::{self, attribute};
+use super::calls::attribute;
 use super::{Unit, optimise};
+use crate::abi::entry;
+use crate::abi::target::CpuTarget;
 use crate::cpu::{self, Lanes};
 use crate::error::Error;
-use crate::front::TypedKernel;
 use crate::ir::{Label, Routine, Shared, Type, Value};
-use crate::target::Processor;
+use crate::typed::TypedKernel;
 
 /// The work-items are vectorised already, so these only tidy up.
 const PASSES: &str = "function(lower-expect,sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
@@ -48,25 +49,25 @@ struct Resumption<'c> {
 }
 
 /// Also readies LLVM to make and to load code for it.
-pub fn host_processor() -> (String, String) {
+pub fn host_cpu() -> CpuTarget {
     static READY: Once = Once::new();
     // SAFETY: these only register the host's target, and no other thread does so at once.
     READY.call_once(|| unsafe {
         LLVM_InitializeNativeTarget();
         LLVM_InitializeNativeAsmPrinter();
     });
-    (TargetMachine::get_host_cpu_name().to_string(), TargetMachine::get_host_cpu_features().to_string())
+    CpuTarget::new(TargetMachine::get_host_cpu_name().to_string(), TargetMachine::get_host_cpu_features().to_string())
 }
 
 fn is_optimised(unit: &Unit) -> bool {
     unit.cpu.as_ref().is_some_and(|lowered| lowered.is_optimised)
 }
 
-fn processor(typed: &TypedKernel) -> Result<&Processor, Error> {
-    typed.target.processor.as_ref().ok_or_else(|| Error::bug("the kernel was not typed for a processor"))
+fn cpu(typed: &TypedKernel) -> Result<&CpuTarget, Error> {
+    typed.target.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not typed for a processor"))
 }
 
-fn machine(unit: &Unit, host: &Processor) -> Result<TargetMachine, Error> {
+fn machine(unit: &Unit, host: &CpuTarget) -> Result<TargetMachine, Error> {
     let triple = TargetMachine::get_default_triple();
     let target = Target::from_triple(&triple).map_err(|error| Error::bug(error.to_string()))?;
     let level = if is_optimised(unit) { OptimizationLevel::Default } else { OptimizationLevel::None };
@@ -76,12 +77,12 @@ fn machine(unit: &Unit, host: &Processor) -> Result<TargetMachine, Error> {
 }
 
 pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
-    let host = processor(typed)?;
+    let host = cpu(typed)?;
     let code = object_for(host, unit, typed)?;
     if ternary::may_be_miscompiled(&code) { object_for(&host.without_avx512(), unit, typed) } else { Ok(code) }
 }
 
-fn object_for(host: &Processor, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
+fn object_for(host: &CpuTarget, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
     let (context, machine) = (Context::create(), machine(unit, host)?);
     let module = build(&context, &machine, unit, typed, false)?;
     finish(&module, &machine, unit)?;
@@ -90,7 +91,7 @@ fn object_for(host: &Processor, unit: &Unit, typed: &TypedKernel) -> Result<Vec<
 }
 
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
-    let (context, machine) = (Context::create(), machine(unit, processor(typed)?)?);
+    let (context, machine) = (Context::create(), machine(unit, cpu(typed)?)?);
     let module = build(&context, &machine, unit, typed, true)?;
     if optimised {
         finish(&module, &machine, unit)?;
@@ -114,18 +115,18 @@ fn build<'c>(
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     let params: Vec<_> = function.params.iter().map(|param| llvm_type(context, param.ty).into()).collect();
-    let own = declare(&module, &cpu::ENTRY.to_string_lossy(), &params, None);
+    let own = declare(&module, &entry::ENTRY.to_string_lossy(), &params, None);
     own.add_attribute(AttributeLoc::Function, attribute(context, "nounwind", 0));
-    (0..=cpu::FRAMES as u32)
+    (0..=entry::FRAMES as u32)
         .for_each(|index| own.add_attribute(AttributeLoc::Param(index), attribute(context, "noalias", 0)));
 
-    let mut emitter = Emitter::new(context, &module, own, function, &unit.roots, typed);
+    let mut emitter = Emitter::new(context, &module, own, function, &unit.allocs, typed);
     (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
     for field in unit.layout.flat() {
         // The first block holds nothing else yet, so the function's own builder can borrow it.
         own.get_first_basic_block().into_iter().for_each(|entry| emitter.b.position_at_end(entry));
-        let place = emitter.offset(own.get_params()[cpu::INPUTS], emitter.value(Value::i64(field.offset.into()))?);
-        let name = calls::input_name(field.input, &typed.slot_names);
+        let place = emitter.offset(own.get_params()[entry::INPUTS], emitter.value(Value::i64(field.offset.into()))?);
+        let name = crate::ir::print::input_name(field.input, &typed.slot_names);
         let value = emitter.b.build_load(llvm_type(context, field.ty), place.into_pointer_value(), &name)?;
         emitter.inputs.insert((field.input, field.ty), value);
     }
@@ -135,7 +136,7 @@ fn build<'c>(
         let lanes = cpu::routine(&mut function, count, &typed.target);
         own.set_linkage(Linkage::Internal);
         own.add_attribute(AttributeLoc::Function, attribute(context, "nounwind", 0));
-        pending.extend(Emitter::new(context, &module, own, &function, &unit.roots, typed).finish_natively(&lanes)?);
+        pending.extend(Emitter::new(context, &module, own, &function, &unit.allocs, typed).finish_natively(&lanes)?);
     }
     Ok(module)
 }

@@ -5,15 +5,16 @@ use inkwell::llvm_sys::core::LLVMBuildFreeze;
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{AsValueRef, BasicMetadataValueEnum, BasicValueEnum, CallSiteValue, InstructionOpcode};
 
+use crate::abi::entry;
+use crate::abi::watch::SCATTERED;
 use crate::cpu;
 use crate::error::Error;
 use crate::ir::{Id, Inst, Math, Op, Routine, Shared, Subgroup, Type, Value};
 use crate::llvm::build::{Emitter, declare, llvm_type, vector_of};
 use crate::llvm::calls;
-use crate::watch::SCATTERED;
 
 impl<'c> Emitter<'c, '_> {
-    pub fn on_processor(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
+    pub fn on_cpu(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
         match inst.op {
             Op::Load(access) | Op::Store(access) => self.access(inst, access),
             Op::Atomic(atomic, access, order) => self.atomic(inst, atomic, access, order),
@@ -52,7 +53,7 @@ impl<'c> Emitter<'c, '_> {
                 })
             }
             (Some(value), _) => Ok(value),
-            (None, Op::Usual) => unary("expect", &[args[0], self.constant_like(args[0], Value::TRUE)?]),
+            (None, Op::Likely) => unary("expect", &[args[0], self.constant_like(args[0], Value::TRUE)?]),
             (None, Op::Math(Math::InverseSqrt)) => {
                 let one = self.constant_like(args[0], Value::float(ty, 1.0))?;
                 Ok(self.b.build_binop(InstructionOpcode::FDiv, one, unary("sqrt", &args)?, "")?)
@@ -101,7 +102,7 @@ impl<'c> Emitter<'c, '_> {
         Ok(self.b.build_call(callee, &args, "")?.try_as_basic_value().basic())
     }
 
-    /// Calls the [`crate::watch::Hook`]. The operands are the place, the first work-item, and perhaps a mask.
+    /// Calls the [`crate::abi::watch::Hook`]. The operands are the place, the first work-item, and perhaps a mask.
     fn watch(&self, event: u32, args: &[Value]) -> Result<(), Error> {
         let (start, stride) = match self.shape(args[0]) {
             cpu::Shape::Linear(stride) if stride != SCATTERED => (self.value(args[0])?, stride),
@@ -113,7 +114,7 @@ impl<'c> Emitter<'c, '_> {
             }
         };
         let (watcher, lanes) =
-            (self.own.get_params()[cpu::WATCHER], self.ballot(args.get(2).copied().unwrap_or(Value::TRUE))?);
+            (self.own.get_params()[entry::WATCHER], self.ballot(args.get(2).copied().unwrap_or(Value::TRUE))?);
         let args = [
             watcher,
             self.word(event.into()).into(),

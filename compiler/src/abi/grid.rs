@@ -1,0 +1,33 @@
+//! How work-items are arranged: by the user in a grid, and by the compiler in invocations.
+
+/// How a launch arranges its work-items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Grid {
+    /// Exactly the given work-items, with no groups to speak of.
+    Range(u8),
+    /// Exactly the given work-items, in groups of our choosing.
+    Forall(u8),
+    /// Whole groups of the user's choosing.
+    Groups(u8),
+}
+
+impl Grid {
+    pub fn ndim(self) -> u8 {
+        let (Grid::Range(ndim) | Grid::Forall(ndim) | Grid::Groups(ndim)) = self;
+        ndim
+    }
+}
+
+/// How a variant maps work-items to invocations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Tiling {
+    /// The lanes along each axis.
+    pub tile: [u32; 3],
+    /// How many invocations of a group should lie along axis 0.
+    pub row: u32,
+}
+
+impl Tiling {
+    /// A square group suits any pattern of access.
+    pub const PLAIN: Tiling = Tiling { tile: [1; 3], row: 16 };
+}

@@ -1,0 +1,83 @@
+//! What a body may do: the memory that it touches, whether it is pure, and how large it is.
+
+use crate::ir::*;
+
+/// The operations in a body, with those of the functions that it calls.
+pub fn size(body: &[Stmt]) -> usize {
+    let mut size = 0usize;
+    walk_insts(body, &mut |inst| {
+        size = size.saturating_add(if let Op::Call(routine) = &inst.op { routine.size } else { 1 });
+    });
+    size
+}
+
+/// The arrays that a body may write.
+pub fn written(body: &[Stmt]) -> Origins {
+    let mut written = Origins::default();
+    walk_insts(body, &mut |inst| {
+        if let Some(Space::Global(origins)) = inst.op.written() {
+            written = written.union(origins);
+        }
+    });
+    written
+}
+
+/// The arrays that a body may read or write.
+pub fn touched(body: &[Stmt]) -> Origins {
+    let mut touched = Origins::default();
+    walk_insts(body, &mut |inst| {
+        if let Some(Access { space: Space::Global(origins), .. }) = inst.op.access() {
+            touched = touched.union(origins);
+        }
+    });
+    touched
+}
+
+/// Whether a body only computes from its operands. A loop could be endless, unless it is the library's.
+pub fn is_pure(body: &[Stmt], is_library: bool) -> bool {
+    !any_stmt(body, &|stmt| match stmt {
+        Stmt::Loop { .. } => !is_library,
+        Stmt::Inst(inst) => match inst.op {
+            Op::Get(_) | Op::Set(_) => false,
+            Op::Input(_) | Op::Id(_) | Op::MayOverlap(..) => true,
+            ref op => !op.is_pure(),
+        },
+        _ => false,
+    })
+}
+
+pub fn observes_group(body: &[Stmt]) -> bool {
+    any_op(body, |op| match op {
+        Op::Id(id) => !matches!(id, Id::Global(_)),
+        Op::Input(input) => matches!(input, Input::LocalSize(_) | Input::GroupCount(_)),
+        Op::Barrier(_) | Op::Subgroup(_) => true,
+        other => other.access().is_some_and(|access| matches!(access.space, Space::Shared(_))),
+    })
+}
+
+pub fn has_barrier(body: &[Stmt]) -> bool {
+    any_op(body, |op| matches!(op, Op::Barrier(_)))
+}
+
+pub fn has_loop(body: &[Stmt]) -> bool {
+    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { .. }))
+}
+
+/// Whether control can reach the end of a simplified body.
+pub fn falls_through(body: &[Stmt]) -> bool {
+    match body.last() {
+        Some(Stmt::Exit(_)) => false,
+        Some(Stmt::Inst(inst)) => !(matches!(inst.op, Op::Check(_)) && inst.args[0] == Value::FALSE),
+        Some(Stmt::If { then, otherwise, .. }) => falls_through(then) || falls_through(otherwise),
+        _ => true,
+    }
+}
+
+/// The classes of shared and private arrays that a body touches.
+pub fn used_allocations(body: &[Stmt]) -> Vec<Allocation> {
+    let mut classes = Vec::new();
+    walk_insts(body, &mut |inst| classes.extend(inst.op.access().and_then(|access| access.space.alloc())));
+    classes.sort_unstable_by_key(|alloc| alloc.0);
+    classes.dedup();
+    classes
+}

@@ -1,0 +1,100 @@
+//! Rewrites a kernel in the operations that a device has.
+//!
+//! Afterwards there are no checks, prints, polls, hints, ranges or signed divisions; ids are the device's own; and
+//! every work-item of a group reaches every barrier.
+
+mod arithmetic;
+pub mod atomics;
+mod collective;
+mod grid;
+mod report;
+
+use crate::abi::conditions::ConditionBuilder;
+use crate::abi::grid::Grid;
+use crate::abi::status::Site;
+use crate::abi::target::{Feature, Target};
+use crate::analysis::effects;
+use crate::ir::Input;
+use crate::ir::{Allocations, Builder, Function, Op, Type, Value, any_op};
+use crate::passes::fuse::fuse_products;
+use crate::passes::privatise::Privatised;
+use crate::passes::simplify;
+use crate::typed::TypedKernel;
+use report::Reporter;
+pub use report::{FAULT, is_stopped};
+
+/// How invocations cover the grid.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    /// The work-items along each axis that one invocation runs.
+    pub tile: [u32; 3],
+    /// A type that holds any invocation's position.
+    pub position: Type,
+}
+
+/// The longest axis whose invocations are counted in 32 bits, with room to round it up to whole groups.
+const SHORT_AXIS: i64 = 1 << 30;
+
+impl Coverage {
+    pub const PLAIN: Coverage = Coverage { tile: [1; 3], position: Type::I64 };
+
+    /// Counts positions in 32 bits if the grid is small enough, which becomes a launch condition.
+    pub fn narrowest(tile: [u32; 3], grid: Grid, conditions: &mut ConditionBuilder) -> Coverage {
+        let limit = conditions.constant(SHORT_AXIS);
+        let is_short = |conditions: &mut ConditionBuilder, axis| {
+            conditions.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| conditions.assume(size, limit))
+        };
+        let are_short = conditions.all(|conditions| (0..grid.ndim()).all(|axis| is_short(conditions, axis)));
+        Coverage { tile, position: if are_short { Type::I32 } else { Type::I64 } }
+    }
+}
+
+/// The first half, after which every work-item of a group reaches every barrier. With no coverage, no invocation
+/// lies outside the grid.
+pub fn control(
+    function: &mut Function,
+    allocs: &mut Allocations,
+    typed: &TypedKernel,
+    coverage: Option<Coverage>,
+    aggregate: Option<&Privatised>,
+) -> Vec<Site> {
+    let has_loops = effects::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
+    let varying = effects::has_barrier(&function.body).then(|| collective::survey(function));
+    let sites = Builder::rebuild(function, |b, body| {
+        let mut reporter = Reporter::new(b, &body);
+        let (present, end) =
+            (coverage.map_or(Value::TRUE, |coverage| grid::is_present(b, typed.grid, coverage)), b.label());
+        aggregate.iter().for_each(|aggregate| aggregate.clear(b));
+        let lowered = b.nested(|b| match varying {
+            Some(varying) => collective::lower(b, body, varying, &mut reporter, allocs, present, end),
+            None => b.when(present, |b| b.expand(body, &mut |b, inst| reporter.lower(b, inst, &|b| b.exit(end)))),
+        });
+        b.body.push(crate::ir::Stmt::Block { label: end, body: lowered });
+        b.span = typed.span;
+        aggregate.iter().for_each(|aggregate| aggregate.flush(b));
+        reporter.flush(b);
+        if has_loops && !typed.target.has(Feature::LongLoops) {
+            report::detect_cut_loops(b);
+        }
+        reporter.sites
+    });
+    if has_loops && typed.target.is_old_lavapipe() {
+        Builder::rebuild(function, grid::without_padding_lanes);
+    }
+    sites
+}
+
+/// The second half. On a processor, the ids have been dealt with in between.
+pub fn operations(function: &mut Function, target: &Target) {
+    if target.cpu.is_none() {
+        Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_id));
+    }
+    Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_input));
+    routine(function, target);
+}
+
+pub fn routine(function: &mut Function, target: &Target) {
+    fuse_products(function, target);
+    Builder::rebuild(function, |b, body| b.expand(body, &mut |b, inst| arithmetic::expand(b, inst, target)));
+    simplify(function);
+}

@@ -1,0 +1,254 @@
+//! The named passes that take a typed kernel to the IR that LLVM gets, in order, for each kind of target.
+//!
+//! Verifying, printing and switching a pass off are done here, around the list, so a pass needs none of that.
+
+use rustc_hash::FxHashSet;
+
+use crate::abi::conditions::{ConditionBuilder, Node};
+use crate::abi::grid::Tiling;
+use crate::abi::launch::Launch;
+use crate::abi::status::Site;
+use crate::abi::watch::Event;
+use crate::analysis::remarks::{Remark, remarks};
+use crate::analysis::{barriers, effects};
+use crate::error::Error;
+use crate::ir::verify::{self, Stage};
+use crate::ir::{Allocations, Function, Label, Op, any_op, print};
+use crate::passes::precompute::HostProgram;
+use crate::passes::privatise::Privatised;
+use crate::passes::{self, checks, lower};
+use crate::source::Span;
+use crate::typed::TypedKernel;
+use crate::{cpu, gpu};
+
+/// A kernel on its way through the passes, and what they have found out about it.
+pub struct Compilation<'a> {
+    pub typed: &'a TypedKernel,
+    pub function: Function,
+    pub allocs: Allocations,
+    pub conditions: ConditionBuilder<'a>,
+    pub host_program: HostProgram,
+    /// The loops that are known to end soon, and so need not poll the stop flag.
+    short_loops: FxHashSet<Label>,
+    /// An estimate of the operations that a work-item does before it ends or polls.
+    pub cost: Node,
+    pub remarks: Vec<(Span, Remark)>,
+    /// Whether no written array shares memory with another.
+    pub disjoint: bool,
+    pub events: Vec<Event>,
+    privatised: Option<Privatised>,
+    pub tiling: Tiling,
+    pub sites: Vec<Site>,
+    /// These two are set only for the CPU.
+    plan: Option<cpu::Plan>,
+    pub lowered: Option<cpu::Lowered>,
+}
+
+/// When a pass runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// Always, since the result would be wrong without it.
+    Required,
+    /// Unless it is switched off by name.
+    Optional,
+    /// As `Optional`, but not under `debug=True`.
+    Optimising,
+    /// As `Optimising`, but not for the general variant, which should compile fast.
+    Specialising,
+    /// Always. Afterwards the IR is in this stage.
+    Lowering(Stage),
+}
+use Role::{Lowering, Optimising, Optional, Required, Specialising};
+
+type Pass = (&'static str, Role, fn(&mut Compilation) -> Result<(), Error>);
+
+/// An entry for a pass that cannot fail.
+macro_rules! pass {
+    ($name:literal, $role:expr, |$c:ident| $body:expr) => {
+        ($name, $role, |$c| {
+            $body;
+            Ok(())
+        })
+    };
+}
+
+const SHARED: &[Pass] = &[
+    pass!("drop-declarations", Required, |c| if !c.is_watched() {
+        passes::instrument::drop_declarations(&mut c.function)
+    }),
+    pass!("simplify", Required, |c| passes::simplify(&mut c.function)),
+    pass!("precompute", Optional, |c| c.precompute()),
+    ("require-features", Required, |c| {
+        passes::require::require(&c.function.body, &c.allocs, &c.typed.target)
+            .map_err(|why| why.resolve(&c.typed.sources))
+    }),
+    pass!("assume-contiguous", Specialising, |c| checks::assume_contiguous(&mut c.function, &mut c.conditions)),
+    pass!("eliminate-checks", Optional, |c| (c.short_loops, c.cost) =
+        checks::eliminate(&mut c.function, &mut c.conditions, &c.typed.target)),
+    pass!("fold-active-lanes", Specialising, |c| passes::active_lanes::fold(
+        &mut c.function,
+        &mut c.conditions,
+        c.typed
+    )),
+    pass!("collect-remarks", Required, |c| c.remarks = remarks(&c.function, &c.short_loops, &c.typed.target)),
+    pass!("assume-disjoint", Optional, |c| c.disjoint = checks::assume_disjoint(&c.function, &mut c.conditions)),
+    pass!("instrument", Required, |c| if c.is_watched() {
+        c.events = passes::instrument::instrument(&mut c.function, &c.typed.sources)
+    }),
+    pass!("privatise-atomics", Specialising, |c| if !c.is_watched() {
+        c.privatised = passes::privatise::privatise(&mut c.function, &mut c.allocs, &mut c.conditions, &c.typed.target)
+    }),
+];
+
+const GPU: &[Pass] = &[
+    pass!("coarsen", Specialising, |c| c.tiling =
+        gpu::coarsen::coarsen(&mut c.function, &mut c.conditions, &c.typed.target, &mut c.short_loops)),
+    pass!("add-polls", Required, |c| c.add_polls()),
+    pass!("speculate", Specialising, |c| gpu::speculate::speculate(&mut c.function, c.typed.checks_every_index)),
+    pass!("unroll", Specialising, |c| gpu::unroll::unroll(&mut c.function)),
+    pass!("split-addresses", Optimising, |c| gpu::addresses::split_constants(&mut c.function)),
+    pass!("vectorise-accesses", Optimising, |c| gpu::vectorise::vectorise_accesses(&mut c.function, &mut c.conditions)),
+    pass!("step-pointers", Optimising, |c| gpu::pointers::step_pointers(&mut c.function)),
+    pass!("narrow", Optimising, |c| passes::narrow::narrow(
+        &mut c.function,
+        &mut c.conditions,
+        &c.typed.target,
+        c.tiling.tile,
+        &|_| true
+    )),
+    pass!("anchor-exits", Required, |c| gpu::convergence::anchor_loop_exits(&mut c.function)),
+    pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
+    pass!("lower-control", Lowering(Stage::Control), |c| {
+        let coverage = lower::Coverage::narrowest(c.tiling.tile, c.typed.grid, &mut c.conditions);
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, Some(coverage), c.privatised.as_ref())
+    }),
+    pass!("lower-operations", Lowering(Stage::Machine), |c| lower::operations(&mut c.function, &c.typed.target)),
+];
+
+const CPU: &[Pass] = &[
+    ("plan-lanes", Required, |c| {
+        let plan = cpu::plan(&c.function, c.typed, &mut c.conditions).map_err(|why| why.resolve(&c.typed.sources))?;
+        (c.tiling, c.plan) = (plan.tiling, Some(plan));
+        Ok(())
+    }),
+    pass!("unwrap-indices", Optional, |c| if let Some(plan) = &c.plan {
+        cpu::unwrap_indices(&mut c.function, plan)
+    }),
+    pass!("narrow", Optimising, |c| if let Some(plan) = c.plan.as_ref().filter(|plan| plan.lanes > 1) {
+        passes::narrow::narrow(&mut c.function, &mut c.conditions, &c.typed.target, [1; 3], &|stmt| {
+            plan.gains_by_narrowing(stmt)
+        })
+    }),
+    pass!("add-polls", Required, |c| passes::polls::add_polls(&mut c.function, &c.short_loops)),
+    pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
+    pass!("lower-control", Lowering(Stage::Control), |c| {
+        let coverage = c.plan.as_ref().filter(|plan| !plan.is_clipped).map(|_| lower::Coverage::PLAIN);
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, coverage, None)
+    }),
+    pass!("vectorise-lanes", Lowering(Stage::Vector), |c| {
+        c.lowered =
+            c.plan.as_ref().map(|plan| cpu::kernel(&mut c.function, &c.allocs, c.typed, plan, c.privatised.as_ref()))
+    }),
+];
+
+/// The cost of a work-item when the pass that estimates it is switched off.
+const UNKNOWN_COST: i64 = 1 << 16;
+
+/// The names of the passes that can be switched off, for any target.
+pub fn optional_passes() -> Vec<&'static str> {
+    let optional = [SHARED, GPU, CPU].into_iter().flatten().filter(|pass| !matches!(pass.1, Required | Lowering(_)));
+    let mut seen = FxHashSet::default();
+    optional.map(|pass| pass.0).filter(|name| seen.insert(*name)).collect()
+}
+
+/// Runs the target's passes for launches like `sample`, or without one, for every launch. `observe` sees the kernel
+/// as it was typed, and then after each pass, with that pass's name.
+pub fn run<'a>(
+    typed: &'a TypedKernel,
+    sample: Option<&'a Launch>,
+    observe: &mut dyn FnMut(&'static str, &Compilation),
+) -> Result<Compilation<'a>, Error> {
+    let (mut compilation, options) = (Compilation::new(typed, sample), &typed.target.pipeline);
+    let is_specialised = compilation.conditions.sample.is_some();
+    let runs = |&&(name, role, _): &&Pass| match role {
+        Required | Lowering(_) => true,
+        _ if options.disabled.iter().any(|disabled| disabled == name) => false,
+        Optional => true,
+        Optimising => !typed.options.debug,
+        Specialising => is_specialised,
+    };
+    let own = if typed.target.cpu.is_some() { CPU } else { GPU };
+    let (start, mut stage): (Pass, _) = (("typing", Required, |_| Ok(())), Stage::Typed);
+    for &(name, role, pass) in [&start].into_iter().chain(SHARED).chain(own).filter(runs) {
+        pass(&mut compilation)?;
+        if let Lowering(next) = role {
+            stage = next;
+        }
+        if options.verifies {
+            compilation.verify(stage).map_err(|problem| Error::Bug {
+                message: format!("after `{name}`, {problem}"),
+                ir: compilation.text(),
+            })?;
+        }
+        observe(name, &compilation);
+    }
+    Ok(compilation)
+}
+
+impl<'a> Compilation<'a> {
+    fn new(typed: &'a TypedKernel, sample: Option<&'a Launch>) -> Self {
+        let mut conditions = ConditionBuilder::new(sample.filter(|_| !typed.options.debug));
+        Compilation {
+            typed,
+            function: typed.function.clone(),
+            allocs: typed.allocs.clone(),
+            cost: conditions.constant(UNKNOWN_COST),
+            conditions,
+            host_program: HostProgram::default(),
+            short_loops: FxHashSet::default(),
+            remarks: Vec::new(),
+            disjoint: false,
+            events: Vec::new(),
+            privatised: None,
+            tiling: Tiling::PLAIN,
+            sites: Vec::new(),
+            plan: None,
+            lowered: None,
+        }
+    }
+
+    /// The IR as it is now.
+    pub fn text(&self) -> String {
+        print::function(&self.function, &self.allocs, &self.typed.slot_names)
+    }
+
+    fn verify(&self, stage: Stage) -> Result<(), String> {
+        verify::function(&self.function, stage)?;
+        // The guard against that driver's padding lanes puts the whole kernel under a condition on the work-item.
+        let promises_barriers =
+            matches!(stage, Stage::Control | Stage::Machine) && !self.typed.target.is_old_lavapipe();
+        if promises_barriers && effects::has_barrier(&self.function.body) && !barriers::are_uniform(&self.function) {
+            return Err("only part of a group may reach a barrier".to_owned());
+        }
+        Ok(())
+    }
+
+    /// Whether the kernel is being compiled for the race checker.
+    fn is_watched(&self) -> bool {
+        self.typed.target.cpu.as_ref().is_some_and(|cpu| cpu.watches)
+    }
+
+    fn precompute(&mut self) {
+        // A device function on its own is shown as a kernel would run it, on values that the host does not have.
+        if !any_op(&self.function.body, |op| *op == Op::Keep) {
+            self.host_program = passes::precompute::precompute(&mut self.function);
+        }
+    }
+
+    fn add_polls(&mut self) {
+        passes::polls::add_polls(&mut self.function, &self.short_loops);
+        if !self.typed.options.debug {
+            passes::simplify(&mut self.function);
+        }
+    }
+}
