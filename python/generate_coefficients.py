@@ -1,4 +1,4 @@
-"""Writes `lapilli/_library/coefficients.py` to standard output.
+"""Writes `lapilli/_language/library/coefficients.py` to standard output.
 
 Each polynomial interpolates its function at Chebyshev nodes, which comes close to the best fit. It gets the fewest
 terms that keep its error under a stated fraction of the format's precision.

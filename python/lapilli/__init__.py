@@ -1,26 +1,34 @@
-"""GPU kernels in Python, compiled through LLVM and run on Vulkan or on the processor."""
+"""GPU kernels in Python, compiled through LLVM and run on Vulkan or on the CPU."""
 
 import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from . import atomic, kernel_api, local, random, shared, subgroup  # noqa: F401
     from ._api import *  # noqa: F403
+    from ._arrays.ufunc_names import *  # noqa: F403
+    from ._native import __version__ as __version__
 else:
+    _SUBMODULES = ("atomic", "kernel_api", "local", "random", "shared", "subgroup")
 
     def __getattr__(name: str) -> object:
         """The names load on first use, so that a Jupyter kernel starts without waiting for NumPy."""
         problem = f"module 'lapilli' has no attribute {name!r}"
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
         if not name.startswith("_") or name in ("__all__", "__version__"):
-            # A submodule is asked for in this way too, by the very imports that load the names.
-            if name in ("atomic", "kernel_api", "local", "random", "shared", "subgroup"):
-                return _importlib.import_module(f"{__name__}.{name}")
-            api = _importlib.import_module(f"{__name__}._api")
-            globals().update({public: getattr(api, public) for public in ("__all__", *api.__all__)})
+            from . import _api, _native
+            from ._arrays import dispatch, ufunc_names, ufuncs
+
+            names = {key: value for key, value in vars(ufunc_names).items() if isinstance(value, ufuncs.Ufunc)}
+            names |= {key: value for key, value in vars(_api).items() if not key.startswith("_")}
+            names["__version__"] = _native.__version__
+            globals().update(names, __all__=[*names, *_SUBMODULES])
             if name in globals():
                 return globals()[name]
             if name in vars(_sys.modules["numpy"]):
-                problem = _sys.modules[f"{__name__}._numpy.dispatch"].missing(name)
+                problem = dispatch.missing(name)
         raise AttributeError(problem, name=name, obj=_sys.modules[__name__])
 
     def __dir__() -> list[str]:

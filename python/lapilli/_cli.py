@@ -5,11 +5,13 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
 from . import _native
-from ._errors import DeviceError
+from ._language.errors import DeviceError
+from ._session import KERNEL_INFO, ignore_signal
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,12 +69,22 @@ def _lab(arguments: list[str]) -> int:
     )
 
 
+def _run_kernel(connection_file: Path) -> int:
+    """The sockets open before IPython is imported, so that clients connect meanwhile."""
+    signal.signal(signal.SIGINT, ignore_signal)
+    connection = connection_file.read_text(encoding="utf-8")
+    server = _native.JupyterServer(connection, json.dumps(KERNEL_INFO), "JPY_PARENT_PID" in os.environ)
+    from ._session.jupyter import serve
+
+    return serve(server, connection_file)
+
+
 def _run(options: argparse.Namespace, extra: list[str]) -> int:
     match options.command:
         case "lab":
             return _lab(extra)
         case "devices":
-            from ._devices import describe_devices
+            from ._jit.devices import describe_devices
 
             print(describe_devices())
             return 0
@@ -80,9 +92,7 @@ def _run(options: argparse.Namespace, extra: list[str]) -> int:
             print(f"Registered the kernel `lapilli` in {_install(options.sys_prefix)}")
             return 0
         case "kernel":
-            from ._session import run_kernel
-
-            return run_kernel(options.connection)
+            return _run_kernel(options.connection)
     from ._session.terminal import repl, run_file
 
     return run_file(options.file, options.arguments) if options.command == "run" else repl()

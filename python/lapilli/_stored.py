@@ -1,11 +1,12 @@
-"""Pickles of arrays and kernels.
+"""Pickles of arrays, kernels and ranges. Importing this module registers how each is pickled.
 
-They are stored data: the names and parameters of the `load_*` and `_new_function` and `_fill_function` functions are the
-format, and change only with `VERSION`. A function travels as its source and the values that it captures. Bytecode
-would tie it to one Python, and the compiler needs the source anyway.
+Pickles are stored data. This module's name, and the names and parameters of `load_*`, `_new_function` and
+`_fill_function`, are the format, and change only with `VERSION`. A function travels as its source and the values that
+it captures. Bytecode would tie it to one Python, and the compiler needs the source anyway.
 """
 
 import contextlib
+import copyreg
 import dis
 import io
 import pickle
@@ -14,21 +15,21 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
-import cloudpickle
 from numpy.typing import NDArray
 
-from ._array import ndarray
-from ._bytecode import nested_code
-from ._closures import closure_values
-from ._creation import asarray
-from ._dpjit import Compiled
-from ._errors import DeviceError
-from ._kernel import DeviceFunction, Kernel
-from ._methods import Methods
-from ._rebuild import cells_of, from_source
-from ._signatures import described_signature, signature_from
-from ._source import NoSourceError, Source, source_of
-from ._vectorize import Vectorized
+from . import _tools  # noqa: F401  (A kernel that is loaded can be inspected.)
+from ._arrays.array import Record, Scalar, ndarray
+from ._arrays.creation import asarray
+from ._arrays.dpjit import Compiled
+from ._arrays.methods import Methods
+from ._arrays.vectorize import Vectorized
+from ._language.errors import DeviceError
+from ._language.functions import DeviceFunction, Kernel
+from ._language.signatures import described_signature, signature_from
+from ._language.source.bytecode import nested_code
+from ._language.source.lookup import NoSourceError, Source, source_of
+from ._language.source.rebuild import cells_of, closure_values, from_source
+from ._native import LocalAccessor, NdRange, Range
 
 VERSION = 1
 
@@ -40,7 +41,7 @@ def _check(version: int) -> None:
         )
 
 
-def load_array(version: int, values: NDArray[Any], usm_type: str) -> "ndarray | _Stranded":
+def load_array(version: int, values: NDArray[Any], usm_type: str) -> Any:
     """It arrives on the selected device of the process that loads it."""
     _check(version)
     try:
@@ -65,15 +66,25 @@ class _Stranded(Methods):
     __len__ = __bool__ = __index__ = __float__ = __complex__ = __str__ = __format__ = _fail
 
 
+def load_element(array: Any) -> Any:
+    """Loads a scalar or a record."""
+    return array._as_result() if isinstance(array, ndarray) else array
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """Format 1 may name a public function or class by a private module that has since moved."""
+        try:
+            return super().find_class(module, name)
+        except ModuleNotFoundError:
+            if not module.startswith("lapilli._"):
+                raise
+        return super().find_class("lapilli", name.removesuffix("_"))
+
+
 def load_function(version: int, pickled: bytes) -> Any:
     _check(version)
-    return pickle.loads(pickled)
-
-
-def reduced(value: object) -> tuple[Any, ...]:
-    file = io.BytesIO()
-    _Pickler(file, protocol=5).dump(value)
-    return load_function, (VERSION, file.getvalue())
+    return _Unpickler(io.BytesIO(pickled)).load()
 
 
 def _new_function(source: dict[str, Any], closure_names: list[str]) -> types.FunctionType:
@@ -134,18 +145,39 @@ def _by_source(function: types.FunctionType) -> tuple[Any, ...]:
     return _new_function, (vars(source_of(function)), list(cells_of(function))), state, None, None, _fill_function
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """cloudpickle carries what else a cell may have defined, such as classes."""
+def _reduce_inner(value: Any) -> tuple[Any, ...] | None:
+    """How to pickle a function within a function's pickle. None leaves the value to cloudpickle."""
+    if isinstance(value, Compiled):
+        return load_declared, ("dpjit", value.py_func, value.options, [])
+    if isinstance(value, Vectorized):
+        return load_declared, ("vectorize", value.scalar_function, value.options, value.spelled_signatures)
+    if isinstance(value, Kernel | DeviceFunction):
+        role = "helper" if isinstance(value, DeviceFunction) else "jit" if value.is_helper_too else "kernel"
+        return load_declared, (role, value.py_func, value.options, list(map(described_signature, value.declared)))
+    if isinstance(value, types.FunctionType) and not _is_importable(value):
+        with contextlib.suppress(NoSourceError):
+            return _by_source(value)
+    return None
 
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Compiled):
-            return load_declared, ("dpjit", value.py_func, value.options, [])
-        if isinstance(value, Vectorized):
-            return load_declared, ("vectorize", value.scalar_function, value.options, value.spelled_signatures)
-        if isinstance(value, Kernel | DeviceFunction):
-            role = "helper" if isinstance(value, DeviceFunction) else "jit" if value.is_helper_too else "kernel"
-            return load_declared, (role, value.py_func, value.options, list(map(described_signature, value.declared)))
-        if isinstance(value, types.FunctionType) and not _is_importable(value):
-            with contextlib.suppress(NoSourceError):
-                return _by_source(value)
-        return super().reducer_override(value)
+
+def _reduce_function(value: object) -> tuple[Any, ...]:
+    # cloudpickle carries what else a cell may have defined, such as classes. It is slow to import.
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            return _reduce_inner(value) or super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file, protocol=5).dump(value)
+    return load_function, (VERSION, file.getvalue())
+
+
+for _kind in (Kernel, DeviceFunction, Vectorized, Compiled):
+    copyreg.pickle(_kind, _reduce_function)
+for _element in (Scalar, Record):
+    copyreg.pickle(_element, lambda value: (load_element, (value._alias(ndarray, False),)))
+copyreg.pickle(ndarray, lambda value: (load_array, (VERSION, value.asnumpy(), value.usm_type)))
+copyreg.pickle(Range, lambda value: (Range, tuple(value)))
+copyreg.pickle(NdRange, lambda value: (NdRange, (value.global_range, value.local_range)))
+copyreg.pickle(LocalAccessor, lambda value: (LocalAccessor, (value.shape, value.dtype)))

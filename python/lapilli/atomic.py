@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ._atomic_ref import AtomicRef
-from ._builtins import builtin
+from ._language.atomic_ref import AtomicRef
+from ._language.builtins import builtin
 
 
 @builtin("lapilli.atomic.add")

@@ -3,12 +3,32 @@
 import sys
 from typing import Any
 
-from ._atomic_ref import AddressSpace, AtomicRef, MemoryOrder, MemoryScope, atomic_fence
-from ._kernel import DeviceFunction, Kernel, device_func, kernel, not_a_kernel
-from ._launch import call_kernel_async, settle
-from ._native import Grid, LocalAccessor, NdRange, Range
-from ._signatures import ArrayType, ItemType, NdItemType
-from ._work_item import Group, Item, NdItem, PrivateArray, group_barrier
+from ._api import (
+    AddressSpace,
+    ArrayType,
+    AtomicRef,
+    DeviceFunction,
+    Group,
+    Item,
+    ItemType,
+    Kernel,
+    LocalAccessor,
+    MemoryOrder,
+    MemoryScope,
+    NdItem,
+    NdItemType,
+    NdRange,
+    PrivateArray,
+    Range,
+    atomic_fence,
+    call_kernel_async,
+    device_func,
+    group_barrier,
+    kernel,
+)
+from ._jit.launch import normalise_arguments
+from ._language.functions import not_a_kernel
+from ._native import Grid
 
 __all__ = [
     "AddressSpace",
@@ -42,4 +62,4 @@ def call_kernel(function: Any, index_space: Range | NdRange, /, *args: Any, **ke
         raise not_a_kernel(function)
     simulated = function if isinstance(function, Kernel) else kernel(function)
     grid, frame = Grid(index_space), sys._getframe(1)
-    simulate(simulated, grid, settle(simulated, grid, args, keywords), (frame.f_code, frame.f_lineno))
+    simulate(simulated, grid, normalise_arguments(simulated, grid, args, keywords), (frame.f_code, frame.f_lineno))

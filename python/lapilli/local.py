@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from ._builtins import builtin
-from ._work_item import PrivateArray
+from ._language.builtins import builtin
+from ._language.work_item import PrivateArray
 
 
 @builtin("lapilli.local.array")

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._array import ndarray
-from ._creation import as_shape, empty
-from ._numpy.dispatch import device_of
-from ._numpy.expression import generate
-from ._numpy.ufuncs import dtype_of_out, into
+from ._api import empty, ndarray
+from ._arrays.creation import as_shape
+from ._arrays.dispatch import device_of
+from ._arrays.expression import generate
+from ._arrays.ufuncs import dtype_of_out, into
 
 __all__ = [
     "Generator",

@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from ._builtins import builtin
-from ._running import work_item
+from ._language.builtins import builtin
+from ._language.running import work_item
 
 
 @builtin("lapilli.shared.array")

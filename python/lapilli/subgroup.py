@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ._builtins import builtin
-from ._running import work_item
-from ._scalars import cast
+from ._language.builtins import builtin
+from ._language.running import work_item
+from ._language.scalars import cast
 
 _SIMULATED_SIZE = 32
 

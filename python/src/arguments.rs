@@ -57,6 +57,7 @@ impl LocalAccessor {
     }
 }
 
+/// One element of the key by which a specialisation is looked up. Array types appear as their [`KnownArray`] ids.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Token {
     Number(Scalar),
@@ -67,7 +68,7 @@ pub enum Token {
     Constant,
 }
 
-/// Kept from one launch to the next, so that a warm launch allocates nothing.
+/// A launch's arguments, flattened. The vectors are reused, so that a warm launch does not allocate.
 #[derive(Default)]
 pub struct Arguments {
     pub launch: Launch,

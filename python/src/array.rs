@@ -5,14 +5,29 @@ use std::sync::Arc;
 use lapilli_compiler::abi::launch::{Extents, Strided};
 use lapilli_compiler::host::ArrayType;
 use lapilli_compiler::limits;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::buffer::Buffer;
 use crate::types::{KnownArray, element, known_array};
 
-/// Elements of some memory: a [`Buffer`], or for the simulator, a NumPy array of bytes.
+/// The strides of a contiguous array. `axes` lists every axis, from the fastest to the slowest.
+pub fn packed(shape: &[i64], itemsize: i64, axes: impl Iterator<Item = usize>) -> PyResult<Extents> {
+    let (mut strides, mut step) = (Extents::from(shape), itemsize);
+    for axis in axes {
+        strides[axis] = step;
+        step = step.checked_mul(shape[axis].max(1)).ok_or_else(|| PyMemoryError::new_err("the result is too large"))?;
+    }
+    Ok(strides)
+}
+
+#[pyfunction]
+pub fn contiguous_strides(shape: Vec<i64>, itemsize: i64, slowest_first: Vec<usize>) -> PyResult<Vec<i64>> {
+    Ok(packed(&shape, itemsize, slowest_first.into_iter().rev())?.into_vec())
+}
+
+/// A strided view of some memory: a [`Buffer`], or for the simulator, a NumPy array of bytes.
 #[pyclass(frozen, subclass, module = "lapilli._native")]
 pub struct Array {
     #[pyo3(get, name = "_memory")]
@@ -97,10 +112,8 @@ impl Array {
     #[getter(_is_row_major)]
     fn is_row_major(&self) -> bool {
         let Strided { shape, strides, itemsize, .. } = &self.elements;
-        let mut axes = shape.iter().zip(strides).rev().filter(|axis| *axis.0 != 1);
-        let follows =
-            |step: i64, (&extent, &stride): (&i64, &i64)| (stride == step).then(|| step.saturating_mul(extent));
-        shape.contains(&0) || axes.try_fold(i64::from(*itemsize), follows).is_some()
+        let agrees = |packed: Extents| (0..shape.len()).all(|axis| shape[axis] == 1 || strides[axis] == packed[axis]);
+        shape.contains(&0) || packed(shape, (*itemsize).into(), (0..shape.len()).rev()).is_ok_and(agrees)
     }
 
     #[getter(_writable)]

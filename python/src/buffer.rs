@@ -14,7 +14,7 @@ use crate::device::{device, finish, keep_up, with_memory};
 use crate::errors::OrRaise;
 use crate::reports;
 
-/// More than any element needs.
+/// No element type needs a larger alignment than this.
 const ALIGNMENT: usize = 16;
 
 #[pyclass(frozen, module = "lapilli._native")]
@@ -64,7 +64,7 @@ impl Buffer {
         if span.is_empty() { 0..0 } else { span.start - base..span.end - base }
     }
 
-    /// The processor does the work at once, which other threads need not wait for.
+    /// Queues a fill or a copy. The CPU device has no queue and does the work at once, so the GIL is released for it.
     fn queue(&self, py: Python, work: impl FnOnce() -> lapilli_runtime::Result<()> + Send) -> PyResult<()> {
         if self.device().has_queue() { work() } else { py.detach(work) }.or_raise(py)
     }
@@ -82,7 +82,7 @@ impl Buffer {
         Buffer::on(py, &device(py, index)?, index, usm, bytes)
     }
 
-    /// The host's own bytes as memory of the processor. They start at the offset that is also given.
+    /// The host's own bytes as memory of the CPU. They start at the offset that is also given.
     #[staticmethod]
     fn over(py: Python, index: usize, bytes: PyBuffer<u8>) -> PyResult<(Buffer, usize)> {
         contiguous(&bytes)?;

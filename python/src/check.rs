@@ -9,17 +9,15 @@ use lapilli_compiler::abi::watch::Action;
 use lapilli_compiler::ir::Space;
 use lapilli_runtime::check::{Finding, Mirror, Party};
 use lapilli_runtime::{Device, Dispatch, Tag, session};
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use crate::arguments::Arguments;
 use crate::device::{self, finish};
-use crate::errors::{OrRaise, waiting};
-use crate::form::Form;
+use crate::errors::{OrRaise, exception, waiting};
 use crate::grid::Grid;
-use crate::hook;
 use crate::launch::make_ready;
 use crate::reports::{self, Origin};
+use crate::specialisation::Specialisation;
 
 /// How many `check` blocks are open.
 static CHECKS: AtomicIsize = AtomicIsize::new(0);
@@ -34,10 +32,10 @@ pub fn count_checks(change: isize) {
     CHECKS.fetch_add(change, Relaxed);
 }
 
-/// `home` holds the arrays.
+/// Copies the arrays from their `home` device to the CPU, runs the launch there, and copies the results back.
 pub fn run(
     py: Python,
-    form: &Arc<Form>,
+    spec: &Arc<Specialisation>,
     home: &Arc<Device>,
     grid: &Grid,
     arguments: &mut Arguments,
@@ -49,11 +47,11 @@ pub fn run(
     let Arguments { launch, buffers, .. } = arguments;
     let arrays: Vec<_> = buffers.iter().map(|(slot, buffer)| (*slot, &buffer.get().memory)).collect();
     let mirror = waiting(py, |interrupt| Mirror::new(&cpu, arrays, launch, interrupt))?;
-    let processor = cpu.clone();
+    let owned_cpu = cpu.clone();
     let ready = make_ready(
         py,
-        form,
-        move |form| form.watched.get_or_init(|| form.kernel.watched(&processor)),
+        spec,
+        move |spec| spec.watched.get_or_init(|| spec.kernel.watched(&owned_cpu)),
         &cpu,
         grid,
         launch,
@@ -63,39 +61,48 @@ pub fn run(
         Dispatch { ready: &ready, launch, tag, owner: reports::this_thread(), is_essential: false, next_chunk: 0 };
     let finding = waiting(py, |interrupt| {
         let finding = cpu.check(&dispatch, scratch, interrupt)?;
-        mirror.write_back(form.kernel.typed.written, interrupt).map(|()| finding)
+        mirror.write_back(spec.kernel.typed.written, interrupt).map(|()| finding)
     })?;
     // A race can cause a fault, and a fault leaves memory unset. Whichever is the cause is raised.
     match (finding, finish(py, &cpu)) {
         (Some(finding), faulted) if finding.rival.is_some() || faulted.is_ok() => {
-            Err(PyErr::from_value(error(py, &finding, form, grid, tag)?))
+            Err(error(py, &finding, spec, grid, tag)?)
         }
         (_, faulted) => faulted,
     }
 }
 
-fn error<'py>(py: Python<'py>, finding: &Finding, form: &Form, grid: &Grid, tag: &Tag) -> PyResult<Bound<'py, PyAny>> {
-    let origin: &Origin = tag.downcast_ref().ok_or_else(|| PyRuntimeError::new_err("a launch has no origin"))?;
-    let party = |party: &Party| {
-        let Action::Access(_, touch, _) = party.event.action else { return Ok(py.None().into_bound(py)) };
-        let location = form.kernel.typed.sources.locate(party.event.span).map(|location| location.to_string());
-        let group = grid.has_groups().then_some(party.group);
-        let facts =
-            (grid.name_item(party.position), group, location, touch.writes(), touch.is_atomic(), party.event.is_update);
-        hook(py, "_check", "Access")?.call1(facts)
+/// One of the accesses in a finding of the race checker.
+#[pyclass(frozen, get_all, module = "lapilli._native")]
+pub struct Access {
+    work_item: String,
+    /// This is None in a launch over a `Range`, which has no groups.
+    group: Option<u64>,
+    location: Option<String>,
+    writes: bool,
+    is_atomic: bool,
+    is_update: bool,
+}
+
+fn error(py: Python, finding: &Finding, spec: &Specialisation, grid: &Grid, tag: &Tag) -> PyResult<PyErr> {
+    let origin = Origin::of(tag)?;
+    let describe = |party: &Party| {
+        let Action::Access(_, touch, _) = party.event.action else { return None };
+        Some(Access {
+            work_item: grid.name_item(party.position),
+            group: grid.has_groups().then_some(party.group),
+            location: spec.kernel.typed.sources.locate(party.event.span).map(|location| location.to_string()),
+            writes: touch.writes(),
+            is_atomic: touch.is_atomic(),
+            is_update: party.event.is_update,
+        })
     };
     let memory = match finding.space {
         Space::Shared(_) => "shared",
         Space::Private(_) => "private",
         Space::Global(_) | Space::Status => "global",
     };
-    let (access, rival) = (party(&finding.access)?, finding.rival.as_ref().map(party).transpose()?);
-    hook(py, "_check", "race_error")?.call1((
-        &finding.element,
-        memory,
-        access,
-        rival,
-        grid.spell(&origin.name),
-        &origin.caller,
-    ))
+    let (access, rival) = (describe(&finding.access), finding.rival.as_ref().and_then(describe));
+    let facts = (&finding.element, memory, access, rival, grid.spell(&origin.name), &origin.caller);
+    Ok(exception(py, |all| &all.race_error, facts))
 }

@@ -19,7 +19,7 @@ pub enum Code {
     Runnable(Ready),
     /// A device function on its own, which has only LLVM IR.
     Helper(Arc<Variant>),
-    /// What a GPU would get of a variant that runs on the processor.
+    /// What a GPU would get of a variant that runs on the CPU.
     Imagined(Arc<Variant>),
 }
 
@@ -110,7 +110,7 @@ impl Compiled {
         self.listing(py, move |variant| variant.llvm_ir(optimised))
     }
 
-    /// Whether it is machine code for the processor.
+    /// Whether it is machine code for the CPU.
     #[getter]
     fn is_native(&self) -> bool {
         self.variant().typed.target.cpu.is_some()

@@ -10,8 +10,9 @@ use lapilli_runtime::{Activity, Device, Error, Injection, Interrupt, cache, sess
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::callbacks::callbacks;
 use crate::errors::{OrRaise, interruptibly, waiting};
-use crate::{hook, reports};
+use crate::reports;
 
 /// Whether launches go to the simulator, wherever their arrays are.
 pub static IS_SIMULATING: AtomicBool = AtomicBool::new(false);
@@ -59,6 +60,7 @@ fn stop(py: Python, device: &Device) -> PyResult<()> {
     device.with_reports(reports::take_interrupt).map(drop).or_raise(py)
 }
 
+/// Waits only if so much work is queued that an interrupt could no longer cancel it soon.
 pub fn keep_up(py: Python, device: &Device) -> PyResult<()> {
     if device.is_backed_up() { catch_up(py, device) } else { Ok(()) }
 }
@@ -81,7 +83,7 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     adapters.iter().map(describe).collect()
 }
 
-/// Why none of the devices that have been described is Vulkan's.
+/// Says why no Vulkan device was found, if none was.
 #[pyfunction]
 pub fn vulkan_problem() -> Option<&'static str> {
     session::vulkan_problem()
@@ -96,7 +98,7 @@ pub fn open_device(py: Python, index: usize) -> PyResult<()> {
 pub fn measured_target<'a>(py: Python, device: &'a Device, index: usize) -> PyResult<&'a Target> {
     let mut features = device.adapter().target.features;
     if device.target().is_none() {
-        let found: Vec<String> = hook(py, "_probe", "measure")?.call1((index,))?.extract()?;
+        let found: Vec<String> = callbacks()?.measure_features.bind(py).call1((index,))?.extract()?;
         found.iter().filter_map(|name| Feature::named(name)).for_each(|feature| features.set(feature, true));
         // The mode is asked for only where it has been seen to work.
         features.set(
@@ -130,7 +132,7 @@ pub fn interrupt(py: Python) -> PyResult<()> {
     session::open_devices().iter().try_for_each(|device| stop(py, device))
 }
 
-/// Acts out the loss of a device, or with a count, that many failed allocations.
+/// For tests: simulates the loss of a device, or with a count, that many failed allocations.
 #[pyfunction]
 #[pyo3(signature = (index, failing_allocations=None))]
 pub fn inject(py: Python, index: usize, failing_allocations: Option<u32>) -> PyResult<()> {
@@ -143,13 +145,13 @@ pub fn is_simulating() -> bool {
     IS_SIMULATING.load(Relaxed)
 }
 
-/// Gives the former setting.
+/// Returns the previous setting.
 #[pyfunction]
 pub fn set_simulating(is_simulating: bool) -> bool {
     IS_SIMULATING.swap(is_simulating, Relaxed)
 }
 
-/// Gives the former setting.
+/// Returns the previous setting.
 #[pyfunction]
 pub fn disable_specialisation(is_disabled: bool) -> bool {
     IS_GENERAL.swap(is_disabled, Relaxed)
@@ -172,19 +174,30 @@ pub fn start_profile(py: Python) -> PyResult<()> {
     session::open_devices().iter().try_for_each(|device| device.start_profile()).or_raise(py)
 }
 
-/// For each launch, its kernel, how it was launched, no bytes and its seconds; and likewise for each copy.
+/// One launch or copy that was profiled.
+#[pyclass(frozen, get_all, module = "lapilli._native")]
+pub struct ProfileRow {
+    /// The kernel's name, which is empty for a copy.
+    kernel: String,
+    /// The launch as the user would write it, or the kind of copy.
+    what: String,
+    bytes: u64,
+    seconds: f64,
+}
+
 #[pyfunction]
-pub fn finish_profile(py: Python) -> PyResult<Vec<(String, String, u64, f64)>> {
+pub fn finish_profile(py: Python) -> PyResult<Vec<ProfileRow>> {
     let mut rows = Vec::new();
     for device in session::open_devices() {
         for (activity, time) in waiting(py, |interrupt| device.finish_profile(interrupt))? {
-            rows.push(match activity {
-                Activity::Transfer(kind, bytes) => (String::new(), kind.to_owned(), bytes, time.as_secs_f64()),
+            let (kernel, what, bytes) = match activity {
+                Activity::Transfer(kind, bytes) => (String::new(), kind.to_owned(), bytes),
                 Activity::Launch(launch) => {
                     let (origin, grid) = reports::origin(&launch)?;
-                    (origin.name.clone(), grid.spell(&origin.name), 0, time.as_secs_f64())
+                    (origin.name.clone(), grid.spell(&origin.name), 0)
                 }
-            });
+            };
+            rows.push(ProfileRow { kernel, what, bytes, seconds: time.as_secs_f64() });
         }
     }
     Ok(rows)

@@ -5,13 +5,13 @@
 use lapilli_compiler::abi::grid::Grid as Kind;
 use lapilli_compiler::abi::launch::{Extents, Strided};
 use lapilli_runtime::Geometry;
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::{SmallVec, smallvec};
 
-use crate::array::Array;
+use crate::array::{Array, packed};
 use crate::buffer::Buffer;
 use crate::grid::Grid;
 use crate::kernel::KernelBase;
@@ -42,13 +42,14 @@ pub fn result_for<'py>(operands: &Bound<'py, PyTuple>, dtype: &Bound<'py, PyAny>
     for array in arrays(operands) {
         let own = &array.get().elements.shape;
         shape.insert_many(0, std::iter::repeat_n(1, own.len().saturating_sub(shape.len())));
-        for (extent, &other) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|pair| *pair.1 != 1) {
-            if ![1, other].contains(&std::mem::replace(extent, other)) {
-                let shapes: Vec<_> = arrays(operands).map(|array| spelled(&array.get().elements.shape)).collect();
-                let message = format!("operands could not be broadcast together with shapes {}", shapes.join(" "));
-                return Err(PyValueError::new_err(message));
-            }
+        for (extent, &other) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|pair| *pair.0 == 1) {
+            *extent = other;
         }
+    }
+    if arrays(operands).any(|array| broadcast(&array.get().elements, &shape).is_none()) {
+        let shapes: Vec<_> = arrays(operands).map(|array| spelled(&array.get().elements.shape)).collect();
+        let message = format!("operands could not be broadcast together with shapes {}", shapes.join(" "));
+        return Err(PyValueError::new_err(message));
     }
     let with_buffer =
         |array: Borrowed<'_, 'py, Array>| Some((array.get_type(), array.get().buffer.as_ref()?.bind(py).clone()));
@@ -59,34 +60,25 @@ pub fn result_for<'py>(operands: &Bound<'py, PyTuple>, dtype: &Bound<'py, PyAny>
 
     let mut whole = arrays(operands).filter(|array| array.get().elements.shape == shape).peekable();
     let is_transposed = whole.peek().is_some() && whole.all(|array| is_column_major(&array.get().elements));
-    let (mut strides, mut bytes): (Extents, i64) = (shape.clone(), dtype.getattr(intern!(py, "itemsize"))?.extract()?);
-    for step in 0..shape.len() {
-        let axis = if is_transposed { step } else { shape.len() - 1 - step };
-        strides[axis] = bytes;
-        bytes =
-            bytes.checked_mul(shape[axis].max(1)).ok_or_else(|| PyMemoryError::new_err("the result is too large"))?;
-    }
-    let (model, bytes) = (model.get(), if shape.contains(&0) { 0 } else { bytes as u64 });
+    let itemsize = dtype.getattr(intern!(py, "itemsize"))?.extract()?;
+    let axes = (0..shape.len()).map(|step| if is_transposed { step } else { shape.len() - 1 - step });
+    let strides = packed(&shape, itemsize, axes)?;
+    let (model, bytes) = (model.get(), (shape.iter().product::<i64>() * itemsize) as u64);
     let buffer = Buffer::on(py, model.device(), model.index, model.memory.usm, bytes)?;
     class.call1((buffer, 0, PyTuple::new(py, shape)?, PyTuple::new(py, strides)?, dtype, true))
 }
 
-/// The strides with which an array is read at every position of a shape.
-fn broadcast(array: &Strided, shape: &[i64]) -> PyResult<Extents> {
+/// The strides with which an array is read at every position of a shape, or None if it cannot be broadcast to it.
+fn broadcast(array: &Strided, shape: &[i64]) -> Option<Extents> {
     let mut strides: Extents = smallvec![0; shape.len()];
-    for (back, (&extent, &stride)) in
-        array.shape.iter().zip(&array.strides).rev().enumerate().filter(|axis| *axis.1.0 != 1)
-    {
-        let axis = shape.len().checked_sub(back + 1).filter(|&axis| shape[axis] == extent).ok_or_else(|| {
-            let (from, to) = (spelled(&array.shape), spelled(shape));
-            PyValueError::new_err(format!("could not broadcast input array from shape {from} into shape {to}"))
-        })?;
-        strides[axis] = stride;
+    let axes = array.shape.iter().zip(&array.strides).rev().enumerate();
+    for (back, (&extent, &stride)) in axes.filter(|axis| *axis.1.0 != 1) {
+        strides[shape.len().checked_sub(back + 1).filter(|&axis| shape[axis] == extent)?] = stride;
     }
-    Ok(strides)
+    Some(strides)
 }
 
-/// The same elements in the fewest axes, of which the last is the fastest in the first array.
+/// Merges axes that are contiguous in every array, and orders them so that the last is the fastest in the first array.
 fn simplified(shape: &[i64], strides: &[Extents]) -> (Extents, SmallVec<[Extents; 4]>) {
     let mut axes: SmallVec<[usize; 4]> = (0..shape.len()).filter(|&axis| shape[axis] != 1).collect();
     axes.sort_by_key(|&axis| std::cmp::Reverse(strides[0][axis].abs()));
@@ -112,14 +104,17 @@ fn simplified(shape: &[i64], strides: &[Extents]) -> (Extents, SmallVec<[Extents
 /// Launches a kernel over the elements of the first argument, with all the arrays in one shape. Where that has more than
 /// three axes, the slowest axis of the launch counts through all but the last two.
 ///
-/// False, and nothing is done, if a work-item could read what another has written.
+/// Returns false, having done nothing, if an operand overlaps the result so that a work-item could read another's write.
 #[pyfunction]
 pub fn for_each_element(kernel: &Bound<KernelBase>, args: &Bound<PyTuple>) -> PyResult<bool> {
     let (py, out) = (args.py(), args.get_item(0)?.cast_into::<Array>()?);
     let (out, mut strides) = (out.get(), SmallVec::<[Extents; 4]>::new());
     for array in arrays(args) {
         let (own, written) = (&array.get().elements, &out.elements);
-        strides.push(broadcast(own, &written.shape)?);
+        strides.push(broadcast(own, &written.shape).ok_or_else(|| {
+            let (from, to) = (spelled(&own.shape), spelled(&written.shape));
+            PyValueError::new_err(format!("could not broadcast input array from shape {from} into shape {to}"))
+        })?);
         let is_in_step =
             (own.address, own.itemsize, strides.last()) == (written.address, written.itemsize, strides.first());
         let may_meet = || own.span().start < written.span().end && written.span().start < own.span().end;

@@ -1,17 +1,16 @@
 //! Turns the runtime's and the compiler's failures into Python's, and runs waits so that Ctrl-C ends them.
 
 use lapilli_runtime::{Error, Interrupt, compiler_thread, session};
+use pyo3::call::PyCallArgs;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{exit, hook, reports, signals};
+use crate::callbacks::{Callbacks, callbacks};
+use crate::{exit, reports, signals};
 
-pub fn compile_error(py: Python, message: impl Into<String>) -> PyErr {
-    raised(py, "CompileError", (message.into(),))
-}
-
-fn raised<'py>(py: Python<'py>, maker: &str, args: impl pyo3::call::PyCallArgs<'py>) -> PyErr {
-    hook(py, "_errors", maker).and_then(|maker| maker.call1(args)).map_or_else(|failure| failure, PyErr::from_value)
+/// Has a callback make an exception. If that fails, its own error takes the exception's place.
+pub fn exception<'py>(py: Python<'py>, maker: fn(&Callbacks) -> &Py<PyAny>, args: impl PyCallArgs<'py>) -> PyErr {
+    callbacks().and_then(|all| maker(all).bind(py).call1(args)).map_or_else(|failure| failure, PyErr::from_value)
 }
 
 pub fn convert(py: Python, error: Error) -> PyErr {
@@ -20,12 +19,12 @@ pub fn convert(py: Python, error: Error) -> PyErr {
         py.detach(session::forget_lost);
     }
     match error {
-        Error::Compiler(Refused(diagnostic)) => compile_error(py, diagnostic.to_string()),
-        Error::Compiler(Bug { message, ir }) => raised(py, "internal_error", (message, ir)),
+        Error::Compiler(Refused(diagnostic)) => exception(py, |all| &all.compile_error, (diagnostic.to_string(),)),
+        Error::Compiler(Bug { message, ir }) => exception(py, |all| &all.internal_error, (message, ir)),
         Error::OutOfMemory { .. } | Error::TooLargeToCheck(_) => PyMemoryError::new_err(error.to_string()),
         Error::BadLaunch(message) => PyValueError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
-        other => raised(py, "DeviceError", (other.to_string(),)),
+        other => exception(py, |all| &all.device_error, (other.to_string(),)),
     }
 }
 
@@ -51,11 +50,12 @@ pub fn interruptibly<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> T + Se
         })
     });
     let Some(signal) = signal else { return Ok(result) };
-    // This thread is being told now of what it has stopped.
+    // This thread is about to raise, so it need not be told again at its next wait that its launches were stopped.
     session::open_devices().iter().for_each(|device| drop(device.with_reports(reports::take_interrupt)));
     Err(signal)
 }
 
+/// As [`interruptibly`], for a wait that can also fail in the runtime.
 pub fn waiting<T: Send>(py: Python, wait: impl FnOnce(Interrupt) -> lapilli_runtime::Result<T> + Send) -> PyResult<T> {
     interruptibly(py, wait)?.or_raise(py)
 }

@@ -1,4 +1,4 @@
-//! The index spaces that users write, and the one form that launches take.
+//! The index spaces that users write, and the `Grid` to which each of them is converted for a launch.
 
 use lapilli_compiler::abi::grid::Grid as Kind;
 use lapilli_runtime::Geometry;

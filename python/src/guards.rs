@@ -1,10 +1,10 @@
-//! What a kernel read from Python when it was compiled, to be compared with today's values at each launch.
+//! Guards: the values that a kernel read from Python when it was compiled, which each launch checks are unchanged.
 
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
-use crate::hook;
+use crate::callbacks::callbacks;
 use crate::types::number;
 
 /// An object that a kernel was compiled for. Where Python allows it, the kernel does not keep the object alive.
@@ -16,7 +16,7 @@ pub enum Held {
 
 impl Held {
     pub fn new(object: Bound<PyAny>, kernel: &Bound<PyAny>) -> PyResult<Held> {
-        let weak = hook(object.py(), "_values", "weakly")?.call1((&object, kernel))?;
+        let weak = callbacks()?.weak_reference.bind(object.py()).call1((&object, kernel))?;
         Ok(if weak.is_none() { Held::Strong(object.unbind()) } else { Held::Weak(weak.unbind()) })
     }
 
@@ -33,30 +33,42 @@ impl Held {
         self.get(current.py()).map_or(Ok(false), |expected| is_same(current, &expected))
     }
 
-    /// What this itself refers to.
+    /// The object if it is held strongly, and otherwise the weak reference to it.
     pub fn reference(&self) -> &Py<PyAny> {
         let (Held::Strong(reference) | Held::Weak(reference)) = self;
         reference
     }
 }
 
-/// An entry of a dictionary, or else an attribute.
+/// A dictionary entry or an attribute that was read during compilation, as the package records it.
+#[pyclass(frozen, new = "from_fields", module = "lapilli._native")]
+pub struct Read {
+    holder: Py<PyAny>,
+    name: String,
+    is_entry: bool,
+    exists: bool,
+    value: Py<PyAny>,
+    is_input: bool,
+}
+
+/// Repeats a [`Read`] at each launch, to check that it would still give the same value.
 pub struct Guard {
     holder: Held,
     name: Py<PyString>,
+    /// Whether `holder` is a dictionary and `name` its key. Otherwise `name` is an attribute.
     is_entry: bool,
-    /// None if there was no such name. What can change in place is a copy.
+    /// This is None if there was no such name, and a copy if the value can change in place.
     expected: Option<Held>,
-    /// Whether any number of the same type will do.
+    /// Whether the value is passed with each launch, so that any number of the same type will do.
     is_input: bool,
 }
 
 impl Guard {
-    pub fn new(recorded: &Bound<PyAny>, kernel: &Bound<PyAny>) -> PyResult<Guard> {
-        let (holder, name, is_entry, expected, is_input): (_, Bound<PyString>, _, Vec<_>, _) = recorded.extract()?;
-        let name = PyString::intern(recorded.py(), name.to_str()?).unbind();
-        let expected = expected.into_iter().next().map(|value| Held::new(value, kernel)).transpose()?;
-        Ok(Guard { holder: Held::new(holder, kernel)?, name, is_entry, expected, is_input })
+    pub fn new(read: &Read, kernel: &Bound<PyAny>) -> PyResult<Guard> {
+        let hold = |object: &Py<PyAny>| Held::new(object.bind(kernel.py()).clone(), kernel);
+        let name = PyString::intern(kernel.py(), &read.name).unbind();
+        let expected = read.exists.then(|| hold(&read.value)).transpose()?;
+        Ok(Guard { holder: hold(&read.holder)?, name, is_entry: read.is_entry, expected, is_input: read.is_input })
     }
 
     /// None if there is no such name, or reading it fails.
@@ -83,7 +95,7 @@ impl Guard {
         }
     }
 
-    /// The bits of today's value, for a guard that is an input.
+    /// The bits of the current value, for a guard that is an input.
     pub fn bits(&self, py: Python) -> PyResult<[u64; 2]> {
         let found = self.current(py)?.map(|value| number(&value)).transpose()?.flatten();
         found
@@ -102,6 +114,6 @@ fn is_same(current: &Bound<PyAny>, expected: &Bound<PyAny>) -> PyResult<bool> {
     }
     match number(expected)? {
         Some(expected) => Ok(number(current)? == Some(expected)),
-        None => hook(current.py(), "_values", "is_same")?.call1((current, expected))?.is_truthy(),
+        None => callbacks()?.is_same.bind(current.py()).call1((current, expected))?.is_truthy(),
     }
 }

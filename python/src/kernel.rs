@@ -1,4 +1,4 @@
-//! A kernel's typed forms, one for each signature, device and set of captured values.
+//! A kernel's specialisations, one for each signature, device and set of captured values.
 
 use std::sync::Arc;
 
@@ -15,14 +15,14 @@ use crate::arguments::Arguments;
 use crate::compiled::{Code, Compiled};
 use crate::device::measured_target;
 use crate::errors::{OrRaise, compiling};
-use crate::form::{Form, Order, Setting};
 use crate::grid::Grid;
 use crate::reports::Caller;
+use crate::specialisation::{Setting, Specialisation, TypingRequest};
 use crate::types::class_of;
 use crate::{launch, promotions};
 
-/// The typed forms that one kernel keeps. The one that was made first goes first.
-const KEPT_FORMS: usize = 32;
+/// The specialisations that one kernel keeps. The oldest is evicted first.
+const KEPT_SPECIALISATIONS: usize = 32;
 
 /// Where a kernel runs: a device and its index, or the simulator.
 pub type Place<'a> = Option<(&'a Arc<Device>, usize)>;
@@ -45,7 +45,7 @@ pub fn simulator_target() -> Target {
 #[pyclass(frozen, subclass, module = "lapilli._native")]
 pub struct KernelBase {
     pub name: String,
-    /// How many arguments leave no parameter for the item. None if there is `*args`.
+    /// The number of parameters, or None with `*args`. A launch that passes exactly this many arguments passes no item.
     parameters: Option<usize>,
     /// Whether every launch must go through the package, which checks it against declared signatures.
     pub is_declared: bool,
@@ -54,7 +54,7 @@ pub struct KernelBase {
     pub is_essential: bool,
     /// Whether it measures the device, and so is compiled as if every measurement had gone well.
     is_probe: bool,
-    forms: Mutex<Vec<Arc<Form>>>,
+    specs: Mutex<Vec<Arc<Specialisation>>>,
     pub last_run: Mutex<Option<Compiled>>,
 }
 
@@ -63,26 +63,26 @@ impl KernelBase {
         (place.map_or(0, |place| place.0.id), grid.geometry.grid, grid.is_sycl && self.parameters != Some(args.len()))
     }
 
-    /// The form that was compiled for these arguments and today's captured values, if there is one.
+    /// The specialisation that was compiled for these arguments and the current captured values, if there is one.
     pub fn find(
         &self,
         grid: &Grid,
         args: &Bound<PyTuple>,
         arguments: &Arguments,
         place: Place,
-    ) -> PyResult<Option<Arc<Form>>> {
+    ) -> PyResult<Option<Arc<Specialisation>>> {
         let setting = self.setting(grid, args, place);
         // A guard may run Python code, so the lock is not held over it.
         for skipped in 0.. {
             let candidate = self
-                .forms
+                .specs
                 .lock()
                 .iter()
                 .rev()
-                .filter(|form| form.setting == setting && form.key == arguments.key)
+                .filter(|spec| spec.setting == setting && spec.key == arguments.key)
                 .nth(skipped)
                 .cloned();
-            if candidate.as_ref().map_or(Ok(true), |form| form.suits(args.py(), arguments))? {
+            if candidate.as_ref().map_or(Ok(true), |spec| spec.matches(args.py(), arguments))? {
                 return Ok(candidate);
             }
         }
@@ -99,40 +99,41 @@ impl KernelBase {
         Ok(target)
     }
 
-    pub fn form(
+    /// Finds the specialisation for a launch, or makes it.
+    pub fn specialisation(
         this: &Bound<KernelBase>,
         grid: &Grid,
         args: &Bound<PyTuple>,
         arguments: &Arguments,
         place: Place,
-    ) -> PyResult<Arc<Form>> {
+    ) -> PyResult<Arc<Specialisation>> {
         let (py, kernel) = (this.py(), this.get());
-        if let Some(form) = kernel.find(grid, args, arguments, place)? {
-            return Ok(form);
+        if let Some(spec) = kernel.find(grid, args, arguments, place)? {
+            return Ok(spec);
         }
         let purpose = if place.is_some() { Purpose::Launch } else { Purpose::Simulate };
-        Ok(kernel.keep(py, KernelBase::order(this, grid, args, arguments, place, purpose)?.fulfil()?))
+        Ok(kernel.keep(py, KernelBase::request(this, grid, args, arguments, place, purpose)?.specialise()?))
     }
 
-    fn keep(&self, py: Python, form: Form) -> Arc<Form> {
-        let (form, mut forms) = (Arc::new(form), self.forms.lock());
-        let evicted = (forms.len() == KEPT_FORMS).then(|| forms.remove(0));
-        forms.push(form.clone());
-        drop(forms);
+    fn keep(&self, py: Python, spec: Specialisation) -> Arc<Specialisation> {
+        let (spec, mut specs) = (Arc::new(spec), self.specs.lock());
+        let evicted = (specs.len() == KEPT_SPECIALISATIONS).then(|| specs.remove(0));
+        specs.push(spec.clone());
+        drop(specs);
         py.detach(|| drop(evicted));
-        form
+        spec
     }
 
-    pub fn order<'a, 'py>(
+    pub fn request<'a, 'py>(
         this: &'a Bound<'py, KernelBase>,
         grid: &Grid,
         args: &'a Bound<'py, PyTuple>,
         arguments: &'a Arguments,
         place: Place,
         purpose: Purpose,
-    ) -> PyResult<Order<'a, 'py>> {
+    ) -> PyResult<TypingRequest<'a, 'py>> {
         let (setting, target) = (this.get().setting(grid, args, place), this.get().target(this.py(), place)?);
-        Ok(Order {
+        Ok(TypingRequest {
             kernel: this.as_any(),
             args,
             arguments,
@@ -162,7 +163,7 @@ impl KernelBase {
             is_declared,
             is_essential,
             is_probe,
-            forms: Mutex::default(),
+            specs: Mutex::default(),
             last_run: Mutex::default(),
         }
     }
@@ -217,12 +218,12 @@ impl KernelBase {
         let (py, mut arguments) = (this.py(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
         grid.geometry.check(&simulator_target()).or_raise(py)?;
-        let form = KernelBase::form(this, &grid, args, &arguments, None)?;
-        let typed = &form.kernel.typed;
-        if form.simulation.get().is_none() {
-            form.simulation.set(prepare.call1((promotions::to_python(py, &typed.promotions)?,))?.unbind()).ok();
+        let spec = KernelBase::specialisation(this, &grid, args, &arguments, None)?;
+        let typed = &spec.kernel.typed;
+        if spec.simulation.get().is_none() {
+            spec.simulation.set(prepare.call1((promotions::to_python(py, &typed.promotions)?,))?.unbind()).ok();
         }
-        Ok((form.setting.2, form.simulation.get().map_or(py.None(), |made| made.clone_ref(py))))
+        Ok((spec.setting.2, spec.simulation.get().map_or(py.None(), |made| made.clone_ref(py))))
     }
 
     /// Compiles a device function on its own, to find its mistakes or to show it.
@@ -230,7 +231,7 @@ impl KernelBase {
         let (py, mut arguments) = (this.py(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
         let typed =
-            KernelBase::order(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.fulfil()?.kernel.typed;
+            KernelBase::request(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.specialise()?.kernel.typed;
         let variant = compiling(py, move || Ok(lapilli_compiler::compile(&typed, None)?))?;
         Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
     }
@@ -243,13 +244,14 @@ impl KernelBase {
     ) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
         let (py, kernel, mut arguments) = (this.py(), this.get(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
-        let form = match kernel.find(&grid, args, &arguments, None)? {
-            Some(form) => form,
-            None => {
-                kernel.keep(py, KernelBase::order(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.fulfil()?)
-            }
+        let spec = match kernel.find(&grid, args, &arguments, None)? {
+            Some(spec) => spec,
+            None => kernel.keep(
+                py,
+                KernelBase::request(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.specialise()?,
+            ),
         };
-        form.kernel.typed.results.as_ref().map(|types| types.iter().map(|&ty| class_of(py, ty)).collect()).transpose()
+        spec.kernel.typed.results.as_ref().map(|types| types.iter().map(|&ty| class_of(py, ty)).collect()).transpose()
     }
 
     #[getter]
@@ -260,7 +262,7 @@ impl KernelBase {
     /// The argument types that the kernel has been typed for.
     #[getter]
     fn signatures(&self) -> Vec<String> {
-        let mut signatures: Vec<_> = self.forms.lock().iter().map(|form| form.signature.clone()).collect();
+        let mut signatures: Vec<_> = self.specs.lock().iter().map(|spec| spec.signature.clone()).collect();
         signatures.sort();
         signatures.dedup();
         signatures
@@ -268,8 +270,8 @@ impl KernelBase {
 
     // A kernel's guards hold its globals, which hold the kernel.
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let Some(forms) = self.forms.try_lock() else { return Ok(()) };
-        forms.iter().flat_map(|form| form.objects()).try_for_each(|object| visit.call(object))
+        let Some(specs) = self.specs.try_lock() else { return Ok(()) };
+        specs.iter().flat_map(|spec| spec.objects()).try_for_each(|object| visit.call(object))
     }
 
     fn __clear__(&self) {
@@ -278,15 +280,15 @@ impl KernelBase {
 
     /// Drops what was compiled for objects that no longer exist.
     fn _forget_dead(&self, py: Python) {
-        let forms = self.forms.lock().clone();
-        let dead: Vec<_> = forms.into_iter().filter(|form| form.is_dead(py)).collect();
-        self.forms.lock().retain(|form| !dead.iter().any(|other| Arc::ptr_eq(form, other)));
+        let specs = self.specs.lock().clone();
+        let dead: Vec<_> = specs.into_iter().filter(|spec| spec.is_dead(py)).collect();
+        self.specs.lock().retain(|spec| !dead.iter().any(|other| Arc::ptr_eq(spec, other)));
     }
 
     /// Drops all that has been compiled.
     fn _forget(&self) {
-        let forms = std::mem::take(&mut *self.forms.lock());
-        drop(forms);
+        let specs = std::mem::take(&mut *self.specs.lock());
+        drop(specs);
     }
 }
 

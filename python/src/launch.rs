@@ -1,7 +1,7 @@
-//! The way from a call to the queue.
+//! Takes a launch from the Python call to the device's queue.
 //!
 //! A launch whose arrays are all on a device goes straight through, with no Python frame. Any other is handed to
-//! `lapilli._launch`, which brings it back here with device arrays, or runs it in the simulator.
+//! the `launch` callback, which brings it back here with device arrays, or runs it in the simulator.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -16,17 +16,18 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arguments::Arguments;
+use crate::callbacks::callbacks;
 use crate::check::{self, is_checking};
 use crate::compiled::{Code, Compiled};
 use crate::device::{IS_SIMULATING, catch_up, device, finish, with_memory};
-use crate::errors::{OrRaise, compiling, waiting};
+use crate::errors::{OrRaise, compiling, exception, waiting};
 use crate::exit::Inside;
-use crate::form::{Form, Order};
 use crate::grid::Grid;
-use crate::hook;
 use crate::kernel::KernelBase;
 use crate::reports::{self, Caller, Origin};
+use crate::specialisation::{Specialisation, TypingRequest};
 
+/// Buffers that are reused from one launch to the next, so that a warm launch does not allocate.
 #[derive(Default)]
 struct Workspace {
     arguments: Arguments,
@@ -60,7 +61,7 @@ pub fn call_kernel(
 ) -> PyResult<()> {
     match kernel.cast::<KernelBase>() {
         Ok(kernel) => launch(kernel, &Grid::of_range(index_space)?, args, keywords, None),
-        Err(_) => Err(PyErr::from_value(hook(kernel.py(), "_kernel", "not_a_kernel")?.call1((kernel,))?)),
+        Err(_) => Err(exception(kernel.py(), |all| &all.not_a_kernel, (kernel,))),
     }
 }
 
@@ -78,12 +79,12 @@ pub fn launch(
         return Ok(());
     }
     let py = kernel.py();
-    // It returns a mistake rather than raise it, so that the traceback has none of the package's frames.
-    let mistake = hook(py, "_launch", "launch")?.call1((kernel, *grid, args, keywords, device, caller(py)))?;
-    if mistake.is_none() { Ok(()) } else { Err(PyErr::from_value(mistake)) }
+    // The callback returns the user's error rather than raising it, so the traceback has none of the package's frames.
+    let error = callbacks()?.launch.bind(py).call1((kernel, *grid, args, keywords, device, caller(py)))?;
+    if error.is_none() { Ok(()) } else { Err(PyErr::from_value(error)) }
 }
 
-/// False if the launch needs the package's help.
+/// The fast path. Returns false, having done nothing, if the launch needs the package's help.
 fn launch_directly(
     kernel: &Bound<KernelBase>,
     grid: &Grid,
@@ -94,22 +95,22 @@ fn launch_directly(
     let Some((_, buffer)) = arguments.buffers.first().filter(|_| !arguments.has_host_array) else { return Ok(false) };
     let (device, index) = (buffer.get().device().clone(), buffer.get().index);
     // A constant may be a NumPy array, unless the package has already passed one like it.
-    let form = match kernel.get().find(grid, args, arguments, Some((&device, index)))? {
-        Some(form) => form,
+    let spec = match kernel.get().find(grid, args, arguments, Some((&device, index)))? {
+        Some(spec) => spec,
         None if arguments.constants.is_empty() => {
-            KernelBase::form(kernel, grid, args, arguments, Some((&device, index)))?
+            KernelBase::specialisation(kernel, grid, args, arguments, Some((&device, index)))?
         }
         None => return Ok(false),
     };
-    run(kernel, grid, &form, &device, workspace, Some(caller(kernel.py()))).map(|_| true)
+    run(kernel, grid, &spec, &device, workspace, Some(caller(kernel.py()))).map(|_| true)
 }
 
 /// Compiles for a launch without making it.
 pub fn prepare(kernel: &Bound<KernelBase>, grid: &Grid, args: &Bound<PyTuple>, index: usize) -> PyResult<Compiled> {
     let device = device(kernel.py(), index)?;
     with_arguments(args, |workspace| {
-        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, Some((&device, index)))?;
-        run(kernel, grid, &form, &device, workspace, None)
+        let spec = KernelBase::specialisation(kernel, grid, args, &workspace.arguments, Some((&device, index)))?;
+        run(kernel, grid, &spec, &device, workspace, None)
     })
 }
 
@@ -128,42 +129,43 @@ pub fn staged(
     let (py, device) = (kernel.py(), device(kernel.py(), index)?);
     let place = Some((&device, index));
     with_arguments(args, |workspace| {
-        let form = KernelBase::form(kernel, grid, args, &workspace.arguments, place)?;
-        let (tables, written) = (form.tables(py)?, Vec::from_iter(form.kernel.typed.written.slots()));
+        let spec = KernelBase::specialisation(kernel, grid, args, &workspace.arguments, place)?;
+        let (tables, written) = (spec.tables(py)?, Vec::from_iter(spec.kernel.typed.written.slots()));
         let restaged: Option<(Bound<PyTuple>, Bound<PyAny>)> =
             if tables.is_empty() { None } else { restage.call1((tables, written))?.extract()? };
-        let Some((args, staged)) = restaged else { return run(kernel, grid, &form, &device, workspace, Some(caller)) };
+        let Some((args, staged)) = restaged else { return run(kernel, grid, &spec, &device, workspace, Some(caller)) };
         with_arguments(&args, |workspace| {
-            let order = KernelBase::order(kernel, grid, &args, &workspace.arguments, place, Purpose::Launch)?;
-            let form = Arc::new(Order { staged: Some(&staged), ..order }.fulfil()?);
-            run(kernel, grid, &form, &device, workspace, Some(caller))
+            let request = KernelBase::request(kernel, grid, &args, &workspace.arguments, place, Purpose::Launch)?;
+            let spec = Arc::new(TypingRequest { staged: Some(&staged), ..request }.specialise()?);
+            run(kernel, grid, &spec, &device, workspace, Some(caller))
         })
     })
 }
 
+/// Compiles a variant if none fits, and queues the launch. With no `caller`, it only compiles.
 fn run(
     kernel: &Bound<KernelBase>,
     grid: &Grid,
-    form: &Arc<Form>,
+    spec: &Arc<Specialisation>,
     device: &Arc<Device>,
     workspace: &mut Workspace,
     caller: Option<Caller>,
 ) -> PyResult<Compiled> {
     let (py, kernel, Workspace { arguments, scratch }) = (kernel.py(), kernel.get(), workspace);
-    form.add_hidden(py, arguments)?;
+    spec.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
-    let ready = make_ready(py, form, |form| &form.kernel, device, grid, &mut arguments.launch, scratch)?;
+    let ready = make_ready(py, spec, |spec| &spec.kernel, device, grid, &mut arguments.launch, scratch)?;
     let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
     let Some(caller) = caller else { return Ok(compiled) };
     *kernel.last_run.lock() = Some(compiled.clone());
-    form.launches.get().0.fetch_add(1, Relaxed);
-    let tag = origin(py, kernel, grid, form, caller);
+    spec.launches.get().0.fetch_add(1, Relaxed);
+    let tag = origin(py, kernel, grid, spec, caller);
     if grid.geometry.is_empty() {
         return Ok(compiled);
     }
     if is_checking() && !kernel.is_essential {
-        return check::run(py, form, device, grid, arguments, scratch, &tag).map(|()| compiled);
+        return check::run(py, spec, device, grid, arguments, scratch, &tag).map(|()| compiled);
     }
     arguments.viewable().try_for_each(|(_, memory, bytes)| memory.before_work(bytes)).or_raise(py)?;
     let launch = &arguments.launch;
@@ -181,7 +183,7 @@ fn run(
         waiting(py, |interrupt| device.run(&dispatch, scratch, interrupt))?;
         reports::show_prints(py, device)?;
     }
-    let mut written = arguments.viewable().filter(|entry| form.kernel.typed.written.contains(entry.0));
+    let mut written = arguments.viewable().filter(|entry| spec.kernel.typed.written.contains(entry.0));
     written.try_for_each(|(_, memory, bytes)| memory.after_writing(bytes)).or_raise(py)?;
     if arguments.viewable().any(|entry| entry.1.is_viewed()) {
         finish(py, device)?;
@@ -192,8 +194,8 @@ fn run(
 /// Finds or compiles the code for a launch, and sets the launch's sizes.
 pub fn make_ready(
     py: Python,
-    form: &Arc<Form>,
-    kernel: impl Fn(&Form) -> &Kernel + Send + 'static,
+    spec: &Arc<Specialisation>,
+    kernel: impl Fn(&Specialisation) -> &Kernel + Send + 'static,
     device: &Arc<Device>,
     grid: &Grid,
     launch: &mut Launch,
@@ -201,17 +203,17 @@ pub fn make_ready(
 ) -> PyResult<Ready> {
     // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
     let geometry = Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
-    if let Some(ready) = kernel(form).find(device, &geometry, launch, scratch) {
+    if let Some(ready) = kernel(spec).find(device, &geometry, launch, scratch) {
         return Ok(ready);
     }
-    let (own, device, mut sized) = (form.clone(), device.clone(), launch.clone());
+    let (own, device, mut sized) = (spec.clone(), device.clone(), launch.clone());
     let ((ready, effort), sized) = compiling(py, move || {
         Ok((kernel(&own).build(&device, &geometry, &mut sized, &mut Scratch::default())?, sized))
     })?;
     *launch = sized;
     let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
     let provenance = effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase());
-    form.entry.call_method1(py, "built", (provenance, seconds)).map(|_| ready)
+    spec.entry.call_method1(py, "built", (provenance, seconds)).map(|_| ready)
 }
 
 fn enqueue(py: Python, device: &Device, dispatch: &mut Dispatch, scratch: &mut Scratch) -> PyResult<()> {
@@ -238,20 +240,21 @@ fn caller(py: Python) -> Caller {
     }
 }
 
-fn origin(py: Python, kernel: &KernelBase, grid: &Grid, form: &Form, caller: Caller) -> Tag {
+/// The tag of a launch. Repeated launches from one line share a tag, which saves an allocation.
+fn origin(py: Python, kernel: &KernelBase, grid: &Grid, spec: &Specialisation, caller: Caller) -> Tag {
     let is_current = |origin: &Origin| {
         origin.caller.0.is(&caller.0) && origin.caller.1 == caller.1 && origin.is_sycl == grid.is_sycl
     };
-    let last = form.last_origin.lock().take();
+    let last = spec.last_origin.lock().take();
     let tag = last.filter(|tag| tag.downcast_ref().is_some_and(is_current));
     let tag = tag.unwrap_or_else(|| {
         Arc::new(Origin {
             name: kernel.name.clone(),
             is_sycl: grid.is_sycl,
             caller,
-            objects: form.objects.clone_ref(py),
+            objects: spec.objects.clone_ref(py),
         })
     });
-    *form.last_origin.lock() = Some(tag.clone());
+    *spec.last_origin.lock() = Some(tag.clone());
     tag
 }

@@ -1,18 +1,22 @@
 //! `lapilli._native`: joins CPython to the compiler, the runtime, the Jupyter kernel and the REPL.
 //!
+//! A launch starts in [`launch`], finds or makes its [`specialisation`], and is then queued in the runtime. The extension
+//! reaches the package only through [`callbacks`], and through the objects that those return.
+//!
 //! The GIL is released for every wait and every compilation, and is never taken while a lock of ours is held.
 
 mod arguments;
 mod array;
 mod buffer;
+mod callbacks;
 mod capture;
 mod check;
 mod compiled;
+mod described;
 mod device;
 mod elementwise;
 mod errors;
 mod exit;
-mod form;
 mod grid;
 mod guards;
 mod jupyter;
@@ -21,6 +25,7 @@ mod launch;
 mod promotions;
 mod reports;
 mod signals;
+mod specialisation;
 mod terminal;
 mod types;
 
@@ -31,31 +36,29 @@ mod native {
     #[pymodule_export]
     use super::{
         arguments::LocalAccessor,
-        array::Array,
+        array::{Array, contiguous_strides},
         buffer::{Buffer, View},
-        check::{count_checks, is_checking},
+        callbacks::set_callbacks,
+        check::{Access, count_checks, is_checking},
         compiled::Compiled,
+        described::{DeclaredType, FunctionInfo, TupleClass, Value},
         device::{
-            cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject, interrupt,
-            is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile, synchronize,
-            vulkan_problem,
+            ProfileRow, cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject,
+            interrupt, is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile,
+            synchronize, vulkan_problem,
         },
         elementwise::{for_each_element, result_for},
         exit::{ExitToken, note_fork},
-        form::Counter,
         grid::{Grid, NdRange, Range},
+        guards::Read,
         jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,
+        specialisation::Counter,
         terminal::run_repl,
     };
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "it is Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
-}
-
-/// A function of the Python package.
-fn hook<'py>(py: Python<'py>, module: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    py.import(format!("lapilli.{module}"))?.getattr(name)
 }

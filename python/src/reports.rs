@@ -2,29 +2,35 @@
 
 use lapilli_compiler::ir::dtype::Kind;
 use lapilli_compiler::ir::{Conversion, Exception, Piece};
-use lapilli_runtime::{Device, Failures, Launched, Owner, Prints, Record, Reports};
+use lapilli_runtime::{Device, Failures, Launched, Owner, Prints, Record, Reports, Tag};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 
+use crate::callbacks::callbacks;
 use crate::errors::OrRaise;
 use crate::grid::Grid;
-use crate::hook;
 use crate::types::to_python;
 
 /// The code object and line that made a launch.
 pub type Caller = (Py<PyAny>, i32);
 
-/// What a launch's reports need to know of where it came from.
+/// Where a launch came from. The runtime keeps it as the launch's tag, so that a later fault can name the launch.
 pub struct Origin {
     pub name: String,
     pub is_sycl: bool,
     pub caller: Caller,
-    /// The Python objects of the compilation, by handle.
+    /// The exception classes that the kernel may raise, by handle.
     pub objects: Py<PyAny>,
 }
 
+impl Origin {
+    pub fn of(tag: &Tag) -> PyResult<&Origin> {
+        tag.downcast_ref().ok_or_else(|| PyRuntimeError::new_err("a launch has no origin"))
+    }
+}
+
 pub fn origin(launch: &Launched) -> PyResult<(&Origin, Grid)> {
-    let origin: &Origin = launch.tag.downcast_ref().ok_or_else(|| PyRuntimeError::new_err("a launch has no origin"))?;
+    let origin = Origin::of(&launch.tag)?;
     let geometry = lapilli_runtime::Geometry {
         grid: launch.program.variant.typed.grid,
         global: launch.global,
@@ -58,13 +64,13 @@ fn fault<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyAny>> {
     let (origin, grid) = origin(&record.launch)?;
     let class = match record.site().message.exception {
         Some(Exception::Host(handle)) => origin.objects.bind(py).get_item(handle.0)?,
-        Some(Exception::Named("BarrierError")) => hook(py, "_errors", "BarrierError")?,
+        Some(Exception::Named("BarrierError")) => callbacks()?.barrier_error.bind(py).clone(),
         Some(Exception::Named(name)) => py.import("builtins")?.getattr(name)?,
         None => return Err(PyRuntimeError::new_err("a print was reported as a fault")),
     };
     let location =
         record.launch.program.variant.typed.sources.locate(record.site().span).map(|location| location.to_string());
-    hook(py, "_errors", "fault")?.call1((
+    callbacks()?.fault.bind(py).call1((
         class,
         text(py, record)?,
         location,
@@ -93,7 +99,7 @@ pub fn show_prints(py: Python, device: &Device) -> PyResult<()> {
     let Prints { records, dropped } = prints;
     if !records.is_empty() || dropped > 0 {
         let printed = records.iter().map(|print| text(py, print)).collect::<PyResult<String>>()?;
-        hook(py, "_errors", "show_prints")?.call1((printed, dropped))?;
+        callbacks()?.show_prints.bind(py).call1((printed, dropped))?;
     }
     if was_interrupted {
         Err(PyKeyboardInterrupt::new_err("this thread's launches were stopped by an interrupt"))
@@ -110,7 +116,7 @@ pub fn deliver(py: Python, device: &Device) -> PyResult<()> {
     };
     let mut claimed = Vec::new();
     for owner in device.with_reports(owners).or_raise(py)? {
-        if owner == this_thread() || hook(py, "_errors", "has_no_next_wait")?.call1((owner.0,))?.is_truthy()? {
+        if owner == this_thread() || callbacks()?.has_no_next_wait.bind(py).call1((owner.0,))?.is_truthy()? {
             claimed.push(owner);
         }
     }
@@ -129,7 +135,7 @@ pub fn deliver(py: Python, device: &Device) -> PyResult<()> {
     if errors.is_empty() {
         Ok(())
     } else {
-        Err(PyErr::from_value(hook(py, "_errors", "first_fault")?.call1((errors, further))?))
+        Err(PyErr::from_value(callbacks()?.first_fault.bind(py).call1((errors, further))?))
     }
 }
 
@@ -138,11 +144,7 @@ fn exceptions<'py>(py: Python<'py>, failures: &Failures) -> PyResult<Vec<Bound<'
     if let Some(launch) = &failures.cut_short {
         let (origin, grid) = origin(launch)?;
         let device = &launch.program.variant.typed.target.name;
-        errors.push(hook(py, "_errors", "loops_cut_short")?.call1((
-            device,
-            grid.spell(&origin.name),
-            &origin.caller,
-        ))?);
+        errors.push(callbacks()?.loops_cut_short.bind(py).call1((device, grid.spell(&origin.name), &origin.caller))?);
     }
     Ok(errors)
 }

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lapilli as lp
-from lapilli._numpy.dispatch import NOT_GIVEN
+from lapilli._arrays.dispatch import NOT_GIVEN
 from random_arrays import Source, agree, assert_same
 from support import once
 

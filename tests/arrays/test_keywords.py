@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from lapilli._numpy.ufuncs import Ufunc
+from lapilli._arrays.ufuncs import Ufunc
 from random_arrays import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")

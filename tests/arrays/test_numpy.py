@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
-from lapilli._numpy import tiles
-from lapilli._numpy.loops import UFUNCS
+from lapilli._arrays import tiles
+from lapilli._arrays.loops import UFUNCS
 from random_arrays import DTYPES, Source, agree, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from lapilli._library.intrinsics import usually
+from lapilli._language.library.intrinsics import usually
 
 
 def gather_first(starts, columns, values, x, y):

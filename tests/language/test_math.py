@@ -182,7 +182,7 @@ def test_division_and_roots_are_rounded_correctly_without_the_drivers_help(tmp_p
 def test_the_coefficients_are_the_generators():
     generator = Path(__file__).parents[2] / "python" / "generate_coefficients.py"
     generated = subprocess.run([sys.executable, generator], capture_output=True, text=True, check=True).stdout
-    assert generated == (Path(lp.__file__).parent / "_library" / "coefficients.py").read_text()
+    assert generated == (Path(lp.__file__).parent / "_language" / "library" / "coefficients.py").read_text()
 
 
 @pytest.mark.parametrize("divisor", [1.0, 3.0, 0.7, -2.5])

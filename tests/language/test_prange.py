@@ -86,7 +86,7 @@ def compare(function, host):
     ],
 )
 def test_iterations_that_cannot_meet_are_parallel_and_need_no_atomic(cpu, body, monkeypatch):
-    monkeypatch.setattr("lapilli._dpjit.atomics.can_replace", lambda update, dtype: False)
+    monkeypatch.setattr("lapilli._arrays.dpjit.atomics.can_replace", lambda update, dtype: False)
     assert compare(loop(body), arrays())
 
 
@@ -289,8 +289,8 @@ def test_a_reduction_is_repeatable_and_its_memory_is_bounded(compiled, shape, mo
         return total, count
 
     host = np.random.default_rng(0).random(shape, np.float32)
-    a, sizes, allocate = lp.asarray(host), [], lp._array.allocate
-    monkeypatch.setattr(lp._array, "allocate", lambda size, *rest: sizes.append(size) or allocate(size, *rest))
+    a, sizes, allocate = lp.asarray(host), [], lp._jit.memory.allocate
+    monkeypatch.setattr(lp._jit.memory, "allocate", lambda size, *rest: sizes.append(size) or allocate(size, *rest))
     total, count = sums(a)
     assert (total, count) == sums(a) and count == sum(np.indices(shape, sparse=True)).sum()
     assert_allclose(total, host.sum(dtype=float), rtol=1e-6)

@@ -101,7 +101,7 @@ def test_a_feature_that_the_device_lacks_is_refused_at_its_line(tmp_path):
 
 
 def test_a_bug_of_ours_leaves_a_file_for_the_report():
-    error = lp._errors.internal_error("a panic", "the IR")
+    error = lp._jit.reports.internal_error("a panic", "the IR")
     report = Path(str(error).split()[-1])
     assert "bug in Lapilli" in str(error) and "the IR" in report.read_text()
     report.unlink()

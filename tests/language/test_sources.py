@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from lapilli._source import source_of
+from lapilli._language.source.lookup import source_of
 from support import define, run_cells
 
 

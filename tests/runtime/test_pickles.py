@@ -1,7 +1,9 @@
 """Kernels and arrays in other processes: pickles, and Dask's workers."""
 
 import copy
+import copyreg
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -68,9 +70,22 @@ def test_every_format_has_a_fixture_that_opens():
 
 
 def test_a_later_format_is_refused():
-    load, (version, *rest) = lp.ones(1).__reduce__()
+    load, (version, *rest) = copyreg.dispatch_table[lp.ndarray](lp.ones(1))
     with pytest.raises(pickle.UnpicklingError, match="upgrade"):
         load(version + 1, *rest)
+
+
+def test_a_pickle_names_only_places_that_do_not_move():
+    public = [value for value in map(lp.__dict__.get, lp.__all__) if callable(value)]
+    kernel = define("from lapilli import global_id\nfill = lp.kernel(lambda a: a.fill(global_id(0)))")["fill"]
+    pickled = pickle.dumps([public, kernel, lp.ones(2), lp.ones(2).sum(), lp.zeros(2, "i4,f4")[0]])
+    assert set(re.findall(rb"lapilli\.\w+", pickled)) == {b"lapilli._stored"}
+    assert pickle.loads(pickled)[0] == public
+
+
+@pytest.mark.parametrize("place, name", [("_work_item\nglobal_id", "global_id"), ("_numpy.reductions\nall_", "all")])
+def test_a_function_of_format_1_finds_what_it_captured_from_a_module_that_has_moved(place, name):
+    assert lp._stored.load_function(1, f"clapilli.{place}\n.".encode()) is getattr(lp, name)
 
 
 def test_the_types_of_a_launch():

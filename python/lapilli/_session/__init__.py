@@ -1,10 +1,6 @@
 """Interactive sessions on IPython's shell: under Jupyter, in a terminal, and over a file."""
 
-import json
-import os
-import signal
 import sys
-from pathlib import Path
 from typing import Any
 
 from .. import _native
@@ -33,13 +29,3 @@ KERNEL_INFO: dict[str, Any] = {
 
 def ignore_signal(*_: object) -> None:
     """Unlike `SIG_IGN`, this is not passed on to child processes."""
-
-
-def run_kernel(connection_file: Path) -> int:
-    """The sockets open before IPython is imported, so that clients connect meanwhile."""
-    signal.signal(signal.SIGINT, ignore_signal)
-    connection = connection_file.read_text(encoding="utf-8")
-    server = _native.JupyterServer(connection, json.dumps(KERNEL_INFO), "JPY_PARENT_PID" in os.environ)
-    from .jupyter import serve
-
-    return serve(server, connection_file)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _native
-from .._errors import stands_alone
+from .._language.errors import stands_alone
 
 # How a cell magic starts, before and after IPython has turned it into Python.
 _CELL_MAGIC = ("%%", "get_ipython().run_cell_magic(")

@@ -4,9 +4,9 @@ import re
 import types
 from typing import Any
 
-from .._atomic_ref import AtomicRef
-from .._kernel import DeviceFunction, Kernel
-from .._work_item import Group, Item, NdItem
+from .._language.atomic_ref import AtomicRef
+from .._language.functions import DeviceFunction, Kernel
+from .._language.work_item import Group, Item, NdItem
 
 _DEFINITION = re.compile(r"^(?P<margin>[ \t]*)def\s+\w+\s*\(\s*(?P<first>\w*)(?P<rest>[^)]*)", re.MULTILINE)
 _DECORATOR = re.compile(r"@[\w.]*\b(kernel|jit|device_func)\b.*\n(\s*@.*\n)*\Z")

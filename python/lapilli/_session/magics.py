@@ -17,11 +17,11 @@ from IPython.display import display
 from IPython.utils import timing
 
 from .. import _native
-from .._check import check
-from .._devices import describe_devices, select_device
-from .._inspect import explore, session, stages
-from .._inspect.display import Display
-from .._ledger import clear_cache
+from .._display import Display
+from .._jit.compile_log import clear_cache
+from .._jit.devices import describe_devices, select_device
+from .._tools import explore, stages, usage
+from .._tools.check import check
 from .cell_end import CellEnd
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ class LapilliMagics(Magics):
             raise UsageError("write `%cache` or `%cache clear`")
         if line:
             clear_cache()
-        return session.cache_info()
+        return usage.cache_info()
 
     @line_magic
     @_showing
@@ -204,7 +204,7 @@ class LapilliMagics(Magics):
 
         Lists the session's arrays by name, with their size, kind and device, and the memory that is pooled.
         """
-        return session.buffers(self.shell.user_ns)
+        return usage.buffers(self.shell.user_ns)
 
     @cell_magic
     @_showing
@@ -214,7 +214,7 @@ class LapilliMagics(Magics):
         Shows the device's time for each launch and copy in the cell, apart from the time spent compiling.
         """
         __tracebackhide__ = True
-        with session.profile() as times:
+        with usage.profile() as times:
             result = _run_here(self.shell, cell)
         display(times)
         return result
@@ -224,7 +224,7 @@ class LapilliMagics(Magics):
     def check(self, line: str, cell: str) -> Any:
         """%%check
 
-        Runs the cell's launches on the processor, wherever their arrays are, and watches every access.
+        Runs the cell's launches on the CPU, wherever their arrays are, and watches every access.
         A race, or a read of shared or private memory that nothing wrote, raises RaceError.
         """
         __tracebackhide__ = True

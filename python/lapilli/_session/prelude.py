@@ -39,11 +39,11 @@ class Prelude:
 
             import lapilli
 
-            from .._devices import announce_with, open_in_background
+            from .._jit import devices
             from .magics import register
 
-            announce_with(self._shell.announce)
-            open_in_background()
+            devices.announce_with(self._shell.announce)
+            devices.open_in_background()
             names = {"lp": lapilli, "np": np} | {name: getattr(lapilli, name) for name in _NAMES}
             self._shell.push(
                 {name: value for name, value in names.items() if name not in self._shell.user_ns}, interactive=False

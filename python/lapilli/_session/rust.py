@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from IPython.core.error import UsageError
 
-from .._array import ndarray
-from .._errors import RustError
+from .._arrays.array import ndarray
+from .._language.errors import RustError
 
 EXECUTABLE = "lapilli-rust-cells"
 _GRACE_SECONDS = 2

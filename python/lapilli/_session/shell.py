@@ -11,7 +11,7 @@ from IPython.paths import get_ipython_dir
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
-from .._errors import stands_alone
+from .._language.errors import stands_alone
 from .cell_end import CellEnd
 from .post_mortem import release_failed_cell
 from .prelude import Prelude

@@ -11,7 +11,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from IPython.paths import get_ipython_dir
 
 from .. import _native
-from .._inspect.display import coloured, python_rows, wants_colour
+from .._display import coloured, python_rows, wants_colour
 from . import BANNER
 from .files import notebook_cells, script_cells
 from .shell import Shell

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._array import ndarray
-from .._errors import Caller
-from .._kernel import Kernel
-from .._launch import Args, map_leaves, stand_ins
-from .._scalars import operand
-from .._work_item import Item, NdItem
+from .._language.arguments import Args, map_leaves, stand_ins
+from .._language.errors import Caller
+from .._language.functions import Kernel
+from .._language.scalars import operand
+from .._language.work_item import Item, NdItem
 from .memory import Mirror
 from .operations import Typing
 from .scheduler import Group, Launch
@@ -32,7 +31,7 @@ def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> 
     with Mirror() as mirror, np.errstate(all="ignore"):
 
         def enter(value: Any) -> Any:
-            return mirror.of(value) if isinstance(value, ndarray) else operand(value)
+            return mirror.of(value) if isinstance(value, _native.Array) else operand(value)
 
         launch, entered = Launch(kernel.__name__, grid, caller, mirror), map_leaves(enter, args)
         for position in launch.group_positions():

@@ -6,39 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from .._scalars import BOOL, FLOAT, INTEGER, PYTHON_TYPES, cast, common, is_huge, operand, promote, rank, strong, wrap
+from .._language import operators
+from .._language.scalars import (
+    BOOL,
+    FLOAT,
+    INTEGER,
+    PYTHON_TYPES,
+    cast,
+    common,
+    is_huge,
+    operand,
+    promote,
+    rank,
+    strong,
+    wrap,
+)
 
 Function = Callable[..., Any]
 
 # By the name of the ufunc that means the same.
-OPERATORS: dict[str, Function] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "power": operator.pow,
-    "left_shift": operator.lshift,
-    "right_shift": operator.rshift,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-}
-COMPARISONS: dict[str, Function] = {
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-}
-UNARY: dict[str, Function] = {
-    "positive": operator.pos,
-    "negative": operator.neg,
-    "invert": operator.invert,
-    "absolute": operator.abs,
-}
+OPERATORS, COMPARISONS, UNARY = (
+    {each.ufunc.__name__: each.function for each in table.values()}
+    for table in (operators.ARITHMETIC, operators.COMPARISONS, operators.UNARY)
+)
+UNARY["absolute"] = operator.abs
 
 
 def _python_integers(name: str, a: int, b: int) -> Any:

@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._scalars import BOOL, INTEGER, cast, common, index_value, is_number, operand, rank, read, read_type, strong
+from .._language.scalars import (
+    BOOL,
+    INTEGER,
+    cast,
+    common,
+    index_value,
+    is_number,
+    operand,
+    rank,
+    read,
+    read_type,
+    strong,
+)
 from . import arithmetic
 
 Array = NDArray[Any]

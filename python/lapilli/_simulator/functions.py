@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
-from .._values import overridden_operators
+from .._language.scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
+from .._language.values import overridden_operators
 from . import arithmetic, arrays
 from .arrays import each
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._array import ndarray
+from .._language.arguments import numpy_view
 
 
 class Mirror:
@@ -15,15 +15,15 @@ class Mirror:
     def __init__(self) -> None:
         self._copies: dict[_native.Buffer, tuple[NDArray[np.uint8], NDArray[np.uint8]]] = {}
 
-    def of(self, array: ndarray) -> NDArray[Any]:
+    def of(self, array: _native.Array) -> NDArray[Any]:
         buffer = array._memory
         if not isinstance(buffer, _native.Buffer):
-            return array._simulated()
+            return numpy_view(array, buffer)
         if buffer not in self._copies:
             original = np.empty(buffer.nbytes, np.uint8)
             buffer.download(0, original)
             self._copies[buffer] = (original, original.copy())
-        return array._over(self._copies[buffer][1])
+        return numpy_view(array, self._copies[buffer][1])
 
     def __enter__(self) -> Self:
         return self

@@ -10,14 +10,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .. import _constants, _scalars
-from .._array import ndarray
-from .._builtins import builtin_name
-from .._kernel import DeviceFunction, Kernel
-from .._reload import python_function
-from .._running import work_item
-from .._scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
-from .._signatures import ArrayType, ScalarType
+from .. import _native
+from .._language import constants, scalars
+from .._language.builtins import builtin_name
+from .._language.functions import DeviceFunction, Kernel
+from .._language.reload import python_function
+from .._language.running import work_item
+from .._language.scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
+from .._language.signatures import ArrayType, ScalarType
 from . import arrays, functions, rewrite
 from .arrays import each, item
 from .functions import binary, unary
@@ -47,12 +47,12 @@ class Typing:
 def promote(value: Any, kind: Any) -> Any:
     if isinstance(kind, tuple):
         return tuple.__new__(type(value), map(promote, value, kind))
-    return value if kind is None else _scalars.promote(operand(_scalars.unboxed(value)), kind)
+    return value if kind is None else scalars.promote(operand(scalars.unboxed(value)), kind)
 
 
 def captured(value: Any) -> Any:
     """A global, a closure variable or an attribute of one, as a kernel sees it."""
-    if isinstance(value, ndarray):
+    if isinstance(value, _native.Array):
         return work_item().launch.mirror.of(value)
     if isinstance(value, np.ndarray):
         table = np.asarray(value).view()
@@ -63,11 +63,11 @@ def captured(value: Any) -> Any:
     return value if isinstance(value, enum.Enum) else operand(value)
 
 
-def constant(tree: _constants.Tree, variables: dict[str, Any]) -> Any:
+def constant(tree: constants.Tree, variables: dict[str, Any]) -> Any:
     """CPython's value for integer arithmetic on constants. None for an expression that follows the kernel's rules."""
     try:
-        return captured(_constants.evaluate(tree, variables.__getitem__, getattr))
-    except _constants.NotConstantError:
+        return captured(constants.evaluate(tree, variables.__getitem__, getattr))
+    except constants.NotConstantError:
         return None
 
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from .._constants import Tree
-from .._rebuild import bound_like, compiled, definition_of
-from .._source import source_of
+from .._language.constants import Tree
+from .._language.source.lookup import source_of
+from .._language.source.rebuild import bound_like, compiled, definition_of
 from .arithmetic import COMPARISONS, OPERATORS, UNARY
 
 Site = tuple[int, int, int, int]

@@ -11,8 +11,8 @@ from greenlet import getcurrent, greenlet
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
-from .._errors import BarrierError, Caller, launched_at
-from .._running import running
+from .._language.errors import BarrierError, Caller, launched_at
+from .._language.running import running
 from .memory import Mirror
 
 Axes = tuple[int, ...]

@@ -1,0 +1,123 @@
+"""Copies, casts and assignment."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._jit.devices import DeviceLike, get_device
+from .._jit.memory import host_array, unmasked
+from .._jit.order import order_like
+from .array import ndarray
+from .dispatch import implements, mask_of, on_device
+from .expression import Expression
+from .loops import same
+from .ufuncs import cast, check_cast
+
+
+def as_bits(array: ndarray) -> ndarray:
+    """A view whose elements are plain words. Moving those keeps every NaN, and needs no float64 on the device."""
+    word = np.dtype(f"u{math.gcd(array.itemsize, 8)}")
+    bits = word if word.itemsize == array.itemsize else np.dtype([("words", word, array.itemsize // word.itemsize)])
+    return ndarray(array._memory, array._offset, array.shape, array.strides, bits, array._writable)
+
+
+def _from_host(destination: ndarray, value: Any) -> ndarray | np.generic | None:
+    """A value of the host in the destination's dtype: as a number, as a device array, or already assigned."""
+    shape = host_array(value, destination.dtype if destination.dtype.names else None).shape
+    host = np.empty(shape, destination.dtype)
+    host[...] = value
+    if host.shape == destination.shape and destination._order() == "C":
+        destination._write(host)
+        return None
+    if host.ndim == 0 and host.itemsize in (1, 2, 4, 8):
+        return host.view(f"u{host.itemsize}")[()]  # type: ignore[return-value]
+    return ndarray._from_host(host, destination.device)
+
+
+def assign(destination: ndarray, value: Any) -> None:
+    """`destination[...] = value`, for any value, which may overlap it."""
+    if not destination._writable:
+        raise ValueError("assignment destination is read-only")
+    if isinstance(value, Expression):
+        cast(value, destination.dtype).compute(destination)
+        return
+    if destination._is_simulated:
+        destination._simulated()[...] = unmasked(value)
+        return
+    if not isinstance(value, ndarray) or value.device != destination.device:
+        value = _from_host(destination, value)
+    if isinstance(value, np.generic):
+        Expression(same, (value,), value.dtype).compute(as_bits(destination))
+    elif value is not None:
+        _assign_array(destination, value)
+
+
+def _assign_array(destination: ndarray, source: ndarray) -> None:
+    if source.dtype != destination.dtype:
+        if source.dtype.names or destination.dtype.names:
+            raise TypeError(f"cannot cast {source.dtype} to {destination.dtype} on a device")
+        if source.dtype.kind == "c" and destination.dtype.kind in "iuf":
+            warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 5)
+        cast(source, destination.dtype).compute(destination)
+    elif (
+        source.shape == destination.shape
+        and source._memory is not destination._memory
+        and destination._order() == (source._order() or "none")
+    ):
+        destination._memory.copy_from(destination._offset, source._memory, source._offset, source.nbytes)
+    else:
+        bits = as_bits(source)
+        Expression(same, (bits,), bits.dtype).compute(as_bits(destination))
+
+
+def _has_order(array: ndarray, order: str) -> bool:
+    if order == "A":
+        return array._order() is not None
+    return order == "K" or array.flags[str(order_like(array, order))]
+
+
+@implements(np.copy, launches=False)
+def copy(a: Any, order: str | None = "K", subok: bool = False) -> ndarray:
+    array = on_device(a)
+    return astype(array, array.dtype, order)
+
+
+@implements(np.astype, launches=False)
+def astype(
+    x: Any,
+    dtype: DTypeLike,
+    order: str | None = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
+    device: DeviceLike = None,
+) -> ndarray:
+    array, wanted, order = on_device(x), np.dtype(dtype), order or "K"
+    check_cast(array.dtype, wanted, casting)
+    target = array.device if device is None else get_device(device)
+    if not copy and (wanted, target) == (array.dtype, array.device) and _has_order(array, order):
+        return array
+    result = ndarray._empty(array.shape, wanted, target, order_like(array, order), array.usm_type)
+    assign(result, array)
+    return result
+
+
+@implements(np.copyto, launches=False)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    if not isinstance(dst, ndarray | np.ndarray):
+        raise TypeError(f"the destination of `copyto` must be an array, not {type(dst).__name__}")
+    if type(src) in (int, float, complex):
+        # NumPy has rules of its own for casting a Python number, which has no dtype.
+        number, src = src, np.empty((), dst.dtype)
+        np.copyto(src, number, casting)
+    source = src if isinstance(src, ndarray) else host_array(src)
+    check_cast(source.dtype, dst.dtype, casting)
+    if where is True:
+        dst[...] = source
+    elif isinstance(dst, np.ndarray):
+        np.copyto(dst, np.asarray(source), casting, mask_of(where, source).asnumpy())
+    else:
+        dst[...] = np.where(mask_of(where, dst), on_device(source, dst).astype(dst.dtype, copy=False), dst)

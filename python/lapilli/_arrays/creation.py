@@ -1,0 +1,289 @@
+"""Makes device arrays, and copies them to and from the host.
+
+Every constructor takes `device`, and `usm_type`: "device", "shared" or "host".
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._jit.devices import DeviceLike, device_to_use, get_device
+from .._jit.memory import host_array
+from .._jit.order import Order, Shape, check_order, order_like
+from .._language.builtins import builtin
+from .array import Scalar, ndarray
+from .dispatch import constructs, implements
+from .expression import generate
+from .shapes import stack
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))
+    if any(extent < 0 for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+    return extents
+
+
+def _allocated(shape: Any, dtype: DTypeLike | None, order: Order, device: DeviceLike, usm_type: str | None) -> ndarray:
+    dtype = np.dtype(dtype)
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    return ndarray._empty(as_shape(shape), native, device_to_use(device), order, usm_type or "device")
+
+
+def _filled(result: ndarray, value: Any) -> ndarray:
+    """Fills a new array. A value that is one repeated 32-bit word needs no kernel."""
+    value = value if isinstance(value, ndarray) else host_array(value, result.dtype)
+    if isinstance(value, np.ndarray) and value.ndim == 0 and not result._is_simulated:
+        repeated = value.tobytes() * 4
+        if repeated == repeated[:4] * value.itemsize:
+            result._memory.fill(int(np.frombuffer(repeated, np.uint32)[0]))
+            return result
+    result[...] = value
+    return result
+
+
+@constructs(np.empty)
+@builtin("numpy.empty")
+def empty(
+    shape: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = "C",
+    *,
+    device: DeviceLike = None,
+    usm_type: str | None = None,
+) -> ndarray:
+    """An array whose elements have not been set. `usm_type` is "device", "shared" or "host"."""
+    check_order(order := order or "C", "CF")
+    return _allocated(shape, dtype, order, device, usm_type)
+
+
+@constructs(np.full)
+@builtin("numpy.full")
+def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
+    """An array of one value. It takes `device` and `usm_type`."""
+    value = fill_value if isinstance(fill_value, ndarray) else host_array(fill_value, dtype)
+    return _filled(empty(shape, value.dtype if dtype is None else dtype, order, **placement), value)
+
+
+@constructs(np.zeros)
+@builtin("numpy.zeros")
+def zeros(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
+    """An array of zeros. It takes `device` and `usm_type`."""
+    return full(shape, np.zeros((), dtype), dtype, order, **placement)
+
+
+@constructs(np.ones)
+@builtin("numpy.ones")
+def ones(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
+    """An array of ones. It takes `device` and `usm_type`."""
+    return full(shape, np.ones((), dtype), dtype, order, **placement)
+
+
+@implements(np.empty_like, launches=False)
+def empty_like(
+    prototype: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike = None,
+    usm_type: str | None = None,
+) -> ndarray:
+    model = prototype if isinstance(prototype, ndarray) else np.asarray(prototype)
+    if isinstance(model, ndarray):
+        device, usm_type = model.device if device is None else device, usm_type or model.usm_type
+    shape, order = model.shape if shape is None else as_shape(shape), order or "K"
+    chosen = "C" if order == "K" and len(shape) != model.ndim else order_like(model, order)
+    return _allocated(shape, model.dtype if dtype is None else dtype, chosen, device, usm_type)
+
+
+@implements(np.zeros_like, launches=False)
+def zeros_like(a: Any, *args: Any, **options: Any) -> ndarray:
+    """An array of zeros. It takes the arguments of `empty_like`."""
+    result = empty_like(a, *args, **options)
+    return _filled(result, np.zeros((), result.dtype))
+
+
+@implements(np.ones_like, launches=False)
+def ones_like(a: Any, *args: Any, **options: Any) -> ndarray:
+    """An array of ones. It takes the arguments of `empty_like`."""
+    result = empty_like(a, *args, **options)
+    return _filled(result, np.ones((), result.dtype))
+
+
+@implements(np.full_like, launches=False)
+def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> ndarray:
+    """An array of one value. After that value, it takes the arguments of `empty_like`."""
+    return _filled(empty_like(a, *args, **options), fill_value)
+
+
+def _is_computable(dtype: np.dtype[Any], placement: dict[str, Any]) -> bool:
+    """Whether a sequence can be worked out on the device. Any other is NumPy's own, copied there."""
+    return (
+        dtype.kind in "iu"
+        or dtype == np.float32
+        or (dtype == np.float64 and "float64" in get_device(placement.get("device")).features)
+    )
+
+
+def _counted(i: Any, kind: Any, first: Any, second: Any) -> Any:
+    return np.where(i == 1, second, first + kind(i) * (second - first))
+
+
+@constructs(np.arange)
+def arange(
+    start: Any = None, stop: Any = None, step: Any = None, dtype: DTypeLike | None = None, **placement: Any
+) -> ndarray:
+    """The values of NumPy's `arange`. It takes `device` and `usm_type`."""
+    if start is None and stop is None:
+        raise TypeError("arange() needs a stop")
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+    start, stop, step = (
+        np.asarray(x)[()] if isinstance(x, ndarray) else x for x in (start, stop, 1 if step is None else step)
+    )
+    dtype = np.result_type(*map(np.asarray, (start, stop, step)), np.int64) if dtype is None else np.dtype(dtype)
+    if not _is_computable(dtype, placement) or (length := math.ceil((stop - start) / step)) < 3:
+        return asarray(np.arange(start, stop, step, dtype=dtype), **placement)
+    return generate(
+        _counted, empty(length, dtype, **placement), dtype.type, dtype.type(start), dtype.type(start + step)
+    )
+
+
+def _spaced(i: Any, start: Any, step: Any, last: Any, stop: Any) -> Any:
+    return np.where(i == last, stop, start.dtype.type(i) * step + start)
+
+
+@constructs(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    **placement: Any,
+) -> Any:
+    """The values of NumPy's `linspace`. It takes `device` and `usm_type`."""
+    start, stop = (x if type(x) in (int, float, complex) else np.asarray(x)[()] for x in (start, stop))
+    exact, gaps = np.result_type(start, stop, 1.0), operator.index(num) - bool(endpoint)
+    is_plain = (
+        gaps > 0
+        and np.ndim(start) == np.ndim(stop) == axis == 0
+        and np.dtype(exact if dtype is None else dtype).kind == "f"
+    )
+    if is_plain and _is_computable(exact, placement) and (step := (exact.type(stop) - exact.type(start)) / gaps):
+        last = num - 1 if endpoint else -1
+        values = generate(
+            _spaced, empty(num, dtype or exact, **placement), exact.type(start), step, last, exact.type(stop)
+        )
+    else:
+        host, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype, axis=axis)
+        values = asarray(host, **placement)
+    return (values, step) if retstep else values
+
+
+@constructs(np.eye)
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, order: str = "C", **placement: Any
+) -> ndarray:
+    """Ones on a diagonal. It takes `device` and `usm_type`."""
+    result = zeros((N, N if M is None else M), dtype, order, **placement)
+    result._view(result._layout().diagonal(k))[...] = 1
+    return result
+
+
+@constructs(np.identity)
+def identity(
+    n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, usm_type: str | None = None
+) -> ndarray:
+    """The identity matrix. It takes `device` and `usm_type`."""
+    return eye(n, dtype=dtype, device=device, usm_type=usm_type)
+
+
+@constructs(np.asarray, np.asanyarray)
+def asarray(
+    source: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    usm_type: str | None = None,
+    copy: bool | None = None,
+) -> ndarray:
+    """Copies anything that NumPy takes to a device. A device array that already suits is given back."""
+    if isinstance(source, list | tuple) and source and all(isinstance(item, ndarray) for item in source):
+        source, copy = (source, copy) if copy is False else (stack(source), None)
+    if isinstance(source, ndarray):
+        device, usm_type = source.device if device is None else get_device(device), usm_type or source.usm_type
+        dtype = source.dtype if dtype is None else np.dtype(dtype)
+        has_order = order is None or order in ("K", "A") or source.flags[str(order_like(source, order))]
+        suits = has_order and (device, usm_type, dtype) == (source.device, source.usm_type, source.dtype)
+        # A scalar cannot be written to, so as in NumPy, an array that is made of one is new.
+        if suits and not copy and not isinstance(source, Scalar):
+            return source
+    if copy is False:
+        raise ValueError("this cannot be made a device array without a copy")
+    if isinstance(source, ndarray) and device == source.device:
+        return _filled(empty_like(source, dtype, order, usm_type=usm_type), source)
+    host = host_array(source, dtype)
+    # Keeping the order of a broadcast array would make its repeated axis the fastest, which suits no kernel.
+    order = order or ("A" if 0 in host.strides else "K")
+    return ndarray._from_host(host, device_to_use(device), order, usm_type or "device")
+
+
+@constructs(np.array)
+@builtin("numpy.array")
+def array(
+    source: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    subok: bool = False,
+    ndmin: int = 0,
+    **options: Any,
+) -> ndarray:
+    """As `asarray`, but a new array by default."""
+    result = asarray(source, dtype, copy=copy, **options)
+    return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if ndmin > result.ndim else result
+
+
+@constructs(np.ascontiguousarray)
+def ascontiguousarray(source: Any, dtype: DTypeLike | None = None, **placement: Any) -> ndarray:
+    """As `asarray`, in row-major order and with at least one axis."""
+    return array(source, dtype, copy=placement.pop("copy", None), order="C", ndmin=1, **placement)
+
+
+def from_dlpack(
+    source: Any, *, device: DeviceLike = None, usm_type: str | None = None, copy: bool | None = None
+) -> ndarray:
+    """Takes an array in host memory from any library. A view of a shared or host array comes back with no copy.
+
+    Anything else is copied. A write to that copy would not reach its owner, so it is read-only unless `copy` is true.
+    """
+    if not isinstance(source, ndarray):
+        host = np.from_dlpack(source)
+        source = own if (own := ndarray._adopted(host)) is not None else host
+    try:
+        result = asarray(source, device=device, usm_type=usm_type, copy=copy)
+    except ValueError as problem:
+        raise BufferError(problem) from None
+    return result if copy or result is source else result._read_only()
+
+
+def to_device(source: Any, device: DeviceLike = None) -> ndarray:
+    """The same as `asarray`."""
+    return asarray(source, device=device)
+
+
+def asnumpy(source: Any) -> NDArray[Any]:
+    """Waits for all launches, and gives a copy of a device array on the host."""
+    return source.asnumpy() if isinstance(source, ndarray) else np.asarray(source)
+
+
+device_array = empty
+device_array_like = empty_like

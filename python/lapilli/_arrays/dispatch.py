@@ -1,0 +1,145 @@
+"""Which of NumPy's functions a device has, and how their arguments get there."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._jit.devices import SIMULATOR, Device, device_to_use
+from .._jit.memory import host_array, unmasked
+from .._language.builtins import builtin, builtin_name
+from .array import ndarray
+from .methods import FUNCTIONS
+
+Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
+
+_CONSTRUCTORS: dict[Function, Function] = {}
+
+NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default for some parameters. Libraries that wrap its functions pass it on."""
+
+_OF_LAYOUT = (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
+# Their whole purpose is to bring the values to the host.
+_OF_CONTENTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_repr, np.array_str)
+
+
+def missing(name: str) -> str:
+    return f"lapilli has no `{name}`. Copy the array to the host with `lp.asnumpy`, and use NumPy's."
+
+
+def _map_arrays(change: Function, value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_map_arrays(change, item) for item in value)
+    if type(value) is dict:
+        return {name: _map_arrays(change, item) for name, item in value.items()}
+    return change(value) if isinstance(value, ndarray) else value
+
+
+def _arrays(values: Any) -> Iterator[ndarray]:
+    for value in values:
+        if isinstance(value, ndarray):
+            yield value
+        elif type(value) in (tuple, list):
+            yield from (item for item in value if isinstance(item, ndarray))
+
+
+def device_of(*values: Any) -> Device:
+    """The device of the first device array among the values, or else the selected device."""
+    first = next(_arrays(values), None)
+    return device_to_use() if first is None else first.device
+
+
+def on_device(value: Any, *others: Any) -> ndarray:
+    """An operand as an array beside the others."""
+    return value if isinstance(value, ndarray) else ndarray._from_host(host_array(value), device_of(*others))
+
+
+def mask_of(where: Any, *others: Any) -> ndarray:
+    """A `where` argument as an array beside the others."""
+    if isinstance(where, ndarray | np.ndarray) and where.dtype != bool:
+        raise TypeError(f"`where` must be an array of bools, not of {where.dtype}")
+    return on_device(where if isinstance(where, ndarray) else host_array(where, bool), *others)
+
+
+def common_placement(arrays: list[ndarray]) -> tuple[Device, str]:
+    """The device and the kind of memory for the result of an operation on these arrays."""
+    if len({array.device for array in arrays}) > 1:
+        raise ValueError("these arrays are on different devices. Move them with `asarray(a, device=...)`.")
+    usm_type = min((array.usm_type for array in arrays), key=["device", "shared", "host"].index, default="device")
+    return device_of(arrays), usm_type
+
+
+def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
+    given = tuple(map(unmasked, (*args, *keywords.values())))
+    usm_type = common_placement(list(_arrays(given)))[1]
+    # A result that is one of the arguments is an `out`, and the caller gets back what it passed.
+    originals: dict[int, Any] = {id(value): value for value in given if isinstance(value, np.ndarray)}
+
+    def unwrapped(array: ndarray) -> NDArray[Any]:
+        host = array._simulated()
+        originals[id(host)] = array
+        return host
+
+    def wrapped(value: Any) -> Any:
+        if id(value) in originals or not hasattr(value, "dtype"):
+            return originals.get(id(value), value)
+        array = ndarray._from_host(np.asarray(value), SIMULATOR, "K", usm_type)
+        return array._as_result() if isinstance(value, np.generic) else array
+
+    args, keywords = _map_arrays(unwrapped, (args, keywords))
+    with np.errstate(all="ignore"):
+        result = function(*args, **keywords)
+    return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
+
+
+def implements(original: Function, *aliases: Function, launches: bool = True) -> Callable[[_F], _F]:
+    """Declares the device's version of a NumPy function. In a kernel, it stands for NumPy's.
+
+    One that `launches` kernels of its own would be slow in the simulator, which gets NumPy's instead.
+    """
+
+    def register(function: _F) -> _F:
+        @functools.wraps(function)
+        def anywhere(*args: Any, **keywords: Any) -> Any:
+            if device_of(*args, *keywords.values()).index is None:
+                return by_numpy(original, args, keywords)
+            return function(*args, **keywords)
+
+        chosen = anywhere if launches else function
+        chosen.__doc__ = function.__doc__ or f"As `numpy.{original.__name__}`, on a device."
+        FUNCTIONS.update(dict.fromkeys((original, *aliases), chosen))
+        return cast(_F, builtin(builtin_name(original) or f"numpy.{original.__name__}")(chosen))
+
+    return register
+
+
+def constructs(*originals: Function) -> Callable[[_F], _F]:
+    """Declares the device's version of a NumPy constructor. The result is placed as the array that NumPy dispatched on.
+
+    That array is the `like` argument, or for `linspace`, one of the ends.
+    """
+
+    def register(function: _F) -> _F:
+        _CONSTRUCTORS.update(dict.fromkeys(originals, function))
+        return function
+
+    return register
+
+
+def array_function(array: ndarray, function: Function, args: Any, keywords: dict[str, Any]) -> Any:
+    """Answers `array.__array_function__`."""
+    keywords = {name: value for name, value in keywords.items() if value is not NOT_GIVEN}
+    if function in FUNCTIONS:
+        return FUNCTIONS[function](*args, **keywords)
+    if function in _CONSTRUCTORS:
+        device = keywords.pop("device", None) or array.device
+        return _CONSTRUCTORS[function](*args, **keywords, device=device, usm_type=array.usm_type)
+    if function not in _OF_LAYOUT + _OF_CONTENTS:
+        raise TypeError(missing(function.__name__))
+    to_host = ndarray._layout if function in _OF_LAYOUT else ndarray.asnumpy
+    return function(*_map_arrays(to_host, args), **_map_arrays(to_host, keywords))

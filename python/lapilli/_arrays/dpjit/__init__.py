@@ -1,0 +1,76 @@
+"""`@dpjit`: a host function whose `prange` loops are kernels, and whose array expressions are fused.
+
+The function still runs in CPython. `rewrite` changes its tree, and `loops` and `fusion` are what the changed code calls.
+"""
+
+import functools
+import types
+from typing import Any
+
+from ..._jit.decorators import accept, check_options
+from ..._language.builtins import builtin
+from ..._language.errors import CompileError, stands_alone
+from ..._language.reload import Decorated
+from ..._language.source.lookup import NoSourceError
+from .rewrite import rewritten
+
+# Numba's own, which say nothing here: every `prange` is parallel, and every kernel is cached.
+_IMPLIED = ("parallel", "nopython", "cache")
+
+
+@builtin("builtins.range")
+def prange(*bounds: int) -> range:
+    """In a `@dpjit` function, a loop whose iterations are work-items. Anywhere else it is `range`."""
+    return range(*bounds)
+
+
+class Compiled(Decorated):
+    """`py_func` is the function as it was written."""
+
+    __slots__ = ("_rewritten", "options", "py_func")
+
+    def __init__(self, function: types.FunctionType, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self.options = function, options
+        self._rewritten: tuple[types.CodeType, types.FunctionType] | None = None
+
+    @property
+    def _function(self) -> types.FunctionType:
+        """The rewritten function. It follows the code and the defaults of `py_func`, which a reload replaces."""
+        original = self.py_func
+        if self._rewritten is None or self._rewritten[0] is not original.__code__:
+            try:
+                self._rewritten = original.__code__, rewritten(original, self.options)
+            except NoSourceError as problem:
+                raise CompileError(str(problem)) from None
+        function = self._rewritten[1]
+        function.__defaults__, function.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+        return function
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        try:
+            return self._function(*args, **keywords)
+        except UnboundLocalError as error:
+            if not stands_alone(error):
+                error.add_note("A variable that a `prange` loop assigns is unset after it, unless it is a reduction.")
+            raise
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+
+def dpjit(function: Any = None, /, **options: Any) -> Any:
+    """Runs a function's `prange` loops as kernels, and each of its array expressions as one kernel.
+
+    A variable that a loop changes only by `+=`, `-=`, `*=`, `min` or `max` is a reduction. It takes the options that
+    `kernel` does.
+    """
+    options = {name: value for name, value in options.items() if name not in _IMPLIED}
+    check_options(options)
+
+    def decorate(function: Any) -> Compiled:
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"`dpjit` takes a function written in Python, not {type(function).__name__}")
+        return Compiled(accept(function), options)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,160 @@
+"""The devices that a session can use, and which of them is the default."""
+
+import atexit
+import ctypes
+import functools
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .. import _native
+from .._language.errors import DeviceError, stands_alone
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """A Vulkan device, the CPU, or with no index, the simulator."""
+
+    __module__ = "lapilli"
+
+    index: int | None
+    name: str
+    kind: str
+    driver: str
+    memory_bytes: int
+    local_memory_bytes: int
+    max_group_items: int
+    subgroup_size: int
+    features: list[str] = field(hash=False)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind.endswith("GPU")
+
+    def __repr__(self) -> str:
+        return f"<Device {'sim' if self.index is None else self.index}: {self.name} ({self.kind})>"
+
+
+SIMULATOR = Device(None, "simulator", "CPython", f"Python {sys.version.split()[0]}", 0, 1 << 20, 1024, 32, [])
+
+DeviceLike = Device | int | str | None
+
+_INSTALL_VULKAN = "A GPU needs its Vulkan driver and the loader: on Debian, `apt install libvulkan1 mesa-vulkan-drivers`, or NVIDIA's own."
+
+_selected: Device | None = None
+_has_announced = False
+_show: Callable[[str], object] | None = None
+
+
+@functools.cache
+def all_devices() -> tuple[Device, ...]:
+    return tuple(Device(index, **description) for index, description in enumerate(_native.describe_devices()))
+
+
+def list_devices() -> list[Device]:
+    """The devices that run compiled code, best first."""
+    return list(all_devices())
+
+
+def get_device(which: DeviceLike = None) -> Device:
+    """The device with an index or with part of a name, "gpu", "cpu" or "sim". With nothing, the selected one."""
+    if which is None:
+        return _selected or get_device(os.environ.get("LAPILLI_DEVICE") or 0)
+    if isinstance(which, Device):
+        return which
+    wanted = str(which).lower()
+    if wanted in ("sim", "simulator"):
+        return SIMULATOR
+    devices = all_devices()
+    for device in devices:
+        if _is_called(device, wanted):
+            return device
+    known = ", ".join(f"{device.index} ({device.name})" for device in devices)
+    choices = f"there is no device {which!r}. The choices, also for LAPILLI_DEVICE, are {known} and sim."
+    raise DeviceError("\n".join([choices, *_vulkan_trouble()]))
+
+
+def _is_called(device: Device, wanted: str) -> bool:
+    if wanted.isdecimal():
+        return wanted == str(device.index)
+    if wanted in ("cpu", "gpu"):
+        return device.is_gpu if wanted == "gpu" else device.kind == "CPU"
+    return wanted in device.name.lower()
+
+
+def _vulkan_trouble() -> list[str]:
+    problem = _native.vulkan_problem()
+    return [f"No Vulkan device can be used: {problem}.", _INSTALL_VULKAN] if problem else []
+
+
+def announce_with(show: Callable[[str], object]) -> None:
+    """Has a session say which device it chose. A script says so only if that is not a GPU."""
+    global _show
+    _show = show
+
+
+def device_to_use(which: DeviceLike = None) -> Device:
+    """As `get_device`, for an array or a launch. If the choice was left to us, the user is told of it once."""
+    global _has_announced
+    device = get_device(which)
+    if which is None and not _has_announced and not _selected and not os.environ.get("LAPILLI_DEVICE"):
+        _has_announced = True
+        place = device.name if device.is_gpu else "the CPU, since no GPU was found"
+        if _show or not device.is_gpu:
+            (_show or functools.partial(print, file=sys.stderr))(f"Lapilli runs kernels on {place}.")
+    return device
+
+
+def select_device(which: DeviceLike) -> Device:
+    """Makes a device the one on which new arrays are made. Arrays that exist stay where they are."""
+    global _selected
+    _selected = get_device(which)
+    return _selected
+
+
+def describe_devices() -> str:
+    """Each device with its features and limits, and a mark on the selected one."""
+    selected, lines = get_device(), []
+    for device in all_devices():
+        lines += [
+            f"{'*' if device == selected else ' '} {device.index}: {device.name} ({device.kind}; {device.driver})",
+            f"     {device.memory_bytes / 2**30:.1f} GiB of memory, {device.local_memory_bytes // 1024} KiB of local "
+            f"memory, groups of up to {device.max_group_items}, subgroups of {device.subgroup_size}",
+            f"     {', '.join(device.features)}",
+        ]
+    return "\n".join(
+        [*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython", *_vulkan_trouble()]
+    )
+
+
+def open_in_background() -> None:
+    """Opens the default device while the user types. Any failure is left for its first use to report."""
+
+    def open_default() -> None:
+        try:
+            if (index := get_device().index) is not None:
+                _native.open_device(index)
+        except DeviceError:
+            return
+
+    threading.Thread(target=open_default, name="lapilli-opener").start()
+
+
+def _finish(_: _native.ExitToken) -> None:
+    """Waits for the last launches, so that their faults fail the script."""
+    try:
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            _native.interrupt()
+        _native.synchronize()
+    except BaseException as error:
+        traceback.print_exception(error.with_traceback(None) if stands_alone(error) else error)
+        # An exit handler of Python's cannot set the status. One of C's can, after Python has closed the script's files.
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(130 if isinstance(error, KeyboardInterrupt) else 1), None)
+
+
+atexit.register(_finish, _native.ExitToken())
+os.register_at_fork(after_in_child=_native.note_fork)

@@ -1,0 +1,201 @@
+"""The slow path of a launch, for NumPy arguments, keywords, declared signatures and the simulator.
+
+The extension runs any other launch without calling Python.
+"""
+
+import enum
+import inspect
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._language import signatures
+from .._language.arguments import Args, leaves, map_leaves, stand_ins
+from .._language.errors import Caller, CompileError, stands_alone
+from .._language.functions import DeviceFunction, Kernel, not_a_kernel
+from .._language.signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
+from .._language.values import ignored_behaviour, plain_number
+from . import staging
+from .devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
+from .memory import DeviceArray, host_array
+
+
+def by_slot(args: Args) -> list[Any]:
+    """The arguments that take a slot, in order."""
+    kinds = (np.ndarray, _native.Array, _native.LocalAccessor)
+    return [arg for arg in leaves(args) if isinstance(arg, kinds) or _is_number(arg)]
+
+
+def _is_number(value: object) -> bool:
+    return not isinstance(value, enum.Enum) and plain_number(value) is not None
+
+
+def _plain(kernel: Kernel, value: Any) -> Any:
+    if _is_number(value):
+        return plain_number(value)
+    if not isinstance(value, list | np.ndarray | np.void):
+        return value
+    array = host_array(value)
+    if name := ignored_behaviour(value):
+        raise CompileError(
+            f"`{kernel.__name__}` cannot take an instance of `{type(value).__name__}`, whose own `{name}` a kernel "
+            "would ignore\nPass `np.asarray` of it."
+        )
+    if (own := DeviceArray._adopted(array)) is not None:
+        return own
+    if array.dtype.hasobject or array.dtype.kind not in "biufcV" or array.dtype.char in "gG":
+        raise CompileError(
+            f"`{kernel.__name__}` cannot take an array of dtype {array.dtype}\nUse numbers, or records of them."
+        )
+    if isinstance(value, list):
+        # A write would be lost, since the list cannot take it back.
+        array.flags.writeable = False
+    return array
+
+
+def _with_keywords(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any]) -> Args:
+    signature = inspect.signature(kernel.py_func, follow_wrapped=False)
+    takes_item = grid.is_sycl and len(args) + len(keywords) != len(signature.parameters)
+    try:
+        bound = signature.bind(*[None] * takes_item, *args, **keywords)
+    except TypeError as problem:
+        raise CompileError(f"`{kernel.__name__}{signature}`: {problem}") from None
+    if any(bound.signature.parameters[name].kind == inspect.Parameter.KEYWORD_ONLY for name in keywords):
+        raise CompileError(f"a launch cannot set a keyword-only parameter of `{kernel.__name__}`\nRemove the `*`.")
+    bound.apply_defaults()
+    return bound.args[takes_item:]
+
+
+def normalise_arguments(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None) -> Args:
+    """The arguments as the kernel takes them: by position, and as plain numbers and arrays."""
+    args = _with_keywords(kernel, grid, args, keywords) if keywords else args
+    args = map_leaves(lambda value: _plain(kernel, value), args)
+    return signatures.conform(kernel.__name__, kernel.declared, grid, args) if kernel.declared else args
+
+
+def device_for(args: Args, requested: DeviceLike = None) -> Device:
+    """The device that holds the arrays, or if there are none, the selected one."""
+    devices = {arg.device for arg in leaves(args) if isinstance(arg, DeviceArray)}
+    devices |= set() if requested is None else {get_device(requested)}
+    if len(devices) > 1:
+        names = " and ".join(sorted(device.name for device in devices))
+        raise ValueError(f"this launch has arrays on both {names}. Move them with `asarray(a, device=...)`.")
+    return devices.pop() if devices else device_to_use()
+
+
+def _staged(args: Args, device: Device) -> Args:
+    return _replaced(args, staging.stage(staging.tables_in(args), device))
+
+
+def _replaced(args: Args, staged: dict[int, DeviceArray]) -> Args:
+    return map_leaves(lambda value: staged.get(id(value), value), args)
+
+
+def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, caller: Caller) -> None:
+    """Copies the NumPy arrays to the device, launches, and copies back those that the kernel may have written."""
+    assert device.index is not None
+    staged = _staged(args, device)
+
+    def restage(captured: list[Any], written: list[int]) -> tuple[Args, dict[int, DeviceArray]] | None:
+        """A captured array that overlaps a written argument must see the writes, so the two are staged together."""
+        nonlocal staged
+        tables = staging.tables_in(tuple(captured))
+        hosts = [arg for slot, arg in enumerate(by_slot(args)) if slot in written and isinstance(arg, np.ndarray)]
+        if not any(np.may_share_memory(table, host) for table in tables for host in hosts):
+            return None
+        together = staging.stage([*staging.tables_in(args), *tables], device)
+        staged = _replaced(args, together)
+        return staged, together
+
+    written = kernel._run(grid, staged, device.index, caller, restage).written
+    for slot, (host, copy) in enumerate(zip(by_slot(args), by_slot(staged), strict=True)):
+        if slot in written and host is not copy and host.flags.writeable and not staging.is_in_place(host, device):
+            staging.copy_back(copy, host)
+
+
+def launch(
+    kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None, device: DeviceLike, caller: Caller
+) -> BaseException | None:
+    """Gives back, rather than raises, an error that needs no traceback."""
+    try:
+        args = normalise_arguments(kernel, grid, args, keywords)
+        device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, device)
+        if device.index is None and _native.is_checking() and not _native.is_simulating() and not kernel.is_essential:
+            args = map_leaves(lambda value: value._simulated() if isinstance(value, DeviceArray) else value, args)
+            device = get_device("cpu")
+        if device.index is None:
+            from .._simulator import simulate
+
+            simulate(kernel, grid, args, caller)
+            return None
+        _run_staged(kernel, grid, args, device, caller)
+    except Exception as error:
+        if not stands_alone(error):
+            raise
+        return error.with_traceback(None)
+    return None
+
+
+def prepare(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None = None) -> _native.Compiled:
+    """Compiles for a launch without making it."""
+    args = normalise_arguments(kernel, grid, args, keywords)
+    device = device_for(args)
+    if device.index is None:
+        raise ValueError("the simulator runs Python and compiles nothing: select another device")
+    return kernel._prepare(grid, _staged(args, device), device.index)
+
+
+def result_types(typer: Kernel, grid: _native.Grid, args: Args) -> list[np.dtype[Any]] | None:
+    """The dtypes of the numbers that a function returns for these arguments. None if it returns anything else."""
+    kinds = typer._result_types(grid, stand_ins(normalise_arguments(typer, grid, args, None)))
+    return None if kinds is None else [np.dtype(kind) for kind in kinds]
+
+
+def compile_declared(function: Kernel | DeviceFunction, signature: Signature) -> None:
+    """Compiles for a declared signature, so that its mistakes show where it is defined."""
+    item = signature[0] if signature and isinstance(signature[0], ItemType | NdItemType) else None
+    sizes = (1,) * (item.ndim if item else 1)
+    types = [kind for kind in signature if isinstance(kind, ArrayType | ScalarType)]
+    args = tuple(
+        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind() for kind in types
+    )
+    kernel = function if isinstance(function, Kernel) else Kernel(function.py_func, function.options, [])
+    if item:
+        grid = _native.Grid(_native.Range(*sizes) if isinstance(item, ItemType) else _native.NdRange(sizes, sizes))
+    else:
+        grid = kernel[1, 1].grid
+    device = get_device()
+    if kernel is not function or kernel.is_helper_too:
+        kernel._as_helper(grid, stand_ins(args))
+    elif device.index is None:
+        from .._simulator import typing_for
+
+        typing_for(kernel, grid, args)
+    else:
+        kernel._prepare(grid, _staged(args, device), device.index)
+
+
+class Event:
+    """The end of a launch."""
+
+    def wait(self) -> None:
+        """Waits for the launch, and for all that was queued before it."""
+        _native.synchronize()
+
+
+def call_kernel_async(kernel: Any, index_space: Any, events: Iterable[Event], /, *args: Any) -> tuple[Event, Event]:
+    """As `call_kernel`. Launches run in order, so this one follows `events` without waiting for them here.
+
+    Gives two events, for the release of the arguments and for the kernel. Both are the end of the launch.
+    """
+    if not isinstance(kernel, Kernel):
+        raise not_a_kernel(kernel)
+    if not isinstance(events, list | tuple) or not all(isinstance(event, Event) for event in events):
+        raise TypeError("the third argument of `call_kernel_async` is a list of events, which may be empty")
+    frame = sys._getframe(1)
+    if error := launch(kernel, _native.Grid(index_space), args, None, None, (frame.f_code, frame.f_lineno)):
+        raise error
+    return Event(), Event()

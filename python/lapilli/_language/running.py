@@ -1,0 +1,36 @@
+"""The work-item that the simulator is running, through which the kernel API's functions work in CPython."""
+
+import threading
+from typing import Any, Protocol
+
+from numpy.typing import DTypeLike, NDArray
+
+
+class WorkItem(Protocol):
+    """The simulator's scheduler implements this."""
+
+    launch: Any
+    group: Any
+    global_id: tuple[int, ...]
+    local_id: tuple[int, ...]
+    linear_id: int
+    path: list[tuple[Any, ...]]
+    function: object
+
+    def barrier(self) -> None: ...
+    def give_way(self) -> None: ...
+    def exchange(self, subgroup: int, lane: int, value: Any) -> dict[int, Any]: ...
+    def shared_array(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
+
+
+class _Running(threading.local):
+    item: WorkItem | None = None
+
+
+running = _Running()
+
+
+def work_item() -> WorkItem:
+    if running.item is None:
+        raise RuntimeError("this function can be called only in a kernel")
+    return running.item

@@ -1,0 +1,152 @@
+"""Declared signatures: the types in them, and matching a launch against them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .errors import CompileError
+
+
+@dataclass(frozen=True)
+class ItemType:
+    """The item of a `Range` launch."""
+
+    ndim: int
+
+    def __str__(self) -> str:
+        return f"Item({self.ndim})"
+
+    @property
+    def described(self) -> _native.DeclaredType:
+        return _native.DeclaredType.Item(self.ndim)
+
+
+@dataclass(frozen=True)
+class NdItemType:
+    """The item of an `NdRange` launch."""
+
+    ndim: int
+
+    def __str__(self) -> str:
+        return f"NdItem({self.ndim})"
+
+    @property
+    def described(self) -> _native.DeclaredType:
+        return _native.DeclaredType.NdItem(self.ndim)
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """An array. Its layout is "C" or "F" for a contiguous one, or "A" for any."""
+
+    ndim: int
+    dtype: Any
+    layout: str = "A"
+
+    def __post_init__(self) -> None:
+        if self.layout not in ("A", "C", "F"):
+            raise ValueError(f'a layout is "C", "F" or "A", not {self.layout!r}')
+        object.__setattr__(self, "dtype", np.dtype(self.dtype))
+
+    def __str__(self) -> str:
+        axes = [":"] * self.ndim
+        if axes and self.layout != "A":
+            axes[-1 if self.layout == "C" else 0] = "::1"
+        return f"{self.dtype}[{', '.join(axes)}]"
+
+    @property
+    def described(self) -> _native.DeclaredType:
+        return _native.DeclaredType.Array(self.ndim, self.dtype)
+
+    def takes(self, value: Any) -> bool:
+        if isinstance(value, _native.LocalAccessor):
+            return (len(value.shape), value.dtype) == (self.ndim, self.dtype)
+        is_array = isinstance(value, np.ndarray | _native.Array) and (value.ndim, value.dtype) == (
+            self.ndim,
+            self.dtype,
+        )
+        return is_array and (self.layout == "A" or bool(value.flags[self.layout]))
+
+
+@dataclass(frozen=True)
+class ScalarType:
+    kind: type
+
+    def __str__(self) -> str:
+        return self.kind.__name__
+
+    @property
+    def described(self) -> _native.DeclaredType:
+        return _native.DeclaredType.Number(self.kind())
+
+    def takes(self, value: Any, exactly: bool) -> bool:
+        """A Python number goes to any type of its own kind or a higher one."""
+        if not isinstance(value, int | float | complex | np.number | np.bool_):
+            return False
+        if exactly or isinstance(value, np.generic):
+            return np.dtype(type(value)) == np.dtype(self.kind)
+        return np.result_type(value, np.dtype(self.kind)) == np.dtype(self.kind)
+
+
+Type = ItemType | NdItemType | ArrayType | ScalarType
+Signature = tuple[Type, ...]
+
+
+def _declared_type(value: Any) -> Type:
+    if isinstance(value, ItemType | NdItemType | ArrayType):
+        return value
+    if value in (bool, int, float, complex):
+        return ScalarType(value)
+    if isinstance(value, np.dtype | type) and np.dtype(value).kind in "biufc":
+        return ScalarType(np.dtype(value).type)
+    raise TypeError(f"{value!r} is not a type for a signature: use ItemType, NdItemType, ArrayType or a scalar type")
+
+
+def parse(declared: Any) -> list[Signature]:
+    """Reads one signature or a list of them."""
+    signatures = [] if declared is None else declared if isinstance(declared, list) else [declared]
+    if not all(isinstance(signature, tuple) for signature in signatures):
+        raise TypeError(f"expected a function, a tuple of types or a list of such tuples, not {declared!r}")
+    return [tuple(map(_declared_type, signature)) for signature in signatures]
+
+
+def described_signature(signature: Signature) -> list[tuple[str, dict[str, Any]]]:
+    """As plain data, for a pickle."""
+    return [(type(kind).__name__, vars(kind)) for kind in signature]
+
+
+def signature_from(described: list[tuple[str, dict[str, Any]]]) -> Signature:
+    kinds = {kind.__name__: kind for kind in (ItemType, NdItemType, ArrayType, ScalarType)}
+    return tuple(kinds[name](**fields) for name, fields in described)
+
+
+def _spell(value: Any) -> str:
+    if hasattr(value, "flags") and not isinstance(value, np.generic):
+        layout = next((layout for layout in "CF" if value.flags[layout]), "A")
+        return str(ArrayType(value.ndim, value.dtype, layout))
+    return str(value) if isinstance(value, ItemType | NdItemType) else type(value).__name__
+
+
+def _takes(declared: Type, value: Any, exactly: bool) -> bool:
+    if isinstance(declared, ScalarType):
+        return declared.takes(value, exactly)
+    return isinstance(declared, ArrayType) and declared.takes(value)
+
+
+def conform(name: str, signatures: list[Signature], grid: _native.Grid, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Casts the arguments to the first signature that takes them, preferring one that needs no cast."""
+    item = (NdItemType if grid.has_groups else ItemType)(grid.ndim)
+    for exactly in (True, False):
+        for signature in signatures:
+            has_item = grid.is_sycl and signature[:1] == (item,)
+            types = signature[has_item:]
+            if len(types) == len(args) and all(
+                _takes(kind, arg, exactly) for kind, arg in zip(types, args, strict=True)
+            ):
+                pairs = zip(types, args, strict=True)
+                return tuple(kind.kind(arg) if isinstance(kind, ScalarType) else arg for kind, arg in pairs)
+    given = ", ".join(map(_spell, (item, *args) if grid.is_sycl else args))
+    declared = " and ".join(f"({', '.join(map(str, signature))})" for signature in signatures)
+    raise CompileError(f"`{name}` does not take ({given})\nIt was declared for {declared}.")

@@ -1,0 +1,1 @@
+"""Finds the source text of a function, and makes functions from source text."""

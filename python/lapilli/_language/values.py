@@ -1,0 +1,124 @@
+"""Captured values: which are numbers, how they are kept, and when two are the same to a kernel."""
+
+import enum
+import functools
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._native import TupleClass
+
+_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
+LONGEST_LIST = 4096
+"""A list is captured as a tuple, if it is no longer than this."""
+
+
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
+_OPERATORS = [
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r", "i")),
+    *(f"__{name}__" for name in "neg pos abs invert eq ne lt le gt ge bool int float index round contains".split()),
+]
+_ACCESS = [f"__{name}__" for name in "getitem setitem iter reversed len getattribute".split()]
+_TEXT = ["__str__", "__repr__", "__format__"]
+_NUMPY_HOOKS = ["__array_ufunc__", "__array_function__", "__array_wrap__"]
+# Classes whose behaviour a kernel has, or that only store their items in another way.
+_UNDERSTOOD = (object, *_NUMBERS, str, tuple, list, np.ndarray, np.memmap, np.recarray)
+_LASTING = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, type, enum.Enum, np.ndarray)
+
+
+def _overridden(kind: type, names: list[str]) -> list[str]:
+    """Those of these attributes that a subclass defines for itself."""
+    own = [base for base in kind.__mro__ if base not in _UNDERSTOOD and base.__module__ != "enum"]
+    # `enum` copies the operators of `Flag` into each subclass.
+    defined = {name for base in own for name, item in vars(base).items() if getattr(item, "__module__", "") != "enum"}
+    return [name for name in names if name in defined]
+
+
+def overridden_operators(kind: type) -> list[str]:
+    return _overridden(kind, _OPERATORS)
+
+
+def ignored_behaviour(value: object) -> str | None:
+    """For a subclass of an array, a sequence, a string or a number: something of its own that a kernel would ignore.
+
+    The operators of a tuple are left out, since the compiler refuses each where it is used.
+    """
+    kind = type(value)
+    if kind in _UNDERSTOOD or isinstance(value, np.generic | enum.Enum):
+        return None
+    if isinstance(value, np.ndarray):
+        names = [*_OPERATORS, *_ACCESS, *_NUMPY_HOOKS, *(name for name in vars(np.ndarray) if name[0] != "_")]
+    elif isinstance(value, tuple | list):
+        fields = getattr(kind, "_fields", ())
+        if redefined := [name for name in fields if sum(name in vars(base) for base in kind.__mro__) > 1]:
+            return str(redefined[0])
+        names = _ACCESS
+    else:
+        names = [*_OPERATORS, *_ACCESS] if isinstance(value, (*_NUMBERS, str)) else []
+    return next(iter(_overridden(kind, names)), None)
+
+
+def tuple_class(value: tuple[Any, ...] | list[Any]) -> TupleClass:
+    """Whether it is a list, the name and fields of a named tuple, and the special methods that its class overrides."""
+    kind = type(value)
+    fields = list(getattr(kind, "_fields", ()))
+    overrides = _overridden(kind, [*_OPERATORS, *_TEXT])
+    # Every named tuple has a `__repr__` from `collections`, which prints as a kernel does.
+    if fields and kind.__repr__.__module__ == "collections":
+        overrides.remove("__repr__")
+    return TupleClass(isinstance(value, list), kind.__name__ if fields or overrides else "", fields, overrides)
+
+
+def weak_reference(value: object, kernel: Any) -> Callable[[], Any] | None:
+    """A weak reference to an object that a kernel was compiled for, or None if it may as well be held.
+
+    When the object dies, the kernel drops what it compiled for it, and with that the object's arrays.
+    """
+    if isinstance(value, _LASTING) or not (isinstance(value, types.MethodType) or type(value).__weakrefoffset__):
+        return None
+    forget = functools.partial(_forget_dead, weakref.ref(kernel))
+    if isinstance(value, types.MethodType):
+        return weakref.WeakMethod(value, forget) if type(value.__self__).__weakrefoffset__ else None
+    return weakref.ref(value, forget)
+
+
+def _forget_dead(kernel: Callable[[], Any], _: object) -> None:
+    if (alive := kernel()) is not None:
+        alive._forget_dead()
+
+
+def snapshot(value: Any) -> Any:
+    """Copies whatever can change in place, so that a guard can later compare the value with what it was."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) is list and len(value) <= LONGEST_LIST:
+        return [snapshot(item) for item in value]
+    if isinstance(value, tuple):
+        items = [snapshot(item) for item in value]
+        return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(type(value), items)
+    return value
+
+
+def is_same(current: Any, expected: Any) -> bool:
+    """Whether a kernel that was compiled with one value is right for the other."""
+    if current is expected or type(current) is not type(expected):
+        return current is expected
+    if isinstance(current, np.ndarray | np.generic):
+        return (current.dtype, current.shape, current.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+    if isinstance(current, tuple | list):
+        return len(current) == len(expected) and all(map(is_same, current, expected))
+    if type(current) in _NUMBERS:
+        return repr(current) == repr(expected)
+    return isinstance(current, str | range | slice | np.dtype | types.MethodType) and bool(current == expected)
+
+
+def plain_number(value: object) -> Any:
+    """The number that a kernel has for a value, if it has one."""
+    if isinstance(value, np.generic):
+        return value if value.dtype.kind in "biufc" and value.dtype.char not in "gG" else None
+    if (isinstance(value, int) and not -(2**63) <= value < 2**64) or ignored_behaviour(value):
+        return None
+    return next((kind(value) for kind in _NUMBERS if isinstance(value, kind)), None)

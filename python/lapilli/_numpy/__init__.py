@@ -1,1 +1,0 @@
-"""NumPy's functions on device arrays, written in the kernel language."""
