@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._jit.devices import DeviceLike, get_device
 from .._jit.memory import host_array, unmasked
-from .._jit.order import order_like
+from .._jit.order import Shape, order_like
 from .array import ndarray
 from .dispatch import implements, mask_of, on_device
 from .expression import Expression
@@ -24,10 +24,14 @@ def as_bits(array: ndarray) -> ndarray:
     return ndarray(array._memory, array._offset, array.shape, array.strides, bits, array._writable)
 
 
+def host_shape(value: Any, dtype: np.dtype[Any]) -> Shape:
+    """The shape of a value that is assigned to an array of this dtype. For records, a tuple is one element."""
+    return host_array(value, dtype if dtype.names else None).shape
+
+
 def _from_host(destination: ndarray, value: Any) -> ndarray | np.generic | None:
     """A value of the host in the destination's dtype: as a number, as a device array, or already assigned."""
-    shape = host_array(value, destination.dtype if destination.dtype.names else None).shape
-    host = np.empty(shape, destination.dtype)
+    host = np.empty(host_shape(value, destination.dtype), destination.dtype)
     host[...] = value
     if host.shape == destination.shape and destination._order() == "C":
         destination._write(host)

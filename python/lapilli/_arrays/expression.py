@@ -103,6 +103,7 @@ def _position(shape: Any) -> Any:
 
 
 def _evaluator(structure: Structure) -> Function:
+    """Makes a kernel-language function that computes a tree from the values of its leaves. The compiler inlines it."""
     if isinstance(structure, int):
         return lambda values: values[structure]
     function, parts = structure[0], tuple(map(_evaluator, structure[1:]))

@@ -29,6 +29,8 @@ _HALVINGS = (128, 64, 32, 16, 8, 4, 2, 1)
 
 @dataclass(frozen=True)
 class Fold:
+    """An associative function of two numbers, and its identity."""
+
     combine: Function
     identity: np.generic
 
@@ -50,7 +52,7 @@ class Fold:
 
 
 def _row_major(memory: Any, offset: int, shape: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
-    """The stride along an axis of one element means nothing, and as zero it is no obstacle to wide accesses."""
+    """A contiguous view. An axis of one element gets a stride of zero, so that it cannot prevent vector loads."""
     strides = [
         stride * (extent > 1) for extent, stride in zip(shape, contiguous_strides(shape, dtype.itemsize), strict=True)
     ]

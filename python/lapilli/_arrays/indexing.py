@@ -15,7 +15,7 @@ from .._jit.order import Shape
 from .._language.work_item import global_id
 from .._native import Range, call_kernel
 from .array import Scalar, element, ndarray
-from .copying import as_bits, assign
+from .copying import as_bits, assign, host_shape
 from .dispatch import by_numpy, implements, on_device
 from .expression import computed
 from .folding import with_three_axes
@@ -193,12 +193,7 @@ def put(array: Any, key: Any, value: Any) -> None:
         by_numpy(operator.setitem, (array, tuple(parts), value), {})
         return None
     # A copy in the array's dtype, which therefore cannot overlap it.
-    values = array._sibling(
-        value.shape
-        if isinstance(value, ndarray)
-        else host_array(value, array.dtype if array.dtype.names else None).shape,
-        array.dtype,
-    )
+    values = array._sibling(value.shape if isinstance(value, ndarray) else host_shape(value, array.dtype), array.dtype)
     assign(values, value)
     if (
         values.ndim == 0

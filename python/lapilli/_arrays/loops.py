@@ -33,7 +33,7 @@ def conversion(source: DType, target: DType) -> Function:
 
 
 def converting(function: Function, sources: tuple[DType, ...], inputs: tuple[DType, ...], result: DType) -> Function:
-    """A function that takes operands of some dtypes to those of a loop, and its result to the loop's."""
+    """Wraps a function of numbers to cast its operands from `sources` to `inputs`, and its result to `result`."""
     conversions, kind = tuple(map(conversion, sources, inputs)), result.type
 
     def loop(*values: Any) -> Any:

@@ -20,6 +20,7 @@ from .dispatch import NOT_GIVEN, by_numpy, device_of, implements, mask_of, missi
 from .expression import Expression, Function, cached_by_function, computed, kernel_for, result_for
 from .methods import FUNCTIONS
 
+# Python's numbers are weak in NumPy's promotion: they take the precision of the other operand.
 _WEAK = (int, float, complex)
 _TYPED = (ndarray, Expression)
 # NumPy's `**` has these too. They are exact, and far cheaper.
@@ -28,6 +29,8 @@ _POWERS: dict[Any, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 
 @dataclass(frozen=True)
 class _Loop:
+    """As in NumPy, a loop is a ufunc's implementation for one combination of dtypes."""
+
     function: Function
     scalar_types: tuple[Any, ...]
     """For each operand that is a number, the type that it is passed as."""
@@ -171,7 +174,7 @@ def dtype_of_out(out: Any) -> np.dtype[Any]:
 
 
 def into(out: Any, value: ndarray | Expression, casting: Any = "same_kind") -> Any:
-    """Gives a result as an `out=` parameter asks. Nothing else may refer to the memory of an array that is given."""
+    """Stores a result in `out`, or with no `out`, returns it. An array passed as `value` must be the caller's own."""
     if out is None:
         return computed(value)._as_result()
     check_cast(value.dtype, dtype_of_out(out), casting)

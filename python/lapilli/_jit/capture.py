@@ -47,9 +47,8 @@ class _LiveConstant:
 
     def _variable(self, name: str) -> Any:
         cells, namespace = cells_of(self._function), self._function.__globals__
-        return (
-            cells[name].cell_contents if name in cells else (namespace if name in namespace else vars(builtins))[name]
-        )
+        holder = namespace if name in namespace else vars(builtins)
+        return cells[name].cell_contents if name in cells else holder[name]
 
 
 def _is_scalar_type(value: object) -> bool:
@@ -86,7 +85,7 @@ class Capture:
         self.reads: list[Read] = []
         """The extension makes a guard of each."""
         self.hidden: list[DeviceArray | int] = []
-        """What follows the arguments: an array, or the index of the guard that reads a number."""
+        """What a launch passes after the arguments: an array, or the index of the guard that reads a number."""
         self.values: dict[Variable, Any] = {}
         self.functions: list[Any] = []
         self.table_guards: list[int] = []
@@ -208,7 +207,7 @@ class Capture:
         return self._objects[handle]
 
     def constant(self, handle: int, tree: constants.Tree) -> Value | None:
-        """What CPython makes of an expression in a function. None if it is not integer arithmetic on constants."""
+        """Evaluates an expression of a function in CPython. None if it is not integer arithmetic on constants."""
         function, kinds = self._function(handle), set()
 
         def noted(found: tuple[Any, Value | None]) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _native
 from .._language.functions import live
-from .._language.source.bytecode import essence
+from .._language.source.bytecode import fingerprint as code_fingerprint
 from .._language.values import is_same, plain_number
 from .capture import Capture, Variable
 
@@ -50,7 +50,7 @@ def clear_cache() -> None:
 
 
 def _summary(value: Any) -> tuple[str | None, object]:
-    """How to show a captured value, if it is short, and a stand-in by which to compare it that keeps nothing alive."""
+    """The text of a captured value if it is short, and a fingerprint for comparing it later without keeping it alive."""
     if isinstance(value, np.ndarray):
         return None, (value.dtype, value.shape, zlib.crc32(value.tobytes()))
     if isinstance(value, tuple | list | str | enum.Enum | np.dtype | type | None) or plain_number(value) is not None:
@@ -73,7 +73,7 @@ class Entry:
         self._values = {name: _summary(value) for (_, name), value in capture.values.items()}
         self._functions = {
             function.__name__: (
-                essence(getattr(function, "py_func", function).__code__),
+                code_fingerprint(getattr(function, "py_func", function).__code__),
                 getattr(function, "options", {}),
             )
             for function in capture.functions
@@ -89,12 +89,11 @@ class Entry:
         found = [] if self.signature == earlier.signature else ["new argument types"]
         for name, (code, options) in self._functions.items():
             old_code, old_options = earlier._functions.get(name, (code, options))
-            found += [f"{name} was edited"] * (code != old_code) + [f"the options of {name} changed"] * (
-                options != old_options
-            )
-        for name, (shown, stand_in) in self._values.items():
-            old_shown, old_stand_in = earlier._values.get(name, (shown, stand_in))
-            if stand_in != old_stand_in:
+            found += [f"{name} was edited"] * (code != old_code)
+            found += [f"the options of {name} changed"] * (options != old_options)
+        for name, (shown, fingerprint) in self._values.items():
+            old_shown, old_fingerprint = earlier._values.get(name, (shown, fingerprint))
+            if fingerprint != old_fingerprint:
                 found.append(f"{name} changed" + (f" from {old_shown} to {shown}" if shown and old_shown else ""))
         return found
 
@@ -106,7 +105,7 @@ class Entry:
             entries.append(self)
 
     def built(self, provenance: str | None, seconds: list[float]) -> None:
-        """`provenance` is None when only a pipeline was needed."""
+        """Records a variant. `provenance` says where its code came from, and is None if only the driver had work."""
         self._spend(dict(zip(STAGES[1:], seconds, strict=True)))
         if provenance and self._is_users:
             self.reason = "new shapes, strides or alignment" if self.provenances else self.reason

@@ -24,7 +24,7 @@ from .memory import DeviceArray, host_array
 
 
 def by_slot(args: Args) -> list[Any]:
-    """The arguments that take a slot, in order."""
+    """The arguments that are passed at run time, in the order of their slots. All others are compile-time constants."""
     kinds = (np.ndarray, _native.Array, _native.LocalAccessor)
     return [arg for arg in leaves(args) if isinstance(arg, kinds) or _is_number(arg)]
 
@@ -34,6 +34,7 @@ def _is_number(value: object) -> bool:
 
 
 def _plain(kernel: Kernel, value: Any) -> Any:
+    """Converts a subclass of a number, a list or a NumPy array to something that the extension understands."""
     if _is_number(value):
         return plain_number(value)
     if not isinstance(value, list | np.ndarray | np.void):
@@ -119,7 +120,7 @@ def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, 
 def launch(
     kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None, device: DeviceLike, caller: Caller
 ) -> BaseException | None:
-    """Gives back, rather than raises, an error that needs no traceback."""
+    """Makes a launch. An error whose own text says where it happened is returned rather than raised."""
     try:
         args = normalise_arguments(kernel, grid, args, keywords)
         device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, device)

@@ -38,7 +38,7 @@ class Flags:
 
 @functools.cache
 def _blank(bits: int) -> tuple[mmap.mmap, int]:
-    """Address space that reads as zeros and takes no memory, and where it starts."""
+    """Maps `2**bits` bytes that read as zeros and use no physical memory. Returns the mapping and its address."""
     space = mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE, mmap.PROT_READ)
     return space, address_of(np.frombuffer(space, np.uint8, 1))
 
@@ -139,6 +139,7 @@ class DeviceArray(_native.Array):
         return Flags(flags.c_contiguous, flags.f_contiguous, self._writable)
 
     def _space(self) -> tuple[mmap.mmap, int]:
+        """Blank address space that is at least as large as this array's memory."""
         return _blank(max(32, self._memory.nbytes.bit_length()))
 
     def _layout(self) -> NDArray[Any]:

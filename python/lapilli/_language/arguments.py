@@ -24,7 +24,7 @@ def leaves(args: Args) -> Iterator[Any]:
 
 
 def stand_ins(args: Args) -> Args:
-    """Gives each NumPy array a type that the compiler can read, and no memory."""
+    """Replaces each NumPy array with a device array of the same type and no memory, for typing without launching."""
 
     def stand_in(value: Any) -> Any:
         if not isinstance(value, np.ndarray):

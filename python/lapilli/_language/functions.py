@@ -35,12 +35,18 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
     changes: dict[Any, tuple[Any, int]]
     """The last value of each captured number, and how often it has changed."""
     previous: _native.Compiled | None
-    """What last ran of an earlier definition of the same name."""
+    """The variant that an earlier definition of the same name last ran, for `%ir --diff`."""
 
     def __new__(
         cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"
     ) -> Self:
-        """The role is "kernel" or "jit"; "essential" or "probe" for the package's own; or "typer" if it is never run."""
+        """The role says what the kernel is for.
+
+        - "kernel" and "jit" are the user's, from the decorators of those names.
+        - "essential" is one of the package's own, which runs even after an interrupt.
+        - "probe" is an essential kernel that measures a device, and so cannot wait for the measurements.
+        - "typer" is only ever typed, to find what the function returns.
+        """
         rules = _launch_rules(function, declared)
         is_essential = role in ("essential", "probe")
         self = super().__new__(cls, function.__name__, *rules, is_essential, role == "probe")

@@ -10,31 +10,23 @@ from .errors import CompileError
 
 
 @dataclass(frozen=True)
-class ItemType:
+class _AnyItemType:
+    ndim: int
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__.removesuffix('Type')}({self.ndim})"
+
+    @property
+    def described(self) -> _native.DeclaredType:
+        return (_native.DeclaredType.Item if isinstance(self, ItemType) else _native.DeclaredType.NdItem)(self.ndim)
+
+
+class ItemType(_AnyItemType):
     """The item of a `Range` launch."""
 
-    ndim: int
 
-    def __str__(self) -> str:
-        return f"Item({self.ndim})"
-
-    @property
-    def described(self) -> _native.DeclaredType:
-        return _native.DeclaredType.Item(self.ndim)
-
-
-@dataclass(frozen=True)
-class NdItemType:
+class NdItemType(_AnyItemType):
     """The item of an `NdRange` launch."""
-
-    ndim: int
-
-    def __str__(self) -> str:
-        return f"NdItem({self.ndim})"
-
-    @property
-    def described(self) -> _native.DeclaredType:
-        return _native.DeclaredType.NdItem(self.ndim)
 
 
 @dataclass(frozen=True)
@@ -63,11 +55,8 @@ class ArrayType:
     def takes(self, value: Any) -> bool:
         if isinstance(value, _native.LocalAccessor):
             return (len(value.shape), value.dtype) == (self.ndim, self.dtype)
-        is_array = isinstance(value, np.ndarray | _native.Array) and (value.ndim, value.dtype) == (
-            self.ndim,
-            self.dtype,
-        )
-        return is_array and (self.layout == "A" or bool(value.flags[self.layout]))
+        fits = isinstance(value, np.ndarray | _native.Array) and (value.ndim, value.dtype) == (self.ndim, self.dtype)
+        return fits and (self.layout == "A" or bool(value.flags[self.layout]))
 
 
 @dataclass(frozen=True)

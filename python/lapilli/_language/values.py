@@ -26,6 +26,7 @@ _TEXT = ["__str__", "__repr__", "__format__"]
 _NUMPY_HOOKS = ["__array_ufunc__", "__array_function__", "__array_wrap__"]
 # Classes whose behaviour a kernel has, or that only store their items in another way.
 _UNDERSTOOD = (object, *_NUMBERS, str, tuple, list, np.ndarray, np.memmap, np.recarray)
+# A guard holds these strongly: they live as long as the session, or they are the guard's own copy.
 _LASTING = (types.ModuleType, types.CodeType, types.BuiltinFunctionType, type, enum.Enum, np.ndarray)
 
 

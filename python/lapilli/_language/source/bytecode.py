@@ -93,11 +93,11 @@ def definitions(text: str, name: str) -> Iterator[Definition]:
 
 def compiles_to(definition: Definition, code: CodeType, namespace: dict[str, Any]) -> bool:
     """`namespace` holds the globals of the function that has the code."""
-    wanted, flags = essence(code), code.co_flags & __future__.annotations.compiler_flag
+    wanted, flags = fingerprint(code), code.co_flags & __future__.annotations.compiler_flag
     for results in (_alone(definition, code.co_freevars, namespace, flags), _in_place(definition, flags)):
         # Other surroundings can make a definition invalid, and CPython compiles deeper expressions from text than from a tree.
         with contextlib.suppress(SyntaxError, RecursionError):
-            if wanted in map(essence, results):
+            if wanted in map(fingerprint, results):
                 return True
     return False
 
@@ -179,7 +179,7 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-def essence(code: CodeType) -> object:
+def fingerprint(code: CodeType) -> object:
     """A value that is equal for two code objects if they do the same, whatever their names and positions."""
     constants = list(code.co_consts)
     if not code.co_flags & inspect.CO_OPTIMIZED:
@@ -191,5 +191,5 @@ def essence(code: CodeType) -> object:
     parameters = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & _KIND_FLAGS
     names = code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars
     # Unlike `==`, marshalling tells 1 from 1.0 and 0.0 from -0.0. Its version 2 does not depend on what is interned.
-    values = [essence(each) if isinstance(each, CodeType) else marshal.dumps(each, 2) for each in constants]
+    values = [fingerprint(each) if isinstance(each, CodeType) else marshal.dumps(each, 2) for each in constants]
     return code.co_code, code.co_exceptiontable, parameters, names, values
