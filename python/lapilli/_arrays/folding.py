@@ -53,9 +53,8 @@ class Fold:
 
 def _row_major(memory: Any, offset: int, shape: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
     """A contiguous view. An axis of one element gets a stride of zero, so that it cannot prevent vector loads."""
-    strides = [
-        stride * (extent > 1) for extent, stride in zip(shape, contiguous_strides(shape, dtype.itemsize), strict=True)
-    ]
+    outer, middle, inner = contiguous_strides(shape, dtype.itemsize)
+    strides = (outer * (shape[0] > 1), middle * (shape[1] > 1), inner * (shape[2] > 1))
     return ndarray(memory, offset, shape, strides, dtype, writable)
 
 

@@ -1,5 +1,6 @@
 """The order of an array's axes in memory, as NumPy's `order` parameters choose it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ def slowest_first(order: Order, ndim: int) -> Sequence[int]:
     return order if isinstance(order, tuple) else range(ndim)[:: 1 if order == "C" else -1]
 
 
+@functools.lru_cache(256)
 def contiguous_strides(shape: Shape, itemsize: int, order: Order = "C") -> Shape:
     return tuple(_native.contiguous_strides(shape, itemsize, slowest_first(order, len(shape))))
 
