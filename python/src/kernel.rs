@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use lapilli_compiler::abi::target::{Feature, Features, Target};
 use lapilli_compiler::front::Purpose;
+use lapilli_compiler::ir::Input;
 use lapilli_runtime::Device;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::arguments::Arguments;
@@ -16,10 +17,10 @@ use crate::compiled::{Code, Compiled};
 use crate::device::measured_target;
 use crate::errors::{OrRaise, compiling};
 use crate::grid::Grid;
+use crate::launch;
 use crate::reports::Caller;
 use crate::specialisation::{Setting, Specialisation, TypingRequest};
 use crate::types::class_of;
-use crate::{launch, promotions};
 
 /// The specialisations that one kernel keeps. The oldest is evicted first.
 const KEPT_SPECIALISATIONS: usize = 32;
@@ -207,23 +208,26 @@ impl KernelBase {
         launch::staged(this, &grid, args, index, caller, restage)
     }
 
-    /// Types the kernel for the simulator. Gives whether it takes an item, and what
-    /// `prepare` has made of the places where its types join.
+    /// Checks a launch for the simulator. Gives whether the kernel takes an item, the slot and axis of each extent that
+    /// it is specialised for, and a list in which the simulator keeps its own typing for launches like this one.
     fn _simulation<'py>(
         this: &Bound<'py, Self>,
         grid: Grid,
         args: &Bound<'py, PyTuple>,
-        prepare: &Bound<'py, PyAny>,
-    ) -> PyResult<(bool, Py<PyAny>)> {
+    ) -> PyResult<Bound<'py, PyTuple>> {
         let (py, mut arguments) = (this.py(), Arguments::default());
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
         grid.geometry.check(&simulator_target()).or_raise(py)?;
         let spec = KernelBase::specialisation(this, &grid, args, &arguments, None)?;
-        let typed = &spec.kernel.typed;
-        if spec.simulation.get().is_none() {
-            spec.simulation.set(prepare.call1((promotions::to_python(py, &typed.promotions)?,))?.unbind()).ok();
-        }
-        Ok((spec.setting.2, spec.simulation.get().map_or(py.None(), |made| made.clone_ref(py))))
+        let extents = spec.kernel.typed.fixed_extents.iter().filter_map(|&(input, _)| match input {
+            Input::Extent(slot, axis) | Input::LocalExtent(slot, axis) => Some((slot, axis)),
+            _ => None,
+        });
+        // A specialisation may serve every value of a captured number that keeps changing. The simulator types each.
+        let empty = PyList::empty(py).into_any().unbind();
+        let has_changing_numbers = spec.entry.bind(py).getattr("changing_numbers")?.is_truthy()?;
+        let cache = if has_changing_numbers { &empty } else { spec.simulation.get_or_init(|| empty) };
+        (spec.setting.2, extents.collect::<Vec<_>>(), cache).into_pyobject(py)
     }
 
     /// Compiles a device function on its own, to find its mistakes or to show it.

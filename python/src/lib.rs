@@ -22,7 +22,6 @@ mod guards;
 mod jupyter;
 mod kernel;
 mod launch;
-mod promotions;
 mod reports;
 mod signals;
 mod specialisation;

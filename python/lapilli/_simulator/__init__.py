@@ -1,9 +1,11 @@
 """Runs kernels in CPython. This is the definition of the language, and shares no lowering with the compiler.
 
-The compiler's front end does check each kernel first, and says where paths join with different types, since running
-one path cannot show that.
+The compiler's front end checks each kernel first, so the simulator may assume a valid one. It takes no type from it:
+`inference` works out the types where paths join, and `rewrite` makes the function convert its values there.
 """
 
+import enum
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from .. import _native
 from .._language.arguments import Args, map_leaves, stand_ins
 from .._language.errors import Caller
 from .._language.functions import Kernel
-from .._language.scalars import operand
+from .._language.scalars import is_number, operand
 from .._language.work_item import Item, NdItem
+from .abstract import Array, Unknown, from_constant
+from .inference import infer
 from .memory import Mirror
 from .operations import Typing
 from .scheduler import Group, Launch
@@ -21,7 +25,29 @@ from .scheduler import Group, Launch
 
 def typing_for(kernel: Kernel, grid: _native.Grid, args: Args) -> tuple[bool, Typing]:
     """Checks a launch. Gives whether the kernel takes an item, and its typing."""
-    return kernel._simulation(grid, stand_ins(args), Typing)
+    args = stand_ins(args)
+    takes_item, constant_extents, cache = kernel._simulation(grid, args)
+    if not cache:
+        item = (Unknown(NdItem if grid.has_groups else Item),) * takes_item
+        cache.append(infer(kernel.py_func, (*item, *_abstract_arguments(args, constant_extents)), grid))
+    return takes_item, cache[0]
+
+
+def _abstract_arguments(args: Args, constant_extents: list[tuple[int, int]]) -> Args:
+    """Each array and number takes a slot. Of their values, only the extents with these slots and axes are known."""
+    slots = itertools.count()
+
+    def argument(value: Any) -> Any:
+        if isinstance(value, _native.Array | _native.LocalAccessor):
+            slot = next(slots)
+            shape = tuple(size if (slot, axis) in constant_extents else None for axis, size in enumerate(value.shape))
+            return Array(value.dtype, shape, isinstance(value, _native.LocalAccessor) or value._writable)
+        if is_number(value) and not isinstance(value, enum.Enum):
+            next(slots)
+            return Unknown(type(operand(value)))
+        return from_constant(value)
+
+    return map_leaves(argument, args)
 
 
 def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> None:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import sys
 import types
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,7 @@ from . import arrays, functions, rewrite
 from .arrays import each, item
 from .functions import binary, unary
 from .scheduler import Position
+from .syntax import Place
 
 __all__ = ["binary", "each", "item", "unary"]
 
@@ -29,18 +31,15 @@ _METHODS = (*arrays.REDUCTIONS, "dot", "astype", "copy", "clip", "conj", "conjug
 
 
 class Typing:
-    """The places where one function's types join, as the compiler found them, and those of its callees."""
+    """What type inference found in one function: the types at its joins, and the typings of its callees."""
 
-    def __init__(self, promotions: tuple[Any, ...] = ()) -> None:
-        self._promotions = [
-            rewrite.Promotion(kind, site, turns, name, Typing(detail) if kind == "call" else detail)
-            for kind, site, turns, name, detail in promotions
-        ]
+    def __init__(self, details: dict[Place, Any]) -> None:
+        self._details = details
         self._code: WeakKeyDictionary[types.CodeType, rewrite.Rewritten] = WeakKeyDictionary()
 
     def rewritten(self, function: types.FunctionType) -> types.FunctionType:
         if function.__code__ not in self._code:
-            self._code[function.__code__] = rewrite.Rewritten(function, self._promotions, sys.modules[__name__])
+            self._code[function.__code__] = rewrite.Rewritten(function, self._details, sys.modules[__name__])
         return self._code[function.__code__].bound_like(function)
 
 
@@ -48,6 +47,15 @@ def promote(value: Any, kind: Any) -> Any:
     if isinstance(kind, tuple):
         return tuple.__new__(type(value), map(promote, value, kind))
     return value if kind is None else scalars.promote(operand(scalars.unboxed(value)), kind)
+
+
+def promote_each(items: Iterable[Any], kind: Any) -> Iterator[Any]:
+    return (promote(value, kind) for value in items)
+
+
+def next_iteration(count: int) -> int:
+    work_item().launch.count_iteration()
+    return count + 1
 
 
 def captured(value: Any) -> Any:
@@ -63,7 +71,7 @@ def captured(value: Any) -> Any:
     return value if isinstance(value, enum.Enum) else operand(value)
 
 
-def constant(tree: constants.Tree, variables: dict[str, Any]) -> Any:
+def constant(tree: constants.Tree, variables: Mapping[str, Any]) -> Any:
     """CPython's value for integer arithmetic on constants. None for an expression that follows the kernel's rules."""
     try:
         return captured(constants.evaluate(tree, variables.__getitem__, getattr))
@@ -144,7 +152,7 @@ def _fits(declared: Any, value: Any, exactly: bool) -> bool:
     return rank(own) == rank(wanted) == INTEGER or (own in PYTHON_TYPES and rank(own) <= rank(wanted))
 
 
-def _conformed(function: Kernel | DeviceFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+def conformed(function: Kernel | DeviceFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
     """Casts the arguments to the declared signature that takes them."""
     bound = inspect.signature(function.py_func, follow_wrapped=False).bind(*args, **keywords)
     bound.apply_defaults()
@@ -177,7 +185,7 @@ def _call(function: Any, position: Position, typing: Typing | None, /, *args: An
         if isinstance(function, types.MethodType):
             function, args = function.__func__, (function.__self__, *args)
         if isinstance(function, Kernel | DeviceFunction) and function.declared:
-            args, keywords = tuple(_conformed(function, args, keywords)), {}
+            args, keywords = tuple(conformed(function, args, keywords)), {}
         function = typing.rewritten(python_function(function))
         running.function = function.__code__
     running.path.append(position)

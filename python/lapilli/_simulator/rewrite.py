@@ -4,64 +4,20 @@ import ast
 import itertools
 import types
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
-from .._language.constants import Tree
 from .._language.source.lookup import source_of
 from .._language.source.rebuild import bound_like, compiled, definition_of
-from .arithmetic import COMPARISONS, OPERATORS, UNARY
-
-Site = tuple[int, int, int, int]
+from .syntax import COMPARISON_LINKS, OPERATOR_NAMES, VALUE, Place, Site, constant_tree, site_of
 
 _OPERATIONS, _CONSTANTS = "__operations__", "__constants__"
-_BINARY = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Mod: "remainder",
-    ast.Pow: "power",
-    ast.LShift: "left_shift",
-    ast.RShift: "right_shift",
-    ast.BitAnd: "bitwise_and",
-    ast.BitOr: "bitwise_or",
-    ast.BitXor: "bitwise_xor",
-    ast.MatMult: "matmul",
-}
-_UNARY = {ast.UAdd: "positive", ast.USub: "negative", ast.Invert: "invert"}
-_COMPARISONS = {
-    ast.Eq: ("equal",),
-    ast.NotEq: ("not_equal",),
-    ast.Lt: ("less",),
-    ast.LtE: ("less_equal",),
-    ast.Gt: ("greater",),
-    ast.GtE: ("greater_equal",),
-    ast.Is: ("is",),
-    ast.IsNot: ("not", "is"),
-    ast.In: ("in",),
-    ast.NotIn: ("not", "in"),
-}
-
-
-@dataclass
-class Promotion:
-    """A place where paths join with different types, or a call of a function that may have such places."""
-
-    kind: str
-    site: Site
-    turns: tuple[tuple[Site, int], ...]
-    """The turn of each enclosing loop over a tuple to which it applies."""
-    name: str
-    detail: Any
 
 
 class Rewritten:
-    def __init__(self, function: types.FunctionType, promotions: list[Promotion], operations: types.ModuleType) -> None:
+    def __init__(self, function: types.FunctionType, details: dict[Place, Any], operations: types.ModuleType) -> None:
         code = function.__code__
         definition = definition_of(source_of(function))
-        rewriter = _Rewriter({*code.co_varnames, *code.co_cellvars}, promotions)
+        rewriter = _Rewriter({*code.co_varnames, *code.co_cellvars}, details)
         definition.body = rewriter.block(definition.body)
         self._code = compiled(definition, source_of(function), [*code.co_freevars, _OPERATIONS, _CONSTANTS])
         self._cells = {_OPERATIONS: types.CellType(operations), _CONSTANTS: types.CellType(rewriter.constants)}
@@ -84,91 +40,72 @@ def _operation(name: str, *args: Any) -> ast.Call:
     return ast.Call(ast.Attribute(_load(_OPERATIONS), name, ast.Load()), arguments, [])
 
 
-def _counter(start: tuple[int, ...]) -> str:
-    """The variable that counts the turns of the loop which starts here."""
-    return f"__turn_{start[0]}_{start[1]}__"
+def _counter(loop: Site) -> str:
+    """The variable that counts the iterations of a loop."""
+    return f"__iteration_{loop[0]}_{loop[1]}__"
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, local_names: set[str], promotions: list[Promotion]) -> None:
+    def __init__(self, local_names: set[str], details: dict[Place, Any]) -> None:
         self.constants: list[Any] = []
         self._local_names = local_names
         self._loops: list[ast.For | ast.While] = []
         self._operands = itertools.count()
-        self._promotions: dict[tuple[Any, ...], list[Promotion]] = defaultdict(list)
-        for promotion in promotions:
-            # Statements are told apart by their start, and expressions by both ends.
-            length = {"return": 0, "after": 2, "turn": 2}.get(promotion.kind, 4)
-            self._promotions[promotion.kind, *promotion.site[:length]].append(promotion)
+        self._details: dict[tuple[str, Site], list[tuple[Place, Any]]] = defaultdict(list)
+        for place, detail in details.items():
+            self._details[place.kind, place.site].append((place, detail))
 
     def _constant(self, value: Any) -> ast.expr:
         self.constants.append(value)
         return ast.Subscript(_load(_CONSTANTS), ast.Constant(len(self.constants) - 1), ast.Load())
 
-    def _applies(self, promotion: Promotion) -> ast.expr:
-        tests = [ast.Compare(_load(_counter(site)), [ast.Eq()], [ast.Constant(turn)]) for site, turn in promotion.turns]
+    def _applies(self, place: Place) -> ast.expr:
+        tests = [ast.Compare(_load(_counter(loop)), [ast.Eq()], [ast.Constant(at)]) for loop, at in place.iterations]
         return ast.BoolOp(ast.And(), [ast.Constant(True), ast.Constant(True), *tests])
 
-    def _detail(self, kind: str, node: ast.expr | None) -> ast.expr | None:
-        """The last thing that was recorded of a node for the current turns, or else None."""
-        site = (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset) if node else ()
+    def _detail(self, kind: str, node: ast.stmt | ast.expr | None) -> ast.expr | None:
+        """An expression for what was inferred of a node in the current iterations. None if nothing ever was."""
         chosen: ast.expr | None = None
-        for promotion in self._promotions.get((kind, *site), []):
-            chosen = ast.IfExp(self._applies(promotion), self._constant(promotion.detail), chosen or ast.Constant(None))
+        for place, detail in self._details[kind, site_of(node)]:
+            if place.name == VALUE:
+                chosen = ast.IfExp(self._applies(place), self._constant(detail), chosen or ast.Constant(None))
         return chosen
 
     def _promote_variables(self, kind: str, node: ast.stmt, on_entry: bool = False) -> list[ast.stmt]:
-        start, statements = (node.lineno, node.col_offset), []
-        for promotion in self._promotions.get((kind, *start), []):
-            if not (on_entry and any(site[:2] == start for site, _ in promotion.turns)):
-                value = _operation("promote", _load(promotion.name), self._constant(promotion.detail))
+        statements = []
+        for place, detail in self._details[kind, site_of(node)]:
+            if not (on_entry and any(loop == place.site for loop, _ in place.iterations)):
+                value = _operation("promote", _load(place.name), self._constant(detail))
                 unset = ast.ExceptHandler(self._constant(UnboundLocalError), None, [ast.Pass()])
-                attempt = ast.Try([_assign(promotion.name, value)], [unset], [], [])
-                statements.append(ast.If(self._applies(promotion), [attempt], []))
+                attempt = ast.Try([_assign(place.name, value)], [unset], [], [])
+                statements.append(ast.If(self._applies(place), [attempt], []))
         return [_at_line(statement, node) for statement in statements]
 
-    def _end_of_turn(self) -> list[ast.stmt]:
+    def _promote_value(self, node: ast.expr, value: ast.expr) -> ast.expr:
+        """Promotes the value of an expression that branches, and the variables that `:=` assigns on its paths."""
+        if kind := self._detail("value", node):
+            value = _operation("promote", value, kind)
+        for place, detail in self._details["value", site_of(node)]:
+            if place.name != VALUE:
+                is_set = ast.Compare(ast.Constant(place.name), [ast.In()], [ast.Call(self._constant(locals), [], [])])
+                promoted = _operation("promote", _load(place.name), self._constant(detail))
+                assign = ast.NamedExpr(ast.Name(place.name, ast.Store()), promoted)
+                attempt = ast.BoolOp(ast.And(), [self._applies(place), is_set, assign])
+                value = ast.Subscript(ast.Tuple([value, attempt], ast.Load()), ast.Constant(0), ast.Load())
+        return value
+
+    def _end_of_iteration(self) -> list[ast.stmt]:
         loop = self._loops[-1]
-        count = ast.AugAssign(
-            ast.Name(_counter((loop.lineno, loop.col_offset)), ast.Store()), ast.Add(), ast.Constant(1)
-        )
-        return [*self._promote_variables("turn", loop), _at_line(count, loop)]
+        counter = _counter(site_of(loop))
+        count = _assign(counter, _operation("next_iteration", _load(counter)))
+        return [*self._promote_variables("iteration", loop), _at_line(count, loop)]
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         rewritten = (self.visit(statement) for statement in statements)
         return [part for parts in rewritten for part in (parts if isinstance(parts, list) else [parts])]
 
-    def _constant_tree(self, node: ast.AST) -> Tree | None:
-        """An expression as `_constants.evaluate` takes it. None if it has a local variable or another kind of node."""
-        operands: list[ast.expr]
-        match node:
-            case ast.Constant(value):
-                return "value", value
-            case ast.Name(name):
-                return None if name in self._local_names else ("name", name)
-            case ast.Attribute(base, name):
-                return (holder := self._constant_tree(base)) and ("attribute", holder, name)
-            case ast.Tuple(items) | ast.List(items):
-                name, operands = "tuple", items
-            case ast.Subscript(base, index):
-                name, operands = "getitem", [base, index]
-            case ast.Call(callee, args, []):
-                name, operands = "call", [callee, *args]
-            case ast.UnaryOp(op, operand) if type(op) in _UNARY:
-                name, operands = UNARY[_UNARY[type(op)]].__name__, [operand]
-            case ast.BinOp(left, op, right) if _BINARY[type(op)] in OPERATORS:
-                name, operands = OPERATORS[_BINARY[type(op)]].__name__, [left, right]
-            case ast.Compare(left, [op], [right]) if _COMPARISONS[type(op)][0] in COMPARISONS:
-                name, operands = COMPARISONS[_COMPARISONS[type(op)][0]].__name__, [left, right]
-            case _:
-                return None
-        trees = list(itertools.takewhile(bool, map(self._constant_tree, reversed(operands))))
-        return (name, trees[::-1]) if len(trees) == len(operands) else None
-
     def visit(self, node: ast.AST) -> Any:
-        is_join = isinstance(node, ast.BoolOp | ast.IfExp | ast.Compare | ast.Subscript)
-        kind = self._detail("value", node) if is_join and isinstance(node, ast.expr) else None
-        tree = self._constant_tree(node) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call) else None
+        tree = constant_tree(node, self._local_names)
         names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)}) if tree else []
         result = super().visit(node)
         if tree:
@@ -179,7 +116,8 @@ class _Rewriter(ast.NodeTransformer):
                 ast.NamedExpr(ast.Name(name, ast.Store()), value), [ast.IsNot()], [ast.Constant(None)]
             )
             result = ast.IfExp(is_known, _load(name), ast.copy_location(result, node))
-        result = _operation("promote", result, kind) if kind else result
+        if isinstance(node, ast.BoolOp | ast.IfExp | ast.Compare | ast.Subscript | ast.Attribute):
+            result = self._promote_value(node, result)
         return result if isinstance(result, list) else ast.copy_location(result, node)
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
@@ -189,18 +127,21 @@ class _Rewriter(ast.NodeTransformer):
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
         unpacking: list[ast.stmt] = []
         if isinstance(node, ast.For):
-            node.iter = ast.copy_location(_operation("each", self.visit(node.iter)), node.iter)
+            items = _operation("each", self.visit(node.iter))
+            if kind := self._detail("item", node):
+                items = _operation("promote_each", items, kind)
+            node.iter = ast.copy_location(items, node.iter)
             node.target, unpacking = self._target(node.target)
         self._loops.append(node)
         if isinstance(node, ast.While):
             node.test = self.visit(node.test)
-        node.body = [*unpacking, *self.block(node.body), *self._end_of_turn()]
+        node.body = [*unpacking, *self.block(node.body), *self._end_of_iteration()]
         self._loops.pop()
         node.orelse = self.block(node.orelse)
-        reset = _at_line(_assign(_counter((node.lineno, node.col_offset)), ast.Constant(0)), node)
+        reset = _at_line(_assign(_counter(site_of(node)), ast.Constant(0)), node)
         return [
             reset,
-            *self._promote_variables("turn", node, on_entry=True),
+            *self._promote_variables("iteration", node, on_entry=True),
             node,
             *self._promote_variables("after", node),
         ]
@@ -208,7 +149,7 @@ class _Rewriter(ast.NodeTransformer):
     visit_For = visit_While = _loop
 
     def visit_Continue(self, node: ast.Continue) -> list[ast.stmt]:
-        return [*self._end_of_turn(), node]
+        return [*self._end_of_iteration(), node]
 
     def visit_Return(self, node: ast.Return) -> ast.Return:
         kind = self._detail("return", None)
@@ -248,7 +189,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.visit_Assign(ast.copy_location(ast.Assign([node.target], node.value, lineno=0), node))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
-        name, target = _BINARY[type(node.op)], node.target
+        name, target = OPERATOR_NAMES[type(node.op)], node.target
         if isinstance(target, ast.Name):
             return _assign(target.id, _operation("in_place", name, _load(target.id), self.visit(node.value)))
         key = target.attr if isinstance(target, ast.Attribute) else self.visit(target.slice)
@@ -284,12 +225,12 @@ class _Rewriter(ast.NodeTransformer):
         return self._access(node, "attribute", ast.Constant(node.attr))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        return _operation("binary", _BINARY[type(node.op)], self.visit(node.left), self.visit(node.right))
+        return _operation("binary", OPERATOR_NAMES[type(node.op)], self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
             return self.generic_visit(node)
-        return _operation("unary", _UNARY[type(node.op)], self.visit(node.operand))
+        return _operation("unary", OPERATOR_NAMES[type(node.op)], self.visit(node.operand))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         left, links = self.visit(node.left), []
@@ -297,18 +238,18 @@ class _Rewriter(ast.NodeTransformer):
             right, name = self.visit(comparator), f"__operand_{next(self._operands)}__"
             if comparator is not node.comparators[-1]:
                 right = ast.NamedExpr(ast.Name(name, ast.Store()), right)
-            links.append(_operation("compare", _COMPARISONS[type(op)], left, right))
+            links.append(_operation("compare", COMPARISON_LINKS[type(op)], left, right))
             left = _load(name)
         return ast.BoolOp(ast.And(), list(links)) if len(links) > 1 else links[0]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         position: list[ast.expr] = []
         for loop in self._loops:
-            # A `for` loop's iterable is evaluated before its turns.
+            # A `for` loop's iterable is evaluated before its iterations.
             start = loop.body[0] if isinstance(loop, ast.For) else loop
             position += [
                 self._constant((start.lineno, start.col_offset)),
-                _load(_counter((loop.lineno, loop.col_offset))),
+                _load(_counter(site_of(loop))),
             ]
         position.append(self._constant((node.end_lineno, node.end_col_offset)))
         typing = self._detail("call", node)

@@ -43,6 +43,9 @@ class Launch:
     def group_positions(self) -> Iterator[Axes]:
         return _positions(self.groups)
 
+    def count_iteration(self) -> None:
+        """Each iteration of a loop ends with this. A real launch may run any number of them."""
+
 
 @dataclass
 class _Wait:
