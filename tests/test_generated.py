@@ -71,6 +71,13 @@ def test_a_crash_is_a_failure_and_the_worker_starts_again(worker):
     assert worker.compare(case_of("y[i] = i"), ["cpu"]).outcome == "agreed"
 
 
+def test_the_pass_behind_a_mismatch_is_named():
+    # The index stands in for a miscompilation: it is out of bounds only while one pass is on.
+    case = case_of("y[i + STEP] = i", boundscheck=False)
+    prelude = "import os\nSTEP = int('unroll' not in os.environ['LAPILLI_DISABLE'])\n"
+    assert campaign.guilty_pass(case._replace(source=prelude + case.source), ["cpu"]) == "unroll"
+
+
 def test_shrinking_keeps_what_fails_and_little_else():
     def fails(case):
         return "while " in case.source

@@ -19,7 +19,7 @@ const PUSH_CONSTANT_BYTES: u32 = 128;
 const SATURATION: u64 = 1 << 16;
 
 impl Variant {
-    /// For a variant that runs on the processor, the one that a GPU with the same features would get.
+    /// For a variant that runs on the CPU, the one that a GPU with the same features would get.
     pub fn on_gpu(&self) -> Result<Option<Variant>, Error> {
         if self.unit.cpu.is_none() {
             return Ok(None);
@@ -80,13 +80,13 @@ impl Variant {
 
     pub fn notes(&self) -> Vec<(Line, String)> {
         let [x, y, _] = self.tiling.tile;
-        let merged =
+        let coarsened =
             (x * y > 1).then(|| (self.typed.span, format!("each invocation runs {} work-items, {y} by {x}", x * y)));
         let vectors = self.unit.cpu.as_ref().map(|lowered| match lowered.lanes.count {
             1 => (self.typed.span, "work-items run one at a time, since vectors do not suit this kernel".to_owned()),
             lanes => (self.typed.span, format!("{lanes} work-items run in each vector")),
         });
-        let notes = merged
+        let notes = coarsened
             .into_iter()
             .chain(vectors)
             .chain(self.remarks.iter().map(|(span, note)| (*span, note.text().to_owned())));

@@ -21,6 +21,8 @@ mod scoped;
 pub mod source;
 mod spirv;
 mod syntax;
+#[cfg(test)]
+mod tests;
 pub mod typed;
 mod variant;
 

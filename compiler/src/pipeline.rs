@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::abi::conditions::{ConditionBuilder, Node};
+use crate::abi::conditions::{ConditionBuilder, Node, tightest};
 use crate::abi::grid::Tiling;
 use crate::abi::launch::Launch;
 use crate::abi::status::Site;
@@ -154,6 +154,11 @@ const CPU: &[Pass] = &[
 /// The cost of a work-item when the pass that estimates it is switched off.
 const UNKNOWN_COST: i64 = 1 << 16;
 
+#[cfg(test)]
+pub fn all_passes() -> impl Iterator<Item = &'static str> {
+    [SHARED, GPU, CPU].into_iter().flatten().map(|pass| pass.0)
+}
+
 /// The names of the passes that can be switched off, for any target.
 pub fn optional_passes() -> Vec<&'static str> {
     let optional = [SHARED, GPU, CPU].into_iter().flatten().filter(|pass| !matches!(pass.1, Required | Lowering(_)));
@@ -217,9 +222,24 @@ impl<'a> Compilation<'a> {
         }
     }
 
-    /// The IR as it is now.
+    /// The IR as it is now, and then as comments, what the passes have decided and what they assume of the launch.
     pub fn text(&self) -> String {
-        print::function(&self.function, &self.allocs, &self.typed.slot_names)
+        let names = &self.typed.slot_names;
+        let required = tightest(&self.conditions, &self.conditions.required).into_iter();
+        let comments =
+            [
+                (self.tiling.tile != [1; 3]).then(|| format!("tile {:?}", self.tiling.tile)),
+                self.plan.as_ref().map(|plan| format!("{} lanes", plan.lanes)),
+                self.disjoint.then(|| "written arrays are disjoint".to_owned()),
+            ]
+            .into_iter()
+            .flatten()
+            .chain(self.remarks.iter().map(|remark| format!("remark: {}", remark.1.text())))
+            .chain(required.map(|(a, b)| {
+                format!("assumes {} <= {}", self.conditions.text(a, names), self.conditions.text(b, names))
+            }));
+        comments
+            .fold(print::function(&self.function, &self.allocs, names), |text, comment| text + "; " + &comment + "\n")
     }
 
     fn verify(&self, stage: Stage) -> Result<(), String> {

@@ -94,7 +94,7 @@ impl Variant {
         &self.unit.layout
     }
 
-    /// Also gives an estimate of the operations that one work-item does before it ends or sees the stop flag.
+    /// Returns the fit, and an estimate of the operations that one work-item does before it ends or polls.
     pub fn fit(&self, launch: &Launch, scratch: &mut Scratch) -> (Fit, u64) {
         self.conditions.evaluate(launch, &mut scratch.nodes)
     }
@@ -145,7 +145,7 @@ impl Variant {
         fingerprint::of(&self.unit, &self.typed)
     }
 
-    /// A SPIR-V module, or for a processor, an object file for [`crate::Loaded`].
+    /// A SPIR-V module, or for the CPU, an object file for [`crate::Loaded`].
     pub fn code(&self) -> Result<Vec<u8>, Error> {
         let Variant { unit, typed, .. } = self;
         if unit.cpu.is_some() {

@@ -110,6 +110,17 @@ impl Compiled {
         self.listing(py, move |variant| variant.llvm_ir(optimised))
     }
 
+    /// Our own IR as it was typed and after each pass, with the name of that pass.
+    fn passes(&self, py: Python) -> PyResult<Vec<(&'static str, String)>> {
+        self.derive(py, |own| Ok(own.variant().passes()?))
+    }
+
+    /// The passes that `LAPILLI_DISABLE` can switch off, in the order in which they run.
+    #[staticmethod]
+    fn optional_passes() -> Vec<&'static str> {
+        lapilli_compiler::optional_passes()
+    }
+
     /// Whether it is machine code for the CPU.
     #[getter]
     fn is_native(&self) -> bool {

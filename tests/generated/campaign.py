@@ -1,8 +1,11 @@
 """Checks the programs of many seeds, and describes each failure as a script that repeats it."""
 
+import bisect
 import contextlib
 import queue
 from concurrent.futures import ThreadPoolExecutor
+
+from lapilli._native import Compiled
 
 from .programs import generate
 from .shrink import shrink
@@ -51,7 +54,23 @@ def _concluded(program, verdict, worker, devices, shrinks):
         program = shrink(program, lambda case: worker.compare(case, devices)[:3] == verdict[:3])
         again = worker.compare(program.case(), devices)
         verdict = again if again.outcome == "failed" else verdict
+        if verdict.device != "sim":
+            blamed = guilty_pass(program.case(), devices)
+            blame = f"It first fails with the pass `{blamed}`." if blamed else "It fails with no optional pass, too."
+            verdict = verdict._replace(details=f"{verdict.details}\n{blame}")
     return verdict, _script(program, verdict, devices)
+
+
+def guilty_pass(case, devices):
+    """Bisects the optional passes of a case that fails, and names the one that adds the failure, if any does."""
+    passes = Compiled.optional_passes()
+
+    def fails_with_first(count):
+        with contextlib.closing(Worker(LAPILLI_DISABLE=",".join(passes[count:]))) as worker:
+            return worker.compare(case, devices).outcome == "failed"
+
+    fewest = bisect.bisect_left(range(len(passes)), True, key=fails_with_first)
+    return passes[fewest - 1] if fewest else None
 
 
 def run(seeds, devices, jobs=1, shrinks=True):

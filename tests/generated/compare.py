@@ -120,9 +120,10 @@ def _mismatch(launch, got, expected):
 
 
 def _is_allowed_refusal(case, error):
-    """The language lets these two be refused, in place of giving NumPy's result."""
+    """Two forms may be refused in place of giving NumPy's result. NumPy refuses a huge constant operand itself."""
     if isinstance(error, lp.CompileError):
-        return case.may_be_refused and "expression" in str(error).partition("\n")[0]
+        message = str(error).partition("\n")[0]
+        return (case.may_be_refused and "expression" in message) or "more than 64 bits" in message
     return isinstance(error, ValueError) and "overlap" in str(error)
 
 

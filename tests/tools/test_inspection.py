@@ -61,7 +61,7 @@ def double(item, x):
 %cache sideways
 %buffers
 """
-MAGICS = ["types", "ir", "spirv", "explore", "cache", "buffers", "device", "devices"]
+MAGICS = ["types", "passes", "ir", "spirv", "explore", "cache", "buffers", "device", "devices"]
 # The code depends on what a driver gets right, so the snapshot is of one that is taken to get nothing right.
 PLAINEST = {
     "LAPILLI_DISABLE": "long_loops,exact_identities,fused_fma_float32,memory_model",

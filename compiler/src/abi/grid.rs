@@ -3,7 +3,7 @@
 /// How a launch arranges its work-items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Grid {
-    /// Exactly the given work-items, with no groups to speak of.
+    /// Exactly the given work-items. The kernel cannot ask about groups.
     Range(u8),
     /// Exactly the given work-items, in groups of our choosing.
     Forall(u8),
@@ -21,13 +21,13 @@ impl Grid {
 /// How a variant maps work-items to invocations.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Tiling {
-    /// The lanes along each axis.
+    /// The work-items along each axis that one invocation runs.
     pub tile: [u32; 3],
     /// How many invocations of a group should lie along axis 0.
     pub row: u32,
 }
 
 impl Tiling {
-    /// A square group suits any pattern of access.
+    /// One work-item for each invocation, in square groups, which suit any pattern of access.
     pub const PLAIN: Tiling = Tiling { tile: [1; 3], row: 16 };
 }

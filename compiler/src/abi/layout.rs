@@ -61,7 +61,7 @@ impl Layout {
         self.pushed.iter().chain(&self.spilled)
     }
 
-    /// A processor has no limit on what is pushed, and takes the specialised inputs after that.
+    /// The CPU takes one block of any size: the pushed inputs, and then the specialised ones.
     pub fn flat(&self) -> impl Iterator<Item = Field> {
         let words = self.specialised.iter().zip((bytes(&self.pushed)..).step_by(4));
         self.pushed.iter().copied().chain(words.map(|(&input, offset)| Field { input, ty: Type::I32, offset }))

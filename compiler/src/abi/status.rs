@@ -31,7 +31,7 @@ pub const PRINTS: u32 = FAULTS + FAULT_RECORDS * RECORD_BYTES;
 pub const PRINT_BYTES: u32 = 2 << 20;
 pub const BYTES: u32 = PRINTS + PRINT_BYTES + RECORD_BYTES;
 
-/// The loop iterations between two looks at the stop flag. It is a power of two.
+/// The loop iterations between two polls of the stop flag. It is a power of two.
 pub const FUEL: i64 = 1 << 12;
 
 /// A place in a kernel that can fault or print.

@@ -34,8 +34,8 @@ features! {
     /// The host's memory is as near to the device as any.
     UnifiedMemory = "unified_memory",
     /// The driver can be told to keep the lanes of a subgroup together exactly as the control flow is written.
-MaximalReconvergence = "maximal_reconvergence",
-/// The driver can be told to keep NaN, infinity and signed zero.
+    MaximalReconvergence = "maximal_reconvergence",
+    /// The driver can be told to keep NaN, infinity and signed zero.
     SpecialValues32 = "special_values_float32",
     SpecialValues64 = "special_values_float64",
     /// The driver can be told to keep subnormal numbers.
@@ -51,9 +51,9 @@ MaximalReconvergence = "maximal_reconvergence",
     KeepsSubnormals32 = "keeps_subnormals_float32",
     KeepsSubnormals64 = "keeps_subnormals_float64",
     /// The `Fma` instruction keeps subnormal numbers too.
-SubnormalFma32 = "subnormal_fma_float32",
-SubnormalFma64 = "subnormal_fma_float64",
-/// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
+    SubnormalFma32 = "subnormal_fma_float32",
+    SubnormalFma64 = "subnormal_fma_float64",
+    /// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
     ExactRounding32 = "exact_rounding_float32",
     ExactRounding64 = "exact_rounding_float64",
     /// The driver does not take `x * 0` or `x - x` for zero.
@@ -102,7 +102,7 @@ pub struct Target {
     pub max_group_items: u32,
     pub max_group_size: [u32; 3],
     pub subgroup_size: u32,
-    /// The invocations that keep the device busy. Work-items are merged only if this many remain.
+    /// The invocations that keep the device busy. Work-items are coarsened only if this many remain.
     pub saturation: u64,
     /// Set if the kernel is to run as machine code on the host, rather than as SPIR-V.
     pub cpu: Option<CpuTarget>,
@@ -125,7 +125,7 @@ pub struct CpuTarget {
     pub extensions: String,
     /// The work-items that share a vector.
     pub lanes: u32,
-    /// Whether they do so even where one at a time would be faster.
+    /// Whether to use vectors even where one work-item at a time would be faster.
     pub insists: bool,
     /// Whether every access goes through the race checker.
     pub watches: bool,

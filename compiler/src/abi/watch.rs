@@ -7,7 +7,7 @@ use crate::source::Span;
 
 /// A watcher starts with one of these. Bit `n` of `lanes` is set if the work-item `first + n` of the group takes part.
 /// Its place is then `start + n * stride`, or if the stride is [`SCATTERED`], item `n` of the array at `start`. A place
-/// is an address in global memory, and a cell's index in a root.
+/// is an address in global memory, and a cell's index in a shared or private allocation.
 pub type Hook = unsafe extern "C" fn(watcher: *mut c_void, event: u32, first: u64, lanes: u64, start: u64, stride: i64);
 
 pub const SCATTERED: i64 = i64::MIN;
@@ -45,7 +45,7 @@ pub enum Action {
     Fence(Ordering),
     /// Told once the barrier has been passed.
     Barrier(Scope),
-    /// This many cells of a private root are unset again.
+    /// This many cells of a private allocation are unset again.
     Declare(Allocation, u64),
 }
 

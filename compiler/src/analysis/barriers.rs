@@ -4,7 +4,7 @@ use super::effects::has_barrier;
 use super::uniformity::Uniformity;
 use crate::ir::*;
 
-/// Whether every branch and loop around a barrier takes the same way in all the work-items of a group. A load from one
+/// Whether every branch and loop around a barrier takes the same path in all the work-items of a group. A load from one
 /// address counts as uniform, since that is how a group reads the result of its vote.
 pub fn are_uniform(function: &Function) -> bool {
     let differs = |inst: &Inst| match inst.op {

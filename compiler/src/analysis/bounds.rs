@@ -1,6 +1,7 @@
-//! The bounds of integers at one point of a kernel, and the conditions that those bounds decide.
+//! Interval arithmetic: the bounds of integers at one point of a kernel, and the comparisons that those bounds decide.
 //!
-//! Bounds are signed. They may cross, which means that the point is never reached.
+//! Each bound is an expression of the launch's inputs, such as `a.shape[0] - 1`, so comparing two bounds may add a launch
+//! condition. Bounds are signed. If they cross, the point is unreachable.
 
 use crate::abi::conditions::Binary::{Add, Div, Max, Min, Mul, Sub};
 use crate::abi::conditions::{Binary, ConditionBuilder, Node};
@@ -17,13 +18,13 @@ pub struct Interval {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Fact {
     Value(u32),
-    /// Bounds the first value less the second.
+    /// The bounds of the first value minus the second.
     Difference(Value, Value),
 }
 
-/// How far back through its operands a value is worked out again, in the light of later conditions.
-const RECALL: u32 = 3;
-/// How deep a condition is taken apart.
+/// After a branch narrows an operand, values up to this many operations downstream get their bounds recomputed.
+const REFINE_DEPTH: u32 = 3;
+/// How many levels of `and`, `or` and `not` are followed in a condition.
 const CONDITION_DEPTH: u32 = 18;
 const LARGEST_SUBGROUP: i64 = 128;
 
@@ -96,34 +97,35 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
     pub fn define(&mut self, inst: &'b Inst) {
         if let [result] = inst.results[..] {
             self.definitions[result.id as usize] = Some(inst);
-            let interval = if result.ty.is_integer() { self.transfer(inst, RECALL) } else { None };
+            let interval = if result.ty.is_integer() { self.transfer(inst, REFINE_DEPTH) } else { None };
             self.bind(result, interval);
         }
     }
 
     pub fn of(&mut self, value: Value) -> Interval {
-        self.recalled(value, RECALL)
+        self.refined(value, REFINE_DEPTH)
     }
 
-    fn recalled(&mut self, value: Value, depth: u32) -> Interval {
+    fn refined(&mut self, value: Value, depth: u32) -> Interval {
         let temp = match value {
             Value::Const(constant) => return self.between(constant.signed(), constant.signed()),
             Value::Temp(temp) => temp,
         };
         let known = self.facts.get(&Fact::Value(temp.id)).or(self.at_definition[temp.id as usize]);
-        let inst = self.definition(value).filter(|inst| self.has_news(inst, depth));
+        let inst = self.definition(value).filter(|inst| self.has_narrowed_operand(inst, depth));
         match (known, inst.and_then(|inst| self.transfer(inst, depth - 1))) {
             (Some(known), Some(again)) => self.meet(known, again),
             (known, again) => known.or(again).unwrap_or_else(|| self.any(temp.ty)),
         }
     }
 
-    fn has_news(&self, inst: &Inst, depth: u32) -> bool {
-        let is_news = |&arg: &Value| {
+    /// Whether a branch has narrowed one of the operands since the instruction was defined.
+    fn has_narrowed_operand(&self, inst: &Inst, depth: u32) -> bool {
+        let is_narrowed = |&arg: &Value| {
             arg.temp().is_some_and(|temp| self.facts.get(&Fact::Value(temp.id)).is_some())
-                || self.definition(arg).is_some_and(|inst| self.has_news(inst, depth - 1))
+                || self.definition(arg).is_some_and(|inst| self.has_narrowed_operand(inst, depth - 1))
         };
-        depth > 0 && inst.op.is_pure() && inst.args.iter().filter(|arg| arg.ty().is_integer()).any(is_news)
+        depth > 0 && inst.op.is_pure() && inst.args.iter().filter(|arg| arg.ty().is_integer()).any(is_narrowed)
     }
 
     /// The bounds of an instruction's result, unless it may wrap or is not understood.
@@ -142,17 +144,17 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
             (Op::Select, &[condition, a, b]) => {
                 let [a, b] = [(a, true), (b, false)].map(|(value, holds)| {
                     let mark = self.facts.mark();
-                    if depth == RECALL {
+                    if depth == REFINE_DEPTH {
                         self.learn(condition, holds);
                     }
-                    let interval = self.recalled(value, depth);
+                    let interval = self.refined(value, depth);
                     self.facts.restore(mark);
                     interval
                 });
                 return Some(self.hull(a, b));
             }
             (op, args) if op.is_pure() && args.iter().all(|arg| arg.ty().is_integer()) => {
-                let operands: Vec<_> = args.iter().map(|&arg| self.recalled(arg, depth)).collect();
+                let operands: Vec<_> = args.iter().map(|&arg| self.refined(arg, depth)).collect();
                 self.arithmetic(op, args, &operands)?
             }
             _ => return None,
@@ -298,7 +300,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
             .then(|| (self.conditions.binary(Sub, start.high, stop.low), self.conditions.binary(Sub, zero, step.high)))
     }
 
-    /// The items of a rising range. From one start by one step, the last is known exactly, as a tiled loop needs.
+    /// The items of an ascending range. With an exact start and step the last item is exact too, as a tiled loop needs.
     fn range_items(&mut self, start: Interval, stop: Interval, step: Interval) -> Interval {
         let mut high = self.conditions.with(Sub, stop.high, 1);
         if start.low == start.high && step.low == step.high && self.at_least(start, 0) {
@@ -356,7 +358,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
         self.facts.set(Fact::Difference(b, a), Some(difference));
     }
 
-    /// A value that differs from one of its own bounds lies within it.
+    /// If `a != b`, and `b` is at one end of the bounds of `a`, then that end moves in by one.
     fn learn_unequal(&mut self, a: Value, b: Value) {
         let (x, y) = (self.of(a), self.of(b));
         if y.low == y.high && x.low != x.high {
@@ -387,7 +389,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
         }
     }
 
-    /// Whether a condition always has this value here. What it takes is then required of the launch.
+    /// Whether a condition always has this value here. The facts that the proof used become launch conditions.
     pub fn prove(&mut self, condition: Value, holds: bool) -> bool {
         self.prove_within(condition, holds, CONDITION_DEPTH)
     }

@@ -1,7 +1,8 @@
-//! Carries bounds through a kernel's branches, variables and loops, and shows each statement to a judge.
+//! Range analysis: propagates the bounds of integers through a kernel's branches, variables and loops.
 //!
-//! A loop is walked under a guess at its variables' bounds, and again under a wider one until the guess holds. So a
-//! judge may see a statement several times, and only its last verdict counts.
+//! A loop is walked under a guess at its variables' bounds, and the guess is widened until it is a fixed point. The client
+//! supplies a [`Judge`], which sees each statement with the bounds that hold there. It may see one several times, and only
+//! its last verdict counts.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,13 +14,13 @@ use crate::abi::status::FUEL;
 use crate::abi::target::{Feature, Target};
 use crate::ir::*;
 
-/// The most turns that a nest of loops may take without looking at the stop flag.
-const SHORT_TURNS: i64 = 1 << 17;
+/// The most iterations that a nest of loops may take without polling the stop flag.
+const SHORT_ITERATIONS: i64 = 1 << 17;
 /// What an access to global memory costs, in arithmetic operations.
 const ACCESS_COST: i64 = 16;
 /// No GPU has an instruction for integer division.
 const DIVISION_COST: i64 = 64;
-/// How often, on average, a statement is walked before loops get no more guesses.
+/// The average walks of a statement after which loop variables are taken as unbounded, to limit compile time.
 const WALKS: usize = 40;
 
 /// The bounds of the integer variables that have been set. `None` where control cannot be.
@@ -43,15 +44,15 @@ pub struct Findings<V> {
 
 #[derive(Clone, Copy)]
 struct Work {
-    turns: Node,
+    iterations: Node,
     cost: Node,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
-    /// On the kernel as it was written. Finds its short loops too.
-    Settling,
-    /// Once work-items have been merged into tiles of this shape.
+    /// On the kernel as it was written. This stage also finds the short loops.
+    EliminatingChecks,
+    /// After work-items have been coarsened into tiles of this shape.
     Narrowing([u32; 3]),
 }
 
@@ -118,7 +119,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
 
     fn body(&mut self, body: &'b [Stmt]) -> Work {
         let zero = self.bounds.conditions.constant(0);
-        let (mut total, mut own_cost) = (Work { turns: zero, cost: zero }, 0);
+        let (mut total, mut own_cost) = (Work { iterations: zero, cost: zero }, 0);
         for stmt in body {
             self.budget = self.budget.saturating_sub(1);
             if let Stmt::Inst(inst) = stmt {
@@ -146,7 +147,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
                     self.state = self.join(end, exits);
                     work
                 }
-                Stmt::Loop { label, counter, body, .. } => self.repeat(*label, *counter, body),
+                Stmt::Loop { label, counter, body, .. } => self.walk_loop(*label, *counter, body),
             };
             total = self.sum(total, work);
         }
@@ -155,7 +156,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
 
     fn sum(&mut self, a: Work, b: Work) -> Work {
         Work {
-            turns: self.bounds.conditions.binary(Add, a.turns, b.turns),
+            iterations: self.bounds.conditions.binary(Add, a.iterations, b.iterations),
             cost: self.bounds.conditions.binary(Add, a.cost, b.cost),
         }
     }
@@ -201,11 +202,11 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
         self.sum(first, second)
     }
 
-    fn repeat(&mut self, label: Label, counter: Option<(Temp, Value)>, body: &'b [Stmt]) -> Work {
+    fn walk_loop(&mut self, label: Label, counter: Option<(Temp, Value)>, body: &'b [Stmt]) -> Work {
         let count = counter.map(|(temp, count)| {
             let most = self.bounds.of(count).high;
-            let turns = self.bounds.below(most);
-            self.bounds.bind(temp, Some(turns));
+            let iterations = self.bounds.below(most);
+            self.bounds.bind(temp, Some(iterations));
             self.bounds.conditions.with(Max, most, 0)
         });
         let entry = self.state.clone().unwrap_or_default();
@@ -221,7 +222,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
         let (work, bound) = loop {
             let checkpoint = self.bounds.conditions.checkpoint();
             self.exits.clone_from(&outer_exits);
-            let found = self.turn(&guess, body);
+            let found = self.walk_iteration(&guess, body);
             let next = self.state.take().unwrap_or_default();
             if is_tightened {
                 break found;
@@ -242,7 +243,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
                     self.bounds.require_within(initial, guess[&var.id]);
                 }
             }
-            // The guess holds, so what one turn under it gives holds as well, and is often tighter.
+            // The guess holds, so what one iteration under it gives holds as well, and is often tighter.
             for &(var, entry, next) in carried.iter().filter(|_| self.budget > 0) {
                 let any = self.bounds.any(var.ty);
                 if (before[&var.id].low == any.low || before[&var.id].high == any.high) && next != any {
@@ -257,23 +258,24 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
         let at_head = Some(guess).filter(|_| counter.is_some() || !self.loops_end_properly);
         let exits = self.exits.remove(&label).flatten();
         self.state = self.join(at_head, exits);
-        if self.stage == Stage::Settling { self.weigh(label, count.or(bound), work) } else { work }
+        if self.stage == Stage::EliminatingChecks { self.classify_loop(label, count.or(bound), work) } else { work }
     }
 
-    /// Walks one turn from `head`. Also gives a bound on the turns, if a variable's steps show one.
-    fn turn(&mut self, head: &FxHashMap<u32, Interval>, body: &'b [Stmt]) -> (Work, Option<Node>) {
+    /// Walks one iteration from `head`. Also gives a bound on the iterations, if a variable's steps show one.
+    fn walk_iteration(&mut self, head: &FxHashMap<u32, Interval>, body: &'b [Stmt]) -> (Work, Option<Node>) {
         let mark = self.bounds.facts.mark();
         self.state = Some(head.clone());
         self.depth += 1;
         let work = self.body(body);
         self.depth -= 1;
-        let updates = if self.stage == Stage::Settling { updates(body) } else { Vec::new() };
-        let bound = updates.into_iter().find_map(|(old, update)| self.turns_by(old, update));
+        let updates = if self.stage == Stage::EliminatingChecks { updates(body) } else { Vec::new() };
+        let bound = updates.into_iter().find_map(|(old, update)| self.trip_count(old, update));
         self.bounds.facts.restore(mark);
         (work, bound)
     }
 
-    fn turns_by(&mut self, old: Value, update: &Inst) -> Option<Node> {
+    /// A bound on the iterations of a loop that adds to, multiplies or shifts a bounded variable each time.
+    fn trip_count(&mut self, old: Value, update: &Inst) -> Option<Node> {
         self.bounds.transfer(update, 1)?;
         let (values, step) = (self.bounds.of(old), self.bounds.of(update.args[1]));
         let least_step = match update.op {
@@ -291,7 +293,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
             .then(|| self.bounds.conditions.constant(64))
     }
 
-    /// A guess that has failed on one side falls to zero, and then to the end of the type.
+    /// A lower bound that fails drops to zero, and then to the least of its type. An upper one goes to the greatest.
     fn widen(&mut self, guess: Interval, next: Interval, ty: Type) -> Interval {
         let (any, zero, conditions) =
             (self.bounds.any(ty), self.bounds.conditions.constant(0), &mut *self.bounds.conditions);
@@ -305,25 +307,26 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
         Interval { low, high }
     }
 
-    fn weigh(&mut self, label: Label, turns: Option<Node>, each: Work) -> Work {
+    /// Decides whether a loop is short, and estimates its work from that of one iteration.
+    fn classify_loop(&mut self, label: Label, iterations: Option<Node>, each: Work) -> Work {
         let conditions = &mut *self.bounds.conditions;
-        let turns = turns.unwrap_or_else(|| conditions.constant(i64::MAX));
-        let (with_inner, limit) = (conditions.with(Add, each.turns, 1), conditions.constant(SHORT_TURNS));
-        let nest = conditions.binary(Mul, turns, with_inner);
+        let iterations = iterations.unwrap_or_else(|| conditions.constant(i64::MAX));
+        let (with_inner, limit) = (conditions.with(Add, each.iterations, 1), conditions.constant(SHORT_ITERATIONS));
+        let nest = conditions.binary(Mul, iterations, with_inner);
         if conditions.want(nest, limit) {
             self.short_loops.insert(label);
-            return Work { turns: nest, cost: conditions.binary(Mul, turns, each.cost) };
+            return Work { iterations: nest, cost: conditions.binary(Mul, iterations, each.cost) };
         }
         self.short_loops.remove(&label);
         let fuel = conditions.constant(FUEL);
         let affordable = conditions.binary(Div, fuel, with_inner);
         let affordable = conditions.with(Add, affordable, 1);
-        let before_poll = conditions.binary(Min, turns, affordable);
-        Work { turns: nest, cost: conditions.binary(Mul, before_poll, each.cost) }
+        let before_poll = conditions.binary(Min, iterations, affordable);
+        Work { iterations: nest, cost: conditions.binary(Mul, before_poll, each.cost) }
     }
 }
 
-/// Each variable that every turn changes by one operation on its old value: that old value, and the operation.
+/// Each variable that every iteration changes by one operation on its old value: that old value, and the operation.
 fn updates(body: &[Stmt]) -> Vec<(Value, &Inst)> {
     let mut sets: FxHashMap<u32, u32> = FxHashMap::default();
     walk_insts(body, &mut |inst| {

@@ -3,10 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use super::affine::{Affine, Step};
-use crate::abi::target::Target;
-
 use super::uniformity::Uniformity;
-use crate::abi::target::WIDE_BYTES;
+use crate::abi::target::{Target, WIDE_BYTES};
 use crate::ir::*;
 use crate::source::Span;
 
@@ -15,7 +13,7 @@ pub enum Remark {
     Double,
     /// A check remains, whose condition comes from memory.
     CheckOfData,
-    /// A check remains that the shapes and scalars of the launch did not settle.
+    /// A check remains that the shapes and scalars of the launch did not prove.
     CheckOfLaunch,
     Uncoalesced,
     Polled,

@@ -1,4 +1,4 @@
-//! Finds what can differ between work-items that run together.
+//! Uniformity analysis: finds the values and the control flow that can differ between work-items that run together.
 //!
 //! Each value gets a mask of the reasons for which it may differ, such as the axes of the grid that it depends on.
 
@@ -40,7 +40,7 @@ impl Uniformity {
         walk.found
     }
 
-    /// What may differ within a group. Whatever comes from memory or from other work-items is taken to.
+    /// What may differ within a group. Any value from memory or from other work-items counts as differing.
     pub fn in_group(function: &Function, is_skipped: &dyn Fn(&Stmt) -> bool) -> Uniformity {
         let differs = |inst: &Inst| match inst.op {
             Op::Id(id) => !matches!(id, Id::Group(_) | Id::SubgroupCount),
@@ -54,7 +54,7 @@ impl Uniformity {
         Uniformity::of(function, &|inst| matches!(inst.op, Op::Load(_)).into(), &|_| false)
     }
 
-    /// Whether the work-items that enter a statement all take the same way through it.
+    /// Whether the work-items that enter a statement all take the same path through it.
     pub fn is_uniform(&self, stmt: &Stmt) -> bool {
         stmt.operands().iter().all(|&operand| self.mask(operand) == 0)
             && stmt.label().is_none_or(|label| !self.is_divergent(label))

@@ -1,4 +1,4 @@
-//! Moves the handling of negative indices off the usual path, for work-items that run one at a time.
+//! Moves the handling of negative indices off the fast path, for work-items that run one at a time.
 //!
 //! ```text
 //! j = wrap(i, n); check j < n   =>   j = i; if !(i < n) { j = wrap(i, n); check j < n }

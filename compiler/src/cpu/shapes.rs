@@ -1,7 +1,7 @@
-//! Finds how each value differs from lane to lane, and where the lanes may part.
+//! Vector shape analysis: finds whether each value is uniform, linear or varying across the lanes, and where they diverge.
 //!
-//! A shape speaks of the lanes that are active. So a variable that is set while some lanes wait is still uniform,
-//! unless one of them will read the value that it had before: then the `Set` is *blended* with that value.
+//! A shape describes only the active lanes. So a variable that is set while some lanes are masked off is still uniform,
+//! unless one of those will read its earlier value. In that case the `Set` is *blended* with that value.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -70,16 +70,17 @@ struct Walk<'a> {
     /// The variables that waiting lanes will read.
     awaited: FixedBitSet,
     /// How many statements around this one may have lanes waiting in them, and how many each label has, with itself.
-    partings: usize,
-    partings_at: FxHashMap<Label, usize>,
+    divergences: usize,
+    divergences_at: FxHashMap<Label, usize>,
     has_changed: bool,
 }
 
 impl Shapes {
     pub fn of(function: &Function, liveness: &Liveness, params: Shape) -> Shapes {
         let by_id = function.params.iter().map(|param| (param.id, params)).collect();
-        let (found, (awaited, partings, partings_at)) = (Shapes { by_id, ..Shapes::default() }, Default::default());
-        let mut walk = Walk { found, liveness, awaited, partings, partings_at, has_changed: true };
+        let (found, (awaited, divergences, divergences_at)) =
+            (Shapes { by_id, ..Shapes::default() }, Default::default());
+        let mut walk = Walk { found, liveness, awaited, divergences, divergences_at, has_changed: true };
         while std::mem::take(&mut walk.has_changed) {
             walk.body(&function.body);
         }
@@ -144,13 +145,13 @@ impl Walk<'_> {
             let differs = stmt.operands().iter().any(|&operand| !self.found.is_uniform(operand));
             match stmt {
                 Stmt::Inst(inst) => self.inst(inst),
-                Stmt::Exit(label) if self.partings > self.partings_at[label] => self.split(*label),
+                Stmt::Exit(label) if self.divergences > self.divergences_at[label] => self.split(*label),
                 Stmt::Exit(_) => {}
                 Stmt::If { then, otherwise, .. } if differs => {
                     let [second, end] = self.liveness.beside_arms(stmt);
-                    self.parted(second, then);
+                    self.diverged(second, then);
                     let nothing = FixedBitSet::new();
-                    self.parted(if falls_through(then) { end } else { &nothing }, otherwise);
+                    self.diverged(if falls_through(then) { end } else { &nothing }, otherwise);
                 }
                 Stmt::If { .. } => stmt.bodies().for_each(|arm| self.body(arm)),
                 Stmt::Block { label, body } | Stmt::Loop { label, body, .. } => {
@@ -158,8 +159,8 @@ impl Walk<'_> {
                         self.split(*label);
                     }
                     let is_split = self.found.is_split(*label);
-                    self.partings_at.insert(*label, self.partings + usize::from(is_split));
-                    if is_split { self.parted(self.liveness.after(*label), body) } else { self.body(body) }
+                    self.divergences_at.insert(*label, self.divergences + usize::from(is_split));
+                    if is_split { self.diverged(self.liveness.after(*label), body) } else { self.body(body) }
                 }
             }
         }
@@ -169,12 +170,12 @@ impl Walk<'_> {
         self.has_changed |= self.found.split.insert(label);
     }
 
-    fn parted(&mut self, awaited: &FixedBitSet, body: &[Stmt]) {
+    fn diverged(&mut self, awaited: &FixedBitSet, body: &[Stmt]) {
         let before = self.awaited.clone();
         self.awaited.union_with(awaited);
-        self.partings += 1;
+        self.divergences += 1;
         self.body(body);
-        self.partings -= 1;
+        self.divergences -= 1;
         self.awaited = before;
     }
 

@@ -1,30 +1,33 @@
-//! Runs a tile of neighbouring work-items, its *lanes*, in one invocation.
+//! Thread coarsening: runs a tile of neighbouring work-items, called *lanes* here, in one invocation.
 //!
-//! The work-items of a kernel that cannot see its group have no order, so their statements may be interleaved. What
-//! is the same for several lanes is done once, which gives register tiles; the rest lies side by side, which gives
-//! wide accesses. A statement through which the lanes may take different ways is run for each in turn.
+//! ```text
+//! x = load a[i]; store b[i], x   =>   x0 = load a[4i]; ... x3 = load a[4i+3]; store b[4i], x0; ... store b[4i+3], x3
+//! ```
+//!
+//! If a kernel cannot observe its group, its work-items are unordered, so their statements may be interleaved. A value
+//! that is the same for several lanes is computed once, which gives register tiling. Other instructions are put side by
+//! side, so that `vectorise` can join their accesses. A statement in which lanes may diverge is copied whole for each.
 
 use rustc_hash::FxHashSet;
 
-use crate::abi::grid::Tiling;
-use crate::analysis::affine::{Affine, Step};
-
 use crate::abi::conditions::ConditionBuilder;
+use crate::abi::grid::Tiling;
 use crate::abi::target::{Target, WIDE_BYTES};
+use crate::analysis::affine::{Affine, Step};
 use crate::analysis::effects::{has_loop, size};
 use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
 use crate::passes::simplify;
 
 const LANES: u32 = 4;
-/// The most operations in a merged kernel. Past that, arithmetic hides the latency of memory anyway.
-const MERGED_SIZE: usize = 1600;
-/// The shortest axis along which lanes are merged, so that a subgroup still runs along it.
+/// The most operations in a coarsened kernel. Past that, arithmetic hides the latency of memory anyway.
+const COARSENED_SIZE: usize = 1600;
+/// The shortest axis that is coarsened, so that a subgroup still runs along it.
 const LEAST_LENGTH: i64 = 32;
 /// Lanes lie along an axis only if one access in this many is contiguous on it.
 const LEAST_SHARE: usize = 8;
 
-/// Merges work-items where that pays.
+/// Coarsens the kernel if that is likely to be faster, and returns the tiling.
 pub fn coarsen(
     function: &mut Function,
     conditions: &mut ConditionBuilder,
@@ -34,10 +37,11 @@ pub fn coarsen(
     if conditions.sample.is_none() || any_op(&function.body, |op| !can_interleave(op)) {
         return Tiling::PLAIN;
     }
-    let survey = Survey::of(function);
+    let (pattern, checkpoint) = (AccessPattern::of(function), conditions.checkpoint());
+
     let is_loop = has_loop(&function.body);
-    let mut wanted = if is_loop { survey.register_tile() } else { survey.streaming_tile(conditions) };
-    if is_loop && survey.is_steered_by_data {
+    let mut wanted = if is_loop { pattern.register_tile() } else { pattern.streaming_tile(conditions) };
+    if is_loop && pattern.is_steered_by_data {
         // The last tile cannot overlap its neighbour, so only axes that hold whole tiles are used.
         for (axis, lanes) in (0..).zip(&mut wanted.tile).filter(|(_, lanes)| **lanes > 1) {
             if !conditions.want_multiple(Input::GlobalSize(axis), Type::I64, (*lanes).into()) {
@@ -45,7 +49,10 @@ pub fn coarsen(
             }
         }
     }
-    let Some(tile) = affordable(wanted.tile, size(&function.body), conditions, target) else { return Tiling::PLAIN };
+    let Some(tile) = affordable(wanted.tile, size(&function.body), conditions, target) else {
+        conditions.drop_required_since(checkpoint);
+        return Tiling::PLAIN;
+    };
     let is_ragged = |conditions: &mut ConditionBuilder, axis: u8| {
         !conditions.want_multiple(Input::GlobalSize(axis), Type::I64, tile[usize::from(axis)].into())
     };
@@ -53,13 +60,13 @@ pub fn coarsen(
     if !is_loop && !ragged.is_empty() {
         guard(function, &ragged);
     }
-    let uniformity = vary(function, |axis| tile[usize::from(axis)] > 1);
-    let [_, down_columns] = survey.contiguous;
+    let uniformity = dependence_on_axes(function, |axis| tile[usize::from(axis)] > 1);
+    let [_, down_columns] = pattern.contiguous;
     Builder::rebuild(function, |b, body| {
         let lanes = lanes(b, tile, if is_loop { &ragged } else { &[] });
-        let mut merger = Merger { uniformity, down_columns, lanes, short_loops };
-        merger.assign_variables(b, &body);
-        merger.body(b, &body);
+        let mut interleaver = Interleaver { uniformity, down_columns, lanes, short_loops };
+        interleaver.assign_variables(b, &body);
+        interleaver.body(b, &body);
     });
     simplify(function);
     Tiling { tile, ..wanted }
@@ -76,8 +83,9 @@ fn can_interleave(op: &Op) -> bool {
     }
 }
 
-fn vary(function: &Function, is_merged: impl Fn(u8) -> bool) -> Uniformity {
-    let axis = |inst: &Inst| if let Op::Id(Id::Global(axis)) = inst.op { u8::from(is_merged(axis)) << axis } else { 0 };
+fn dependence_on_axes(function: &Function, is_coarsened: impl Fn(u8) -> bool) -> Uniformity {
+    let axis =
+        |inst: &Inst| if let Op::Id(Id::Global(axis)) = inst.op { u8::from(is_coarsened(axis)) << axis } else { 0 };
     Uniformity::of(function, &axis, &|_| false)
 }
 
@@ -93,7 +101,8 @@ fn affordable(mut tile: [u32; 3], size: usize, conditions: &mut ConditionBuilder
         if lanes == 1 {
             return None;
         }
-        if size * lanes as usize <= MERGED_SIZE && conditions.want_items(target.saturation.saturating_mul(lanes.into()))
+        if size * lanes as usize <= COARSENED_SIZE
+            && conditions.want_items(target.saturation.saturating_mul(lanes.into()))
         {
             return Some(tile);
         }
@@ -102,7 +111,7 @@ fn affordable(mut tile: [u32; 3], size: usize, conditions: &mut ConditionBuilder
 }
 
 /// How a kernel's accesses depend on the position of the work-item.
-struct Survey {
+struct AccessPattern {
     /// For axes 0 and 1, the addresses that move by one element with each step along the axis.
     contiguous: [FxHashSet<Value>; 2],
     /// Each access, with the axes that its address depends on and whether a loop that all lanes share holds it.
@@ -115,31 +124,31 @@ struct Survey {
     is_steered_by_data: bool,
 }
 
-impl Survey {
-    fn of(function: &Function) -> Survey {
-        let uniformity = vary(function, |_| true);
-        let mut survey = Survey {
+impl AccessPattern {
+    fn of(function: &Function) -> AccessPattern {
+        let uniformity = dependence_on_axes(function, |_| true);
+        let mut pattern = AccessPattern {
             contiguous: Default::default(),
             accesses: Vec::new(),
             axes: 0,
             gathers: false,
             is_steered_by_data: false,
         };
-        survey.visit(&function.body, &uniformity, false, true);
-        survey.contiguous = [0, 1].map(|axis| {
+        pattern.visit(&function.body, &uniformity, false, true);
+        pattern.contiguous = [0, 1].map(|axis| {
             let mut affine = Affine::along(axis, function, &uniformity);
             let is_contiguous = |inst: &&Inst| {
                 affine.step(inst.args[0]) == inst.op.access().map(|access| Step::Constant(access.storage.size().into()))
             };
-            survey.accesses.iter().map(|entry| &entry.0).filter(is_contiguous).map(|inst| inst.args[0]).collect()
+            pattern.accesses.iter().map(|entry| &entry.0).filter(is_contiguous).map(|inst| inst.args[0]).collect()
         });
         let loaded = Uniformity::of_loads(function);
-        survey.gathers = survey.accesses.iter().any(|(inst, ..)| loaded.mask(inst.args[0]) != 0);
-        survey.is_steered_by_data = any_stmt(&function.body, &|stmt| {
+        pattern.gathers = pattern.accesses.iter().any(|(inst, ..)| loaded.mask(inst.args[0]) != 0);
+        pattern.is_steered_by_data = any_stmt(&function.body, &|stmt| {
             let loads = |body: &Body| has_loop(body) || any_op(body, |op| matches!(op, Op::Load(_)));
             !loaded.is_uniform(stmt) && (matches!(stmt, Stmt::Loop { .. }) || stmt.bodies().any(loads))
         });
-        survey
+        pattern
     }
 
     fn visit(&mut self, body: &[Stmt], uniformity: &Uniformity, in_loop: bool, is_shared: bool) {
@@ -158,7 +167,7 @@ impl Survey {
         }
     }
 
-    /// Lanes along each axis whose neighbours repeat a load in a loop.
+    /// Coarsens each axis along which neighbouring work-items load the same address in a loop.
     fn register_tile(&self) -> Tiling {
         let is_repeated = |axis: usize| {
             let shares = |(inst, mask, in_loop): &(Inst, u8, bool)| {
@@ -173,12 +182,12 @@ impl Survey {
         }
     }
 
-    /// Lanes along each axis on which accesses are contiguous and can be made wide.
+    /// Coarsens each axis along which accesses are contiguous and can be vectorised.
     fn streaming_tile(&self, conditions: &mut ConditionBuilder) -> Tiling {
         let contiguous = self.contiguous.each_ref().map(|addresses| {
             let along = self.accesses.iter().map(|entry| &entry.0).filter(|inst| addresses.contains(&inst.args[0]));
             let along: Vec<_> = along.filter_map(|inst| inst.op.access()).collect();
-            // A stray access among many is not worth coming between the others.
+            // A stray access among many does not justify spreading the others apart.
             if along.len() * LEAST_SHARE < self.accesses.len() { Vec::new() } else { along }
         });
         let [across, down] = contiguous.each_ref().map(|accesses| {
@@ -188,8 +197,8 @@ impl Survey {
                 .map_or(1, |size| (WIDE_BYTES as u32 / size).min(LANES))
         });
         match (across, down) {
-            // Where some accesses run down and cannot be wide, a subgroup runs down too, and its lanes use up a
-            // sector of those that run across.
+            // Some accesses run down columns and cannot be vectorised. Narrow groups make those coalesce, while each
+            // pair of invocations still uses a whole 32-byte sector of the accesses along rows.
             (_, 1) if !contiguous[1].is_empty() => Tiling { tile: [LANES, 1, 1], row: 2 },
             // Rows that cannot be read wide are read several at a time, which keeps as many loads in flight.
             (1, 1) if self.axes & 0b10 != 0 && !contiguous[0].is_empty() => Tiling { tile: [1, LANES, 1], row: 64 },
@@ -264,7 +273,7 @@ fn lanes(b: &mut Builder, tile: [u32; 3], overlapping: &[u8]) -> Vec<Lane> {
     lanes
 }
 
-struct Merger<'a> {
+struct Interleaver<'a> {
     short_loops: &'a mut FxHashSet<Label>,
     uniformity: Uniformity,
     /// The addresses that are contiguous along axis 1.
@@ -272,7 +281,7 @@ struct Merger<'a> {
     lanes: Vec<Lane>,
 }
 
-impl Merger<'_> {
+impl Interleaver<'_> {
     /// The first lane that agrees with this one on the axes in a mask.
     fn leader(&self, lane: usize, mask: u8) -> usize {
         let agrees = |other: &Lane| {
@@ -307,7 +316,7 @@ impl Merger<'_> {
     fn body(&mut self, b: &mut Builder, body: &[Stmt]) {
         for stmt in body {
             let shared = |this: &Self, value| this.lanes[0].names.value(value);
-            let merged = match *stmt {
+            let shared_stmt = match *stmt {
                 Stmt::Inst(ref inst) => {
                     self.inst(b, inst);
                     continue;
@@ -317,7 +326,7 @@ impl Merger<'_> {
                     continue;
                 }
                 _ if stmt.label().is_some_and(|label| self.uniformity.is_divergent(label)) => {
-                    self.in_turn(b, stmt);
+                    self.serialise(b, stmt);
                     continue;
                 }
                 Stmt::If { condition, ref then, ref otherwise, span } => Stmt::If {
@@ -333,7 +342,7 @@ impl Merger<'_> {
                 }
                 Stmt::Exit(label) => Stmt::Exit(label),
             };
-            b.body.push(merged);
+            b.body.push(shared_stmt);
         }
     }
 
@@ -367,13 +376,13 @@ impl Merger<'_> {
         }
     }
 
-    /// Lanes mostly agree at a guard, so the arm with the work in it is merged for when they do.
+    /// Lanes mostly agree at a guard, so the larger arm gets an interleaved copy for that case.
     fn branch(&mut self, b: &mut Builder, stmt: &Stmt) {
         let Stmt::If { condition, then, otherwise, span } = stmt else { return };
         let holds = size(then) >= size(otherwise);
         let likely = if holds { then } else { otherwise };
         if !any_op(likely, |op| matches!(op, Op::Load(_))) {
-            return self.in_turn(b, stmt);
+            return self.serialise(b, stmt);
         }
         b.span = *span;
         let agree = self.lanes.iter().fold(Value::TRUE, |agree, lane| {
@@ -382,11 +391,12 @@ impl Merger<'_> {
             b.and(agree, own)
         });
         let together = self.nested(b, likely);
-        let apart = b.nested(|b| self.in_turn(b, stmt));
+        let apart = b.nested(|b| self.serialise(b, stmt));
         b.branch(agree, together, apart);
     }
 
-    fn in_turn(&mut self, b: &mut Builder, stmt: &Stmt) {
+    /// Copies a statement whole for each lane.
+    fn serialise(&mut self, b: &mut Builder, stmt: &Stmt) {
         let mut without_ids = vec![stmt.clone()];
         walk_mut(&mut without_ids, &mut |stmt| {
             stmt.bodies_mut()

@@ -24,13 +24,13 @@ pub(super) fn each_counted_loop(
     }
 }
 
-/// Reads the variables that a body assigns, and gives what puts them back, so that the body can be run again.
+/// Reads the variables that a body assigns, and returns a closure that restores them, so that the body can be run again.
 pub(super) fn save_variables(b: &mut Builder, body: &[Stmt]) -> impl FnOnce(&mut Builder) + use<> {
     let saved: Vec<_> = assigned(body).into_iter().map(|var| (var, b.get(var))).collect();
     |b: &mut Builder| saved.into_iter().for_each(|(var, value)| b.set(var, value))
 }
 
-/// Whether a work-item can run an operation again, or at another moment than its neighbours, without any sign of it.
+/// Whether a work-item can run an operation again, or out of step with its neighbours, with no visible effect.
 fn can_repeat(op: &Op) -> bool {
     matches!(op, Op::Get(_) | Op::Set(_) | Op::Load(_) | Op::Opaque) || op.is_pure()
 }

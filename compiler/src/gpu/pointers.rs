@@ -1,4 +1,8 @@
-//! Finds what moves with the counter of a loop, and steps pointers through it.
+//! Strength reduction: replaces each address that is affine in an inner loop's counter by a pointer that is stepped.
+//!
+//! ```text
+//! loop i { load p + i * stride }   =>   q = p; loop i { load q; q += stride }
+//! ```
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +12,6 @@ use crate::analysis::effects::has_loop;
 use crate::ir::*;
 use crate::passes::simplify;
 
-/// Replaces each address that moves by a fixed distance on every turn of an inner loop with a pointer that is stepped.
 pub fn step_pointers(function: &mut Function) {
     Builder::rebuild(function, |b, body| {
         each_counted_loop(b, body, &|b, label, counter, mut body| {

@@ -1,10 +1,13 @@
-//! Takes the checks out of the way of a small loop that only reads.
+//! Runs a small read-only loop speculatively, without the branches of its checks, so that its loads can overlap.
 //!
-//! A branch for each check keeps a device from having several loads in flight. So a copy of the loop runs first, with
-//! no branches. Its indices that move with the counter are tested ahead of it, at both ends. Any other check that fails
-//! clears a flag, and sends later loads to a harmless address. If the flag is clear afterwards, which a negative index
-//! also causes, the variables are put back and the loop runs as it was written. With checks off, the tests ahead of the
-//! loop still rule out negative indices.
+//! ```text
+//! loop { check c; load p }   =>   ok = true; loop { ok &= c; load (ok ? p : safe) }; if !ok { restore; original loop }
+//! ```
+//!
+//! An index that is affine in the counter is tested once ahead of the loop, at both ends. Any other check clears the flag
+//! when it fails, which sends later loads to a harmless address. The copy does not wrap negative indices, so those clear
+//! the flag too, and the original loop then gives the right result or fault. With checks off, the tests ahead of the loop
+//! still rule out negative indices.
 
 use rustc_hash::FxHashMap;
 
@@ -13,7 +16,7 @@ use crate::analysis::affine::Affine;
 use crate::ir::*;
 use crate::passes::simplify;
 
-/// With a step of at most this, and as few turns as lie between two polls, an index cannot wrap round.
+/// With a step of at most this, and as few iterations as lie between two polls, an index cannot wrap round.
 const LARGEST_STEP: u64 = 1 << 20;
 
 /// Expects polls to have been added.
@@ -59,7 +62,7 @@ fn unwrapped_indices(b: &mut Builder, (counter, count): (Temp, Value), body: &[S
     direct_insts(body).filter(|inst| inst.op == Op::WrapIndex).filter_map(unwrapped).collect()
 }
 
-/// Emits the copy, and gives whether it passed every check.
+/// Emits the copy, and returns whether it passed every check.
 fn attempt(
     b: &mut Builder,
     (original, count): (Temp, Value),
@@ -81,7 +84,7 @@ fn attempt(
     tests.ahead = unwrapped.iter().filter_map(|index| index.1).fold(Value::TRUE, |all, test| b.and(all, test));
     let mut remaining = Remaining::default();
     for check in copy.iter().filter(|stmt| is_check(stmt)) {
-        remaining.insert(check.operands()[0], tests.sort(b, check.operands()[0]));
+        remaining.insert(check.operands()[0], tests.hoist(b, check.operands()[0]));
     }
     let needs_no_guard = if checks_every_index { tests.independent_loads(b, &copy, &remaining) } else { Vec::new() };
     let (passed, label) = (b.var(Type::Bool), b.label());
@@ -100,8 +103,8 @@ fn attempt(
         });
         b.set(passed, is_safe);
     });
-    let turns = b.select(tests.ahead, count, Value::i64(0));
-    b.repeat(label, Some((counter, turns)), body);
+    let iterations = b.select(tests.ahead, count, Value::i64(0));
+    b.repeat(label, Some((counter, iterations)), body);
     b.get(passed)
 }
 
@@ -136,18 +139,20 @@ impl Tests {
         Tests { affine: Affine::in_loop(counter, body), count, ahead: Value::TRUE }
     }
 
-    /// Tests what it can of a condition ahead of the loop, and gives the parts that remain.
-    fn sort(&mut self, b: &mut Builder, condition: Value) -> Vec<Value> {
+    /// Tests what it can of a condition ahead of the loop, and returns the parts that remain.
+    fn hoist(&mut self, b: &mut Builder, condition: Value) -> Vec<Value> {
         let inst = condition.temp().and_then(|temp| self.affine.definitions.get(&temp.id)).cloned();
-        let settled = match inst {
-            Some(inst) if inst.op == Op::And => return inst.args.iter().flat_map(|&part| self.sort(b, part)).collect(),
+        let hoisted = match inst {
+            Some(inst) if inst.op == Op::And => {
+                return inst.args.iter().flat_map(|&part| self.hoist(b, part)).collect();
+            }
             Some(inst) if inst.op == BELOW && inst.args[0].ty() == Type::I64 => {
                 self.at_both_ends(b, inst.args[0], inst.args[1])
             }
             _ => self.affine.split(b, condition).map(|invariant| invariant.0),
         };
-        settled.into_iter().for_each(|holds| self.ahead = b.and(self.ahead, holds));
-        settled.map_or(vec![condition], |_| Vec::new())
+        hoisted.into_iter().for_each(|holds| self.ahead = b.and(self.ahead, holds));
+        hoisted.map_or(vec![condition], |_| Vec::new())
     }
 
     /// The loads that are safe even after a failed test. If each test only bounds a loaded index, zeros in memory would
@@ -193,8 +198,8 @@ impl Tests {
             .split(b, index)
             .filter(|found| found.1.known().is_some_and(|step| step.unsigned_abs() <= LARGEST_STEP))?;
         let (extent, _) = self.affine.split(b, extent).filter(|found| found.1 == Value::i64(0))?;
-        let turns = b.sub(self.count, Value::i64(1));
-        let distance = b.mul(turns, step);
+        let iterations = b.sub(self.count, Value::i64(1));
+        let distance = b.mul(iterations, step);
         let last = b.add(first, distance);
         // A limit that is negative as a signed number would let the index pass through zero between its ends.
         let tests = [b.below(first, extent), b.below(last, extent), b.le(Value::i64(0), extent)];

@@ -1,6 +1,10 @@
-//! Unrolls the small straight loops that only read memory, so that neighbouring loads can become one wide load.
+//! Unrolls small straight loops that only read memory, so that neighbouring loads can become one vector load.
 //!
-//! The turns run four to a *round*. Single turns come after the rounds, and before them if that aligns the loads.
+//! ```text
+//! loop i < n { body(i) }   =>   loop r < n / 4 { body(4r); ... body(4r+3) }; loop over the remainder { body(i) }
+//! ```
+//!
+//! Four iterations make a *round*. A few single iterations are peeled off before the rounds if that aligns the loads.
 
 use super::loops::{each_counted_loop, is_small_reader, save_variables};
 use crate::analysis::affine::Affine;
@@ -8,9 +12,10 @@ use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
 use crate::passes::{fast_path, simplify};
 
-/// The turns in a round, which is also the most elements in a wide load.
+/// The iterations in a round, which is also the most elements in a wide load.
 const ROUND_BITS: i64 = 2;
 const ROUND: i64 = 1 << ROUND_BITS;
+
 pub fn unroll(function: &mut Function) {
     let loaded = Uniformity::of_loads(function);
     Builder::rebuild(function, |b, body| {
@@ -25,13 +30,13 @@ pub fn unroll(function: &mut Function) {
                 b.op(Op::Min(Sign::Unsigned), &[count, unaligned])
             });
             let original = Original { counter, body: &body, segment };
-            original.single_turns(b, Value::i64(0), lead);
+            original.single_iterations(b, Value::i64(0), lead);
             let rest = b.sub(count, lead);
             let (round, rounds) = (b.temp(Type::I64), b.op(Op::Shr(Sign::Signed), &[rest, Value::i64(ROUND_BITS)]));
             b.count(round, rounds, |b| original.round(b, lead, round));
             let spare = b.and(rest, Value::i64(ROUND - 1));
             let done = b.sub(count, spare);
-            original.single_turns(b, done, spare);
+            original.single_iterations(b, done, spare);
         });
     });
     simplify(function);
@@ -39,7 +44,7 @@ pub fn unroll(function: &mut Function) {
 
 /// The range of a loop that walks through an array from an index that it read from memory, as in a ragged row.
 ///
-/// Other ranges are left unaligned: work-items that share one read together only while they take the same turns.
+/// Other ranges are left unaligned: work-items that share one read together only while they take the same iterations.
 struct Segment {
     item: Temp,
     first: Value,
@@ -75,26 +80,27 @@ struct Original<'a> {
 }
 
 impl Original<'_> {
-    fn single_turns(&self, b: &mut Builder, first: Value, count: Value) {
-        let (turn, mut renaming) = (b.temp(Type::I64), Renaming::default());
-        b.count(turn, count, |b| {
-            renaming.values.insert(self.counter.id, b.add(first, turn.into()));
+    fn single_iterations(&self, b: &mut Builder, first: Value, count: Value) {
+        let (iteration, mut renaming) = (b.temp(Type::I64), Renaming::default());
+        b.count(iteration, count, |b| {
+            renaming.values.insert(self.counter.id, b.add(first, iteration.into()));
             renaming.copy(b, self.body);
         });
     }
 
-    /// A branch in each call would keep the turns from overlapping. So the calls take their usual paths, and if one of
+    /// A branch in each call would keep the iterations from overlapping. So the calls take their fast paths, and if one of
     /// them should not have, the round is done again.
     fn round(&self, b: &mut Builder, lead: Value, round: Temp) {
         let restore = save_variables(b, self.body);
         let since_lead = b.mul(round.into(), Value::i64(ROUND));
         let first = b.add(lead, since_lead);
-        let turns = b.nested(|b| (0..ROUND).for_each(|offset| self.turn(b, first, since_lead, Value::i64(offset))));
-        if fast_path::steers_a_load(&turns) {
-            return b.body.extend(turns);
+        let iterations =
+            b.nested(|b| (0..ROUND).for_each(|offset| self.iteration(b, first, since_lead, Value::i64(offset))));
+        if fast_path::steers_a_load(&iterations) {
+            return b.body.extend(iterations);
         }
-        let was_usual = fast_path::follow(b, turns);
-        if was_usual == Value::TRUE {
+        let was_right = fast_path::follow(b, iterations);
+        if was_right == Value::TRUE {
             return;
         }
         let again = b.nested(|b| {
@@ -102,12 +108,12 @@ impl Original<'_> {
             // Hiding the count keeps this rare loop from being unrolled.
             let hidden = b.multiple(Op::Opaque, &[Value::i64(ROUND)], &[Type::I64])[0];
             let count = b.op(Op::Min(Sign::Unsigned), &[hidden, Value::i64(ROUND)]);
-            self.single_turns(b, first, count);
+            self.single_iterations(b, first, count);
         });
-        b.branch(was_usual, Vec::new(), again);
+        b.branch(was_right, Vec::new(), again);
     }
 
-    fn turn(&self, b: &mut Builder, first: Value, since_lead: Value, offset: Value) {
+    fn iteration(&self, b: &mut Builder, first: Value, since_lead: Value, offset: Value) {
         let mut renaming = Renaming::default();
         renaming.values.insert(self.counter.id, b.add(first, offset));
         walk_insts(self.body, &mut |inst| match &self.segment {

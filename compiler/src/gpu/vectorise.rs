@@ -1,6 +1,10 @@
-//! Joins accesses to neighbouring elements into one wide access, where the launch's alignment allows it.
+//! Vectorises loads and stores: joins accesses to neighbouring elements, where the launch's alignment allows it.
 //!
-//! It expects the addresses that `addresses` leaves, and looks only within straight runs of instructions.
+//! ```text
+//! x = load p; y = load p + 4; z = load p + 8; w = load p + 12   =>   x, y, z, w = load p
+//! ```
+//!
+//! It expects each address as a base plus a constant, as `addresses` leaves it, and looks only within straight-line code.
 
 use rustc_hash::FxHashMap;
 
@@ -13,12 +17,12 @@ use crate::passes::simplify;
 const DEPTH: u32 = 12;
 
 pub fn vectorise_accesses(function: &mut Function, conditions: &mut ConditionBuilder) {
-    let mut widening = Widening { definitions: definitions(&function.body), conditions };
-    Builder::rebuild(function, |b, body| widening.body(b, body));
+    let mut vectoriser = Vectoriser { definitions: definitions(&function.body), conditions };
+    Builder::rebuild(function, |b, body| vectoriser.body(b, body));
     simplify(function);
 }
 
-struct Widening<'t, 'a> {
+struct Vectoriser<'t, 'a> {
     definitions: FxHashMap<u32, Inst>,
     conditions: &'t mut ConditionBuilder<'a>,
 }
@@ -26,7 +30,7 @@ struct Widening<'t, 'a> {
 /// What is accessed, from which base, at which offset.
 type Cell = (Access, Value, i64);
 
-impl Widening<'_, '_> {
+impl Vectoriser<'_, '_> {
     fn body(&mut self, b: &mut Builder, body: Body) {
         let mut run: Vec<Inst> = Vec::new();
         for mut stmt in body {

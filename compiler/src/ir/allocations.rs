@@ -1,7 +1,7 @@
 //! A kernel's shared and private arrays.
 //!
-//! Vulkan has no addresses for them, so roots that one variable may name share one SPIR-V variable, their *class*,
-//! and a view finds its root there by an offset.
+//! Vulkan has no addresses for them, so the allocations that one Python variable may refer to are put in one SPIR-V
+//! variable, their *class*. A view selects its allocation within the class by an offset.
 
 use crate::ir::{Allocation, Input, Op, Space, Stmt, Storage, walk_mut};
 use crate::source::Span;
@@ -57,7 +57,7 @@ impl Allocations {
         alloc
     }
 
-    /// The first root of a class stands for it.
+    /// The first allocation of a class stands for it.
     pub fn class(&self, alloc: Allocation) -> Allocation {
         self.classes[alloc.0 as usize]
     }

@@ -153,9 +153,9 @@ impl Interpreter<'_> {
                 Stmt::Block { body, .. } => self.run(body)?,
                 Stmt::Loop { counter, body, .. } => {
                     let mut exit = None;
-                    for turn in 0..args.first().map_or(i64::MAX, |count| count.signed()) {
+                    for iteration in 0..args.first().map_or(i64::MAX, |count| count.signed()) {
                         *self.steps = self.steps.checked_sub(1)?;
-                        self.values.extend(counter.map(|(temp, _)| (temp.id, Const::new(temp.ty, turn as u64))));
+                        self.values.extend(counter.map(|(temp, _)| (temp.id, Const::new(temp.ty, iteration as u64))));
                         exit = self.run(body)?;
                         if exit.is_some() {
                             break;

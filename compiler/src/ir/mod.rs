@@ -2,7 +2,7 @@
 //!
 //! Every pass may assume, and must keep, these rules:
 //! - A [`Temp`] is defined once, and is used only later in the same body or in bodies nested there.
-//!   Values leave a body, or go round a loop, through a [`Var`].
+//!   Values leave a body, or pass to the next iteration, through a [`Var`].
 //! - An `Exit` names an enclosing statement, and is the last of its body.
 //! - Pure operations are total, so they may run for a work-item that has failed a check.
 

@@ -37,7 +37,7 @@ pub enum Op {
     RangeLength,
     /// The item at an index within `range(start, stop, step)`; the index comes last.
     RangeItem,
-    /// Passes on a condition that is worth settling before the launch.
+    /// Passes on a condition that is worth proving before the launch.
     Hint,
     /// Passes on a condition that nearly always holds.
     Likely,
@@ -62,7 +62,7 @@ pub enum Op {
     /// Takes a condition and the message's values. Ends the work-item with a fault unless the condition holds.
     Check(Arc<Message>),
     Print(Arc<Message>),
-    /// Marks each turn of a long loop that holds a barrier. Now and then the group votes here on whether to stop.
+    /// Marks each iteration of a long loop that holds a barrier. Now and then the group votes here on whether to stop.
     Poll,
     /// Spends this much of the work-item's fuel. When that runs out, ends the work-item if the host asks for a stop.
     Spend,
@@ -70,13 +70,13 @@ pub enum Op {
     Opaque,
     /// Stands for returning a value, when a device function is shown on its own.
     Keep,
-    /// Takes a place in a private root, where an array of this many cells is made anew. Only the race checker cares.
+    /// Takes a place in a private allocation, where an array of this many cells is made anew. Only the race checker cares.
     Declare(Allocation, u64),
     /// Tells the race checker of the event with this index. Takes the place of an access.
     Watch(u32),
-    /// On a processor, asks for the memory at an address that will soon be accessed. It need not be valid.
+    /// On the CPU, asks for the memory at an address that will soon be accessed. It need not be valid.
     Prefetch,
-    /// On a processor, takes the index of a subgroup and whether it is just starting. If not, it goes on from the
+    /// On the CPU, takes the index of a subgroup and whether it is just starting. If not, it goes on from the
     /// barrier at which it stopped. A barrier leaves the block with this label.
     Resume(Label),
 }
@@ -235,9 +235,9 @@ pub enum Input {
     LocalSize(u8),
     /// An extent of a `LocalAccessor`.
     LocalExtent(u16, u8),
-    /// Where a root starts within the variable that holds it, in cells.
+    /// Where an allocation starts within the variable that holds it, in cells.
     AllocationBase(Allocation),
-    /// The cells of the variable that holds a root.
+    /// The cells of the variable that holds an allocation.
     AllocationLength(Allocation),
 }
 
@@ -293,7 +293,7 @@ impl Origins {
     }
 }
 
-/// Where an access goes. Its place is a pointer in global memory, and a cell's index in a root.
+/// Where an access goes. Its place is a pointer in global memory, and a cell's index in an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     Global(Origins),

@@ -1,4 +1,4 @@
-//! Copies statements under fresh names, for inlining, unrolling and merging work-items.
+//! Copies statements under fresh names, for inlining, unrolling and coarsening.
 
 use rustc_hash::FxHashMap;
 

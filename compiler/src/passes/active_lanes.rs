@@ -1,7 +1,7 @@
-//! Folds the question of which lanes are active, where all of them are.
+//! Replaces the mask of active lanes by a constant, where all lanes are known to be active.
 //!
-//! Each shuffle asks that, so that it takes no value from an inactive lane. All lanes are active if the groups consist
-//! of whole subgroups, and no branch or loop around the question can part them.
+//! Each shuffle reads that mask, so that it takes no value from an inactive lane. All lanes are active if the groups consist
+//! of whole subgroups, and no branch or loop around the read is divergent.
 //!
 //! ```text
 //! active = ballot(true)   =>   active = -1
@@ -20,15 +20,21 @@ fn asks_for_active_lanes(stmt: &Stmt) -> bool {
 
 pub fn fold(function: &mut Function, conditions: &mut ConditionBuilder, typed: &TypedKernel) {
     let subgroup_size = typed.target.subgroup_size;
-    // A work-item that fails a check leaves, and what the others then take from it is of no account.
+    // A work-item that fails a check leaves, and the launch then raises, so what the others read from it does not matter.
     if matches!(typed.grid, Grid::Groups(_))
         && any_stmt(&function.body, &asks_for_active_lanes)
+        && let uniformity = Uniformity::in_group(function, &|_| false)
+        && all_lanes_ask(&function.body, &uniformity)
         && conditions.want_multiple(Input::LocalSize(0), Type::I64, subgroup_size.into())
     {
-        let uniformity = Uniformity::in_group(function, &|_| false);
         Builder::rebuild(function, |b, body| fold_uniform(b, body, &uniformity, subgroup_size));
         simplify(function);
     }
+}
+
+fn all_lanes_ask(body: &[Stmt], uniformity: &Uniformity) -> bool {
+    let asks_within = |stmt: &Stmt| stmt.bodies().any(|body| all_lanes_ask(body, uniformity));
+    body.iter().any(|stmt| asks_for_active_lanes(stmt) || uniformity.is_uniform(stmt) && asks_within(stmt))
 }
 
 /// Takes a body that all lanes run.

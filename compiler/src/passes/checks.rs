@@ -1,4 +1,10 @@
-//! Removes the checks, guards and negative-index handling that launch conditions settle.
+//! Check elimination: removes the bounds checks, guards and negative-index wrapping that range analysis proves needless.
+//!
+//! ```text
+//! j = wrap(i, n); check j < n; load a[j]   =>   load a[i]      given the launch condition global_size <= n
+//! ```
+//!
+//! Two smaller passes specialise on the strides of a launch, and on its arrays being disjoint.
 
 use rustc_hash::FxHashSet;
 
@@ -20,7 +26,7 @@ enum Verdict {
     Unsigned,
 }
 
-/// Also gives the loops that are known to be short, and an estimate of a work-item's operations.
+/// Returns the loops that are known to be short, and an estimate of a work-item's operations.
 pub fn eliminate(
     function: &mut Function,
     conditions: &mut ConditionBuilder,
@@ -38,7 +44,7 @@ pub fn eliminate(
         }
         _ => None,
     };
-    let findings = analyse(function, conditions, target, Stage::Settling, &judge);
+    let findings = analyse(function, conditions, target, Stage::EliminatingChecks, &judge);
     walk_mut(&mut function.body, &mut |stmt| match (findings.verdicts.get(stmt), stmt) {
         (Some(&Verdict::Is(holds)), Stmt::Inst(inst)) if matches!(inst.op, Op::MayOverlap(..)) => {
             (inst.op, inst.args) = (Op::Bitcast, [Value::bool(holds)][..].into());
@@ -76,7 +82,7 @@ fn judge(bounds: &mut Bounds, inst: &Inst) -> Option<Verdict> {
     }
 }
 
-/// Makes a constant of each stride that is the size of an element.
+/// Replaces the stride of each contiguous axis by a constant.
 pub fn assume_contiguous(function: &mut Function, conditions: &mut ConditionBuilder) {
     let Some(sample) = conditions.sample else { return };
     walk_mut(&mut function.body, &mut |stmt| {
@@ -94,8 +100,8 @@ pub fn assume_contiguous(function: &mut Function, conditions: &mut ConditionBuil
     });
 }
 
-/// Whether no written array shares memory with another. That is asked only where a loop stores, since it is there
-/// that values can then stay in registers.
+/// Whether no written array shares memory with another. That matters only if a loop stores, since LLVM can then keep
+/// loaded values in registers across the store.
 pub fn assume_disjoint(function: &Function, conditions: &mut ConditionBuilder) -> bool {
     let stores_in_loop =
         |stmt: &Stmt| matches!(stmt, Stmt::Loop { body, .. } if effects::written(body) != Origins::default());

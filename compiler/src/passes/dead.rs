@@ -1,4 +1,4 @@
-//! Removes what no effect and no result depends on.
+//! Dead-code elimination: removes the statements on which no side effect and no result depends.
 
 use fixedbitset::FixedBitSet;
 

@@ -1,4 +1,10 @@
-//! The way through a function on which every condition marked as usual holds. It has no branches for them.
+//! Builds a branch-free fast path of a function, by assuming that every condition marked `likely` is true.
+//!
+//! ```text
+//! if likely c { y = short x } else { y = long x }   =>   y = short x; is_right = c
+//! ```
+//!
+//! The caller runs the full function again if `is_right` is false.
 
 use rustc_hash::FxHashSet;
 
@@ -6,7 +12,7 @@ use super::inline::copy_call;
 use super::simplify;
 use crate::ir::*;
 
-/// For a pure function of one result. A second says whether that is the right one.
+/// Takes a pure function of one result. The fast path has a second, which says whether the first is right.
 pub fn path(function: &Function) -> Option<Function> {
     let mut path = function.clone();
     let is_right = Builder::rebuild(&mut path, follow);
@@ -18,7 +24,7 @@ pub fn path(function: &Function) -> Option<Function> {
     })
 }
 
-/// Appends the usual path through a body and its callees, and gives whether the body would have taken it. The arms of
+/// Appends the fast path through a body and its callees, and returns whether the body would have taken it. The arms of
 /// the body's own marked branches must be pure.
 pub fn follow(b: &mut Builder, body: Body) -> Value {
     let (mut marked, mut is_right) = (FxHashSet::default(), Value::TRUE);
@@ -48,20 +54,20 @@ pub fn follow(b: &mut Builder, body: Body) -> Value {
     is_right
 }
 
-/// Whether an address in a straight body depends on a call that has a usual path. A wrong result could send it anywhere.
+/// Whether an address in a straight body depends on a call that has a fast path. A wrong result could send it anywhere.
 pub fn steers_a_load(body: &[Stmt]) -> bool {
-    let (mut doubtful, mut steers) = (FxHashSet::default(), false);
+    let (mut speculative, mut steers) = (FxHashSet::default(), false);
     walk_insts(body, &mut |inst| {
-        let depends = inst.args.iter().filter_map(|arg| arg.temp()).any(|temp| doubtful.contains(&temp.id));
+        let depends = inst.args.iter().filter_map(|arg| arg.temp()).any(|temp| speculative.contains(&temp.id));
         let is_source = match &inst.op {
             Op::Call(routine) => routine.fast_path.is_some(),
-            Op::Get(var) => doubtful.contains(&var.id),
+            Op::Get(var) => speculative.contains(&var.id),
             _ => false,
         };
         steers |= depends && matches!(inst.op, Op::Load(_));
         match inst.op {
-            Op::Set(var) if depends => doubtful.extend([var.id]),
-            _ if depends || is_source => doubtful.extend(inst.results.iter().map(|temp| temp.id)),
+            Op::Set(var) if depends => speculative.extend([var.id]),
+            _ if depends || is_source => speculative.extend(inst.results.iter().map(|temp| temp.id)),
             _ => {}
         }
     });

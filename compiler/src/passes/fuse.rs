@@ -1,4 +1,8 @@
 //! Fuses a product into the sum that is its only use.
+//!
+//! ```text
+//! p = fusable_mul a, b; s = add p, c   =>   s = fmuladd a, b, c
+//! ```
 
 use rustc_hash::FxHashMap;
 

@@ -1,6 +1,11 @@
-//! Does 64-bit integer work in 32 bits where that is exact.
+//! Does 64-bit integer arithmetic in 32 bits, where range analysis shows that the values fit.
 //!
-//! A narrowed result is widened again under its old name, and that goes if nothing needs it.
+//! ```text
+//! z = add x, y : i64   =>   z32 = add low(x), low(y) : i32; z = extend z32
+//! ```
+//!
+//! The result is extended under its old name, so other statements need no change. Simplification then removes each
+//! extension that only feeds a truncation.
 
 use rustc_hash::FxHashSet;
 
@@ -14,7 +19,7 @@ use crate::ir::*;
 /// Says that a statement can work in 32 bits, and how to widen its result.
 type Narrow = Sign;
 
-/// Only the statements that `gain` are considered.
+/// Only the statements for which `gains` holds are considered.
 pub fn narrow(
     function: &mut Function,
     conditions: &mut ConditionBuilder,

@@ -1,7 +1,11 @@
-//! Makes every loop that is not known to be short look at the stop flag now and then.
+//! Makes each loop that is not known to be short poll the stop flag now and then, so that it can be interrupted.
 //!
-//! A work-item spends fuel as it loops, and looks when the fuel runs out. A counted inner loop pays for a whole strip
-//! of turns at once, so that nothing is added to its body.
+//! A work-item has a counter of *fuel*, which each iteration decrements, and it polls when that runs out. A counted inner
+//! loop is strip-mined and pays for a whole strip at once, so that nothing is added to its body.
+//!
+//! ```text
+//! loop i < n { body }   =>   loop strip < ceil(n / FUEL) { loop i in strip { body }; spend len(strip) }
+//! ```
 
 use rustc_hash::FxHashSet;
 
@@ -10,8 +14,8 @@ use crate::analysis::effects::{has_barrier, has_loop};
 use crate::ir::*;
 
 const STRIP_BITS: i64 = FUEL.ilog2() as i64;
-/// An inner loop of at most this many turns counts as part of the turn around it.
-const FREE_TURNS: i64 = 64;
+/// An inner loop of at most this many iterations counts as part of the iteration around it.
+const FREE_ITERATIONS: i64 = 64;
 
 pub fn add_polls(function: &mut Function, short: &FxHashSet<Label>) {
     Builder::rebuild(function, |b, body| poll(b, body, short, false));
@@ -23,9 +27,9 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
             Stmt::Loop { label, counter, ref body, span } if short.contains(&label) => {
                 b.span = span;
                 let count = counter.map(|counter| counter.1).filter(|_| !has_loop(body));
-                if in_long_loop && count.and_then(Value::known).is_none_or(|count| count > FREE_TURNS) {
-                    let turns = count.map_or(Value::i64(FUEL), |count| b.max(count, Value::i64(0)));
-                    spend(b, turns);
+                if in_long_loop && count.and_then(Value::known).is_none_or(|count| count > FREE_ITERATIONS) {
+                    let iterations = count.map_or(Value::i64(FUEL), |count| b.max(count, Value::i64(0)));
+                    spend(b, iterations);
                 }
             }
             Stmt::Loop { label, counter: Some(counter), body, span } if !has_loop(&body) && !has_barrier(&body) => {
@@ -52,9 +56,9 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
     }
 }
 
-fn spend(b: &mut Builder, turns: Value) {
-    let turns = b.convert(turns, Sign::Signed, Type::I32);
-    b.effect(Op::Spend, &[turns]);
+fn spend(b: &mut Builder, iterations: Value) {
+    let iterations = b.convert(iterations, Sign::Signed, Type::I32);
+    b.effect(Op::Spend, &[iterations]);
 }
 
 fn strip_mine(b: &mut Builder, label: Label, (counter, count): (Temp, Value), body: Body) {
@@ -62,18 +66,18 @@ fn strip_mine(b: &mut Builder, label: Label, (counter, count): (Temp, Value), bo
     let last = b.sub(count, Value::i64(1));
     let last_strip = b.op(Op::Shr(Sign::Signed), &[last, Value::i64(STRIP_BITS)]);
     let strips = b.add(last_strip, Value::i64(1));
-    let (strip, turn, inner) = (b.temp(Type::I64), b.temp(Type::I64), b.label());
+    let (strip, iteration, inner) = (b.temp(Type::I64), b.temp(Type::I64), b.label());
     let outer = b.nested(|b| {
         let first = b.mul(strip.into(), Value::i64(FUEL));
         let left = b.sub(count, first);
-        let turns = b.op(Op::Min(Sign::Unsigned), &[left, Value::i64(FUEL)]);
-        let turn_body = b.nested(|b| {
-            let index = b.op(Op::RangeItem, &[first, count, Value::i64(1), turn.into()]);
+        let iterations = b.op(Op::Min(Sign::Unsigned), &[left, Value::i64(FUEL)]);
+        let inner_body = b.nested(|b| {
+            let index = b.op(Op::RangeItem, &[first, count, Value::i64(1), iteration.into()]);
             b.define(counter, index);
             b.body.extend(body);
         });
-        b.repeat(inner, Some((turn, turns)), turn_body);
-        spend(b, turns);
+        b.repeat(inner, Some((iteration, iterations)), inner_body);
+        spend(b, iterations);
     });
     b.repeat(label, Some((strip, strips)), outer);
 }

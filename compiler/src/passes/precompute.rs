@@ -1,6 +1,11 @@
-//! Moves float arithmetic on a launch's scalars to the host.
+//! Moves float arithmetic on a launch's scalars to the host, which passes the results as inputs.
 //!
-//! It is the same for every work-item, and a Python float that only meets float32 then needs no float64 on the device.
+//! ```text
+//! x = input dt; y = mul x, 0.5; z = convert y : f32   =>   z = input computed.2 : f32
+//! ```
+//!
+//! Such work is the same for every work-item. And a Python float that only meets float32 then needs no float64 on the
+//! device.
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};

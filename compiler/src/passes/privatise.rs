@@ -1,7 +1,11 @@
-//! Gathers a group's scattered atomic additions to a small array in shared memory, and adds the totals at the end.
+//! Privatises atomics: a group adds into its own copy of a small array in shared memory, and adds that to the array once.
 //!
-//! Additions to a few cache lines queue up behind each other. Integer sums do not depend on order, so if the kernel
-//! neither reads the array nor orders its memory accesses, nothing can tell that they were put off.
+//! ```text
+//! atomic.add hist[k], 1   =>   clear totals; atomic.add totals[k], 1; for each k: atomic.add hist[k], totals[k]
+//! ```
+//!
+//! Atomics on a few cache lines are serialised, so this removes most of the contention. Integer sums do not depend on
+//! order, so the delay cannot be seen, provided that the kernel neither reads the array nor orders its accesses.
 
 use crate::abi::conditions::ConditionBuilder;
 use crate::abi::target::{Feature, Target};
@@ -16,7 +20,7 @@ const CELLS: i64 = 1024;
 pub struct Privatised {
     slot: u16,
     totals: Access,
-    /// Whether one thread keeps the totals for all the groups that it runs, as on a processor.
+    /// Whether one thread keeps the totals for all the groups that it runs, as on the CPU.
     is_alone: bool,
 }
 
@@ -93,10 +97,10 @@ impl Privatised {
         self.each_cell(b, |b, cell| {
             b.effect(Op::Store(self.totals), &[cell, Value::zero(self.totals.storage.register())])
         });
-        self.meet(b);
+        self.synchronise(b);
     }
 
-    fn meet(&self, b: &mut Builder) {
+    fn synchronise(&self, b: &mut Builder) {
         if !self.is_alone {
             b.effect(Op::Barrier(Scope::Group), &[]);
         }
@@ -105,7 +109,7 @@ impl Privatised {
     /// Every invocation must run this last.
     pub fn flush(&self, b: &mut Builder) {
         let (storage, ty) = (self.totals.storage, self.totals.storage.register());
-        self.meet(b);
+        self.synchronise(b);
         self.each_cell(b, |b, cell| {
             let total = b.typed(Op::Load(self.totals), &[cell], ty);
             let counts = b.ne(total, Value::zero(ty));

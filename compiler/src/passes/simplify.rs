@@ -1,6 +1,11 @@
-//! Folds constants and branches, shares repeated work, forwards variables, and turns small branches into selects.
+//! Constant folding, common-subexpression elimination, forwarding of variables, and if-conversion of small branches.
 //!
-//! LLVM does the same later. It is done here too because the analyses recognise a value by its temporary.
+//! ```text
+//! if c { set v, a } else { set v, b }; x = get v   =>   x = select c, a, b
+//! ```
+//!
+//! LLVM does the same later. It is done here too because our analyses take two values as equal only if they are one
+//! temporary.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +16,7 @@ use crate::ir::*;
 use crate::scoped::Scoped;
 use crate::source::Span;
 
-/// The most operations that run needlessly so that a branch can go.
+/// The most operations that are run speculatively in order to remove a branch.
 const SPECULATED: usize = 10;
 
 pub fn simplify(function: &mut Function) {
@@ -116,7 +121,7 @@ impl Simplifier {
         b.push(inst);
     }
 
-    /// The original, if this instruction takes back a widening or a negation.
+    /// The original value, if this instruction reverses a widening or a negation.
     fn undone(&self, inst: &Inst) -> Option<Value> {
         let operand = inst.args.first()?.temp()?;
         let (op, source) = self.sources.get(&operand.id)?;
@@ -169,7 +174,7 @@ impl Simplifier {
         }
     }
 
-    /// Runs an arm that does not come back, unless the condition is `holds`. An arm that only raises is a check.
+    /// Emits an arm that never falls through, to run unless the condition is `holds`. One that only raises becomes a check.
     fn leave_unless(&mut self, b: &mut Builder, condition: Value, holds: bool, mut leaving: Body) {
         let raises = leaving.split_last().is_some_and(|(last, rest)| {
             let only_computes = !any_op(rest, |op| matches!(op, Op::Set(_)));

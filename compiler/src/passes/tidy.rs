@@ -1,4 +1,4 @@
-//! Removes the exits and blocks that plain nesting can stand for.
+//! Removes the exits and blocks that plain nesting can express.
 //!
 //! ```text
 //! block L { if c { a; exit L }; b; exit L }   =>   if c { a } else { b }

@@ -10,6 +10,7 @@ from .._native import Compiled
 class Inspector(NamedTuple):
     compiled_for: Callable[[Any, tuple[Any, ...]], Compiled]
     types: Callable[[Compiled], Display]
+    passes: Callable[[Compiled], Display]
     llvm_ir: Callable[[Any, Compiled, bool, bool], Display]
     spirv: Callable[[Any, Compiled, bool], Display]
     explore: Callable[[Compiled], Display]
@@ -23,6 +24,10 @@ class Inspectable:
     def types(self, *args: Any) -> Display:
         """The source, with each variable's type and notes on what is slow."""
         return self._inspector.types(self._inspector.compiled_for(self, args))
+
+    def passes(self, *args: Any) -> Display:
+        """Lapilli's own IR as it was typed, and after each pass that changed it."""
+        return self._inspector.passes(self._inspector.compiled_for(self, args))
 
     def llvm_ir(self, *args: Any, raw: bool = False, diff: bool = False) -> Display:
         """The LLVM IR: with `raw`, before optimisation, and with `diff`, against the previous definition's."""

@@ -161,6 +161,17 @@ class LapilliMagics(Magics):
 
     @line_magic
     @_showing
+    def passes(self, line: str) -> Display | None:
+        """%passes [-o FILE] K | K(args)
+
+        Shows Lapilli's own IR as it was typed, and after each pass that changed it, with what each assumes of a launch.
+        K is the kernel's last launch, and K(args) is compiled but not launched.
+        """
+        request = self._parse("passes", line)
+        return request.shown(stages.passes(request.compiled))
+
+    @line_magic
+    @_showing
     def spirv(self, line: str) -> Display | None:
         """%spirv [--diff] [-o FILE] K | K(args)
 

@@ -3,4 +3,6 @@
 from .._language.inspectable import Inspectable, Inspector
 from . import explore, stages
 
-Inspectable._inspector = Inspector(stages.compiled_for, stages.types, stages.llvm_ir, stages.spirv, explore.explore)
+Inspectable._inspector = Inspector(
+    stages.compiled_for, stages.types, stages.passes, stages.llvm_ir, stages.spirv, explore.explore
+)

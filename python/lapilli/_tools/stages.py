@@ -1,6 +1,7 @@
-"""One stage of a kernel at a time: its types, its LLVM IR or its SPIR-V."""
+"""One stage of a kernel at a time: its types, its passes, its LLVM IR or its SPIR-V."""
 
 import difflib
+import itertools
 import re
 import textwrap
 from collections import defaultdict
@@ -141,6 +142,14 @@ def _difference(subject: Any, now: Listing, listing_of: Any) -> list[Row]:
             rows += [[(f"-{text}", "removed")] for text in old[old_start:old_end] if tag != "equal"]
             rows += [[(f" {text}", "") if tag == "equal" else (f"+{text}", "added")] for text in new[start:end]]
     return rows or [[("; the same as the previous definition", "comment")]]
+
+
+def passes(compiled: Compiled) -> Display:
+    rows: list[Row] = []
+    for (_, before), (name, after) in itertools.pairwise([("", ""), *compiled.passes()]):
+        if after != before:
+            rows += [[(f"; after {name}", "heading")], *map(assembly_row, after.splitlines()), []]
+    return Display(rows[:-1])
 
 
 def llvm_ir(subject: Any, compiled: Compiled, raw: bool, diff: bool) -> Display:

@@ -1,11 +1,11 @@
-//! Expressions of a launch's inputs, and the comparisons between them that a variant relies on.
+//! Builds expressions of a launch's inputs, and records the comparisons between them that a variant relies on.
 //!
 //! Arithmetic saturates, so a result at either end of the 64-bit range stands for an overflow.
 
 use rustc_hash::FxHashMap;
 
 use crate::abi::launch::Launch;
-use crate::ir::{Const, Input, Type};
+use crate::ir::{Const, Input, Type, print};
 use crate::limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -65,12 +65,13 @@ struct Entry {
 }
 
 pub struct ConditionBuilder<'a> {
+    /// The launch being compiled for. The general variant has none, and can assume only what holds for every launch.
     pub sample: Option<&'a Launch>,
     entries: Vec<Entry>,
     index: FxHashMap<Expr, Node>,
-    /// Pairs with the first at most the second, without which the variant is wrong.
+    /// Each pair says `first <= second`. The variant is wrong for a launch in which one of them fails.
     pub(crate) required: Vec<(Node, Node)>,
-    /// Pairs without which a better variant could be compiled.
+    /// Pairs of the same kind. If one fails, the variant is still right, but a faster one could be compiled.
     pub(crate) preferred: Vec<(Node, Node)>,
 }
 
@@ -98,7 +99,7 @@ impl<'a> ConditionBuilder<'a> {
         })
     }
 
-    pub(super) fn expr(&self, node: Node) -> Expr {
+    pub fn expr(&self, node: Node) -> Expr {
         self.entries[node.0 as usize].expr
     }
 
@@ -166,7 +167,7 @@ impl<'a> ConditionBuilder<'a> {
         }
     }
 
-    /// As `assume`, for something so valuable that a launch in which it does hold should get a variant of its own.
+    /// As `assume`. If the sample lacks the fact, a later launch that has it is also asked to compile its own variant.
     pub fn want(&mut self, a: Node, b: Node) -> bool {
         let holds = self.assume(a, b);
         if !holds && self.sample.is_some() && self.range(a).0 <= self.range(b).1 {
@@ -211,20 +212,40 @@ impl<'a> ConditionBuilder<'a> {
         self.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| self.want(least, size))
     }
 
-    /// Keeps what `test` comes to require only if it succeeds.
+    /// Runs `test`, and drops the conditions that it added unless it succeeds.
     pub fn all(&mut self, test: impl FnOnce(&mut Self) -> bool) -> bool {
-        let before = self.required.len();
-        let holds = test(self);
-        self.required.truncate(if holds { usize::MAX } else { before });
+        let (before, holds) = (self.checkpoint(), test(self));
+        if !holds {
+            self.drop_required_since(before);
+        }
+
         holds
+    }
+
+    /// An expression as text. `slot_names` are the names of the kernel's arguments.
+    pub fn text(&self, node: Node, slot_names: &[String]) -> String {
+        match self.expr(node) {
+            Expr::Const(constant) => constant.to_string(),
+            Expr::Input(input, _) => print::input_name(input, slot_names),
+            Expr::Overlap(a, b) => format!("overlap({}, {})", slot_names[usize::from(a)], slot_names[usize::from(b)]),
+            Expr::Binary(op, a, b) => {
+                format!("{}({}, {})", print::words(&op), self.text(a, slot_names), self.text(b, slot_names))
+            }
+        }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint(self.required.len(), self.preferred.len())
     }
 
-    pub fn rewind(&mut self, checkpoint: Checkpoint) {
+    /// For an optimisation that was given up. What it wanted is still preferred, so a later launch may get it.
+    pub fn drop_required_since(&mut self, checkpoint: Checkpoint) {
         self.required.truncate(checkpoint.0);
+    }
+
+    pub fn rewind(&mut self, checkpoint: Checkpoint) {
+        self.drop_required_since(checkpoint);
+
         self.preferred.truncate(checkpoint.1);
     }
 }

@@ -1,12 +1,15 @@
-//! A finished tape, cut down to what the host must evaluate before a launch.
+//! Launch conditions: the facts about a launch on which a variant's code relies.
+//!
+//! A pass that would gain by some fact, such as `global_size <= a.shape[0]`, asks the [`ConditionBuilder`] whether it
+//! holds for the *sample*, the launch being compiled for. If so, the pass may use it, and the fact is recorded. Before
+//! each later launch the host evaluates the [`Conditions`], and picks another variant if one fails.
 
 mod builder;
 
 use rustc_hash::FxHashMap;
 
 use super::launch::Launch;
-use builder::Expr;
-pub(crate) use builder::{Binary, ConditionBuilder, Node};
+pub(crate) use builder::{Binary, ConditionBuilder, Expr, Node};
 
 /// How well a variant suits a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +37,7 @@ impl Conditions {
         Conditions { cost: keep(cost), exprs, required, preferred }
     }
 
-    /// Also gives an estimate of the operations that one work-item does before it ends or sees the stop flag.
+    /// Returns the fit, and an estimate of the operations that one work-item does before it ends or polls.
     pub fn evaluate(&self, launch: &Launch, values: &mut Vec<i64>) -> (Fit, u64) {
         values.clear();
         for expr in &self.exprs {
@@ -52,7 +55,7 @@ impl Conditions {
 }
 
 /// Drops repeats, and of the constant bounds on one side of a node, all but the tightest.
-fn tightest(conditions: &ConditionBuilder, pairs: &[(Node, Node)]) -> Vec<(Node, Node)> {
+pub(crate) fn tightest(conditions: &ConditionBuilder, pairs: &[(Node, Node)]) -> Vec<(Node, Node)> {
     let key = |&(a, b): &(Node, Node)| match (conditions.expr(a), conditions.expr(b)) {
         (_, Expr::Const(most)) => ((Some(a), None), most),
         (Expr::Const(least), _) => ((None, Some(b)), !least),
@@ -64,6 +67,7 @@ fn tightest(conditions: &ConditionBuilder, pairs: &[(Node, Node)]) -> Vec<(Node,
     pairs
 }
 
+/// Appends the expressions that a node needs, operands first, so that one forward pass evaluates them all.
 fn copy(node: Node, conditions: &ConditionBuilder, exprs: &mut Vec<Expr>, kept: &mut FxHashMap<Node, Node>) -> Node {
     if let Some(&copied) = kept.get(&node) {
         return copied;

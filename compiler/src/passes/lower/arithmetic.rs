@@ -1,6 +1,6 @@
-//! Spells out Python's integer operations, and rounding where the driver gets it wrong.
+//! Expands Python's integer operations into machine ones, and rounding too where the driver gets it wrong.
 //!
-//! Only unsigned division is used: Vulkan leaves the signed kinds undefined for negative operands.
+//! Only unsigned division is emitted, since Vulkan leaves the signed kinds undefined for negative operands.
 
 use crate::abi::target::{Feature, Target};
 use crate::ir::Sign::{Signed, Unsigned};
@@ -51,7 +51,8 @@ fn fma_alone_flushes(target: &Target, ty: Type) -> bool {
     target.has(others) && !target.has(fma)
 }
 
-/// A sum with the least number that has no fraction rounds to even, and the other ways are a step from there.
+/// Adding and subtracting 2^23 (2^52 for float64) rounds to the nearest even. Floor, ceiling and truncation differ
+/// from that by at most 1.
 fn round(b: &mut Builder, math: Math, x: Value) -> Value {
     let ty = x.ty();
     let (whole, one) =
@@ -76,6 +77,7 @@ fn round(b: &mut Builder, math: Math, x: Value) -> Value {
     b.select(has_fraction, signed, x)
 }
 
+/// The base-2 logarithm of a constant power of two.
 fn exponent(divisor: Value) -> Option<Value> {
     let power = divisor.known().filter(|&value| value > 0 && value.count_ones() == 1)?;
     Some(Value::integer(divisor.ty(), power.ilog2().into()))

@@ -1,9 +1,15 @@
-//! Keeps control flow around barriers the same for a whole group.
+//! Makes the control flow around barriers uniform, as Vulkan requires, by predicating what would diverge.
 //!
-//! Every work-item walks all the statements that hold a barrier, and a *state* says whether it takes part. It is
-//! active, or gone after a fault or a stop, or parked until the end of some statement that it has left or skipped.
-//! Only an active one touches memory. Where some may be parked, the group votes: at a loop on whether to go on, and
-//! at a barrier on whether all have come. Where the flow is uniform and nothing can fault, the state folds away.
+//! Every work-item runs through all the statements that hold a barrier, and a `state` variable says whether it takes part.
+//! It is *active*, or *gone* after a fault or a stop, or *parked* until the end of a statement that it has left or
+//! skipped. Only an active work-item touches memory.
+//!
+//! ```text
+//! if c { store; barrier }   =>   state = c ? active : parked; if state == active { store }; vote; state = active
+//! ```
+//!
+//! Where some may be parked, the group votes: at a loop on whether to go on, and at a barrier on whether all have come.
+//! Where the flow is uniform and nothing can fault, the state is constant and folds away.
 
 use std::sync::Arc;
 
@@ -15,8 +21,8 @@ use crate::ir::*;
 
 const ACTIVE: Value = Value::Const(Const { ty: Type::I32, bits: 0 });
 const GONE: Value = Value::Const(Const { ty: Type::I32, bits: 1 });
-/// The turns of a loop with a barrier between two votes on stopping.
-const POLL_TURNS: i64 = 256;
+/// The iterations of a loop with a barrier between two votes on stopping.
+const POLL_ITERATIONS: i64 = 256;
 /// Votes rotate through three cells, so that one can be cleared while another is read and the third written.
 const BALLOT_CELLS: i32 = 3;
 
@@ -31,7 +37,7 @@ fn is_guarded_loop(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Loop { body, .. } if !has_barrier(body) && any_op(body, needs_guard))
 }
 
-pub fn survey(function: &Function) -> Uniformity {
+pub fn uniformity(function: &Function) -> Uniformity {
     Uniformity::in_group(function, &is_guarded_loop)
 }
 
@@ -223,15 +229,15 @@ impl Group<'_> {
     }
 
     fn voted_loop(&mut self, b: &mut Builder, label: Label, counter: Option<(Temp, Value)>, body: Body) {
-        let turn = counter.map(|(temp, _)| b.var(temp.ty));
-        turn.into_iter().for_each(|turn| b.set(turn, Value::zero(turn.ty)));
+        let iteration = counter.map(|(temp, _)| b.var(temp.ty));
+        iteration.into_iter().for_each(|iteration| b.set(iteration, Value::zero(iteration.ty)));
         self.parked.push(label);
         let body = b.nested(|b| {
-            if let Some(((temp, count), turn)) = counter.zip(turn) {
-                let index = b.get(turn);
+            if let Some(((temp, count), iteration)) = counter.zip(iteration) {
+                let index = b.get(iteration);
                 b.define(temp, index);
-                let (next, is_done) = (b.add(index, Value::integer(turn.ty, 1)), b.le(count, index));
-                b.set(turn, next);
+                let (next, is_done) = (b.add(index, Value::integer(iteration.ty, 1)), b.le(count, index));
+                b.set(iteration, next);
                 self.park(b, is_done, label);
             }
             let active = self.is_active(b);
@@ -262,7 +268,7 @@ impl Group<'_> {
     }
 
     fn poll(&mut self, b: &mut Builder) {
-        report::spend(b, self.fuel, Value::i32((FUEL / POLL_TURNS) as i32), |b| {
+        report::spend(b, self.fuel, Value::i32((FUEL / POLL_ITERATIONS) as i32), |b| {
             let state = b.get(self.state);
             let (is_left, stopped) = (b.ne(state, GONE), report::is_stopped(b));
             let [any_left, any_stopped] = self.vote(b, [is_left, stopped], Scope::Group);

@@ -14,8 +14,7 @@ use crate::abi::grid::Grid;
 use crate::abi::status::Site;
 use crate::abi::target::{Feature, Target};
 use crate::analysis::effects;
-use crate::ir::Input;
-use crate::ir::{Allocations, Builder, Function, Op, Type, Value, any_op};
+use crate::ir::{Allocations, Builder, Function, Input, Op, Type, Value, any_op};
 use crate::passes::fuse::fuse_products;
 use crate::passes::privatise::Privatised;
 use crate::passes::simplify;
@@ -49,29 +48,29 @@ impl Coverage {
     }
 }
 
-/// The first half, after which every work-item of a group reaches every barrier. With no coverage, no invocation
-/// lies outside the grid.
+/// Lowers checks, prints and polls, and makes barriers uniform. `coverage` is `None` if no invocation lies outside
+/// the grid.
 pub fn control(
     function: &mut Function,
     allocs: &mut Allocations,
     typed: &TypedKernel,
     coverage: Option<Coverage>,
-    aggregate: Option<&Privatised>,
+    privatised: Option<&Privatised>,
 ) -> Vec<Site> {
     let has_loops = effects::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
-    let varying = effects::has_barrier(&function.body).then(|| collective::survey(function));
+    let uniformity = effects::has_barrier(&function.body).then(|| collective::uniformity(function));
     let sites = Builder::rebuild(function, |b, body| {
         let mut reporter = Reporter::new(b, &body);
         let (present, end) =
             (coverage.map_or(Value::TRUE, |coverage| grid::is_present(b, typed.grid, coverage)), b.label());
-        aggregate.iter().for_each(|aggregate| aggregate.clear(b));
-        let lowered = b.nested(|b| match varying {
-            Some(varying) => collective::lower(b, body, varying, &mut reporter, allocs, present, end),
+        privatised.iter().for_each(|privatised| privatised.clear(b));
+        let lowered = b.nested(|b| match uniformity {
+            Some(uniformity) => collective::lower(b, body, uniformity, &mut reporter, allocs, present, end),
             None => b.when(present, |b| b.expand(body, &mut |b, inst| reporter.lower(b, inst, &|b| b.exit(end)))),
         });
         b.body.push(crate::ir::Stmt::Block { label: end, body: lowered });
         b.span = typed.span;
-        aggregate.iter().for_each(|aggregate| aggregate.flush(b));
+        privatised.iter().for_each(|privatised| privatised.flush(b));
         reporter.flush(b);
         if has_loops && !typed.target.has(Feature::LongLoops) {
             report::detect_cut_loops(b);
@@ -84,7 +83,7 @@ pub fn control(
     sites
 }
 
-/// The second half. On a processor, the ids have been dealt with in between.
+/// Lowers ids, inputs and arithmetic. For the CPU, the loops around the kernel have already supplied the ids.
 pub fn operations(function: &mut Function, target: &Target) {
     if target.cpu.is_none() {
         Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_id));

@@ -1,6 +1,6 @@
 //! The device's side of the status block: faults, prints and the stop flag.
 //!
-//! A failed check only notes its site and values and leaves. One piece of code then reports whichever it was.
+//! A failed check only sets variables to its site and values, and exits. One shared epilogue then writes the record.
 
 use std::sync::Arc;
 
@@ -61,20 +61,20 @@ fn write_record(b: &mut Builder, offset: Value, site: Value, words: &[Value]) {
     }
 }
 
-/// Some drivers give all of a work-item's loops one budget, and past it leave each loop after one turn. A last loop
-/// of two turns shows whether that has happened.
+/// Some drivers give all of a work-item's loops one budget, and past it leave each loop after one iteration. A last loop
+/// of two iterations shows whether that has happened.
 pub fn detect_cut_loops(b: &mut Builder) {
-    let (turns, label, counter) = (b.var(Type::I32), b.label(), b.temp(Type::I32));
-    b.set(turns, Value::i32(0));
+    let (iterations, label, counter) = (b.var(Type::I32), b.label(), b.temp(Type::I32));
+    b.set(iterations, Value::i32(0));
     let count = b.multiple(Op::Opaque, &[Value::i32(2)], &[Type::I32])[0];
     let body = b.nested(|b| {
-        let before = b.get(turns);
+        let before = b.get(iterations);
         let before = b.op(Op::Opaque, &[before]);
         let after = b.add(before, Value::i32(1));
-        b.set(turns, after);
+        b.set(iterations, after);
     });
     b.repeat(label, Some((counter, count)), body);
-    let taken = b.get(turns);
+    let taken = b.get(iterations);
     let was_cut = b.ne(taken, Value::i32(2));
     b.when(was_cut, |b| {
         let serial = b.input(Input::Serial, Type::I32);
@@ -97,7 +97,7 @@ impl Reporter {
         Reporter { sites: Vec::new(), may_fault, pending, payload, fuel }
     }
 
-    /// Appends an instruction, or what stands for it. `leave` ends the work-item.
+    /// Appends an instruction, or its expansion. `leave` ends the work-item.
     pub fn lower(&mut self, b: &mut Builder, inst: Inst, leave: &dyn Fn(&mut Builder)) {
         match &inst.op {
             Op::Check(message) => {
@@ -190,7 +190,7 @@ impl Reporter {
     }
 }
 
-/// Takes from a tank of fuel, and when it runs out, refills it and does `when_empty`.
+/// Subtracts from a counter of fuel. When that runs out, resets it and runs `when_empty`.
 pub fn spend(b: &mut Builder, fuel: Var, amount: Value, when_empty: impl FnOnce(&mut Builder)) {
     let before = b.get(fuel);
     let left = b.sub(before, amount);

@@ -1,0 +1,143 @@
+//! Types a kernel from text, for targets that are the same on every machine.
+
+use std::sync::Arc;
+
+use crate::abi::grid::Grid;
+use crate::abi::launch::{Argument, Extents, Launch, Strided};
+use crate::abi::target::{CpuTarget, Features, PipelineOptions, Target};
+use crate::front::{Purpose, Request, type_kernel};
+use crate::host::{ArgumentType, ArrayType, ConstantExpr, Environment, FunctionInfo, HostValue, Role};
+use crate::ir::Handle;
+use crate::ir::dtype::{DType, Element, Scalar};
+use crate::source::Source;
+use crate::typed::TypedKernel;
+
+/// `gpu` has every feature, `plain-gpu` lacks float atomics, and `checker` is the CPU under the race checker.
+pub fn target(name: &str) -> Target {
+    let mut features = Features::all();
+    for feature in features.iter().filter(|feature| name == "plain-gpu" && feature.name().contains("atomic_add")) {
+        features.set(feature, false);
+    }
+    let cpu = CpuTarget { watches: name == "checker", ..CpuTarget::new("haswell".into(), "+avx2,+fma".into()) };
+    Target {
+        name: name.into(),
+        features,
+        push_constant_bytes: 128,
+        shared_bytes: 48 << 10,
+        max_group_items: 1024,
+        max_group_size: [1024; 3],
+        subgroup_size: 32,
+        saturation: 1024,
+        cpu: (!name.ends_with("gpu")).then_some(cpu),
+        pipeline: PipelineOptions { disabled: Vec::new(), verifies: true },
+    }
+}
+
+/// Takes a line such as `gpu, 4096 in groups of 64: float32[64x64], 3`, and the source of a kernel.
+pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
+    let (head, arguments) = launch.split_once(": ").unwrap();
+    let (name, size) = head.split_once(", ").unwrap();
+    let (items, group) = size.split_once(" in groups of ").map_or((size, None), |(items, group)| (items, Some(group)));
+    let (items, local) = (extents(items), group.map_or(256, |group| group.parse().unwrap()));
+    let global = std::array::from_fn(|axis| items.get(axis).map_or(1, |&extent| extent as u64));
+    let (types, arguments): (Vec<_>, _) = (1..).zip(arguments.split(", ")).map(argument).unzip();
+    let groups = [global[0].div_ceil(local), global[1], global[2]];
+    let launch = Launch { arguments, global, local: [local as u32, 1, 1], groups };
+    let grid = if group.is_some() { Grid::Groups } else { Grid::Forall }(items.len() as u8);
+    let target = &target(name);
+    let request =
+        Request { function: Handle(0), arguments: &types, grid, target, purpose: Purpose::Launch, launch: &launch };
+    let typed = type_kernel(&mut Host { source, modules: Vec::new() }, &request).unwrap();
+    (typed, launch)
+}
+
+fn extents(text: &str) -> Extents {
+    text.split('x').map(|extent| extent.parse().unwrap()).collect()
+}
+
+/// A number, or an array that is `strided`, `misaligned` or `overlapping` the first, if that word follows it.
+fn argument((position, text): (u64, &str)) -> (ArgumentType, Argument) {
+    let Some((dtype, rest)) = text.split_once('[') else {
+        let (ty, bits) = match text.parse::<i64>() {
+            Ok(integer) => (Scalar::INT, integer as u64),
+            Err(_) => (Scalar::FLOAT, text.parse::<f64>().unwrap().to_bits()),
+        };
+        return (ArgumentType::Number(ty), Argument::Number([bits, 0]));
+    };
+    let (dtype, (shape, layout)) = (DType::named(dtype).unwrap(), rest.split_once(']').unwrap());
+    let (shape, itemsize) = (extents(shape), dtype.size());
+    let (address, step) = match layout.trim() {
+        "" => (position << 32, 1),
+        "strided" => (position << 32, 2),
+        "misaligned" => ((position << 32) + u64::from(itemsize), 1),
+        "overlapping" => (1 << 32, 1),
+        other => panic!("`{other}` is not a layout"),
+    };
+    let strides = (1..=shape.len()).map(|axis| step * i64::from(itemsize) * shape[axis..].iter().product::<i64>());
+    let ty = ArrayType {
+        element: Element::Number(dtype),
+        ndim: shape.len() as u8,
+        writable: true,
+        alignment: itemsize as u8,
+    };
+    (ArgumentType::Array(ty), Argument::Array(Strided { address, itemsize, strides: strides.collect(), shape }))
+}
+
+/// Stands in for Python. It knows `lp`, the names of dtypes, and the builtins that need no library.
+struct Host<'a> {
+    source: &'a str,
+    /// The qualified name behind each handle of a module.
+    modules: Vec<String>,
+}
+
+impl Host<'_> {
+    fn value(&mut self, name: String) -> HostValue {
+        if !["lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local"].contains(&&*name) {
+            return HostValue::Builtin(name);
+        }
+        self.modules.push(name.clone());
+        HostValue::Object { handle: Handle(self.modules.len() as u32), description: name }
+    }
+}
+
+impl Environment for Host<'_> {
+    fn function(&mut self, _: Handle) -> Result<FunctionInfo, String> {
+        let (function, file, text) = ("kernel".into(), "test".into(), self.source.into());
+        let source = Arc::new(Source { function, file, first_line: 1, text, lambda: None });
+        let (defaults, options, signatures) = Default::default();
+        Ok(FunctionInfo { source, defaults, options, role: Role::Kernel, signatures })
+    }
+
+    fn global(&mut self, _: Handle, name: &str) -> Option<HostValue> {
+        let qualified = if name == "lp" { "lapilli".into() } else { format!("builtins.{name}") };
+        Some(DType::named(name).map_or_else(|| self.value(qualified), HostValue::ScalarType))
+    }
+
+    fn attribute(&mut self, object: Handle, name: &str) -> Option<HostValue> {
+        Some(self.value(format!("{}.{name}", self.modules[object.0 as usize - 1])))
+    }
+
+    fn global_names(&mut self, _: Handle) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn attribute_names(&mut self, _: Handle) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn library(&mut self, _: &str) -> Option<Handle> {
+        None
+    }
+
+    fn constant(&mut self, _: Handle, _: &ConstantExpr) -> Option<HostValue> {
+        None
+    }
+
+    fn operate(&mut self, operator: &str, _: &[HostValue]) -> Result<HostValue, String> {
+        Err(format!("`{operator}` needs Python"))
+    }
+
+    fn format_problem(&mut self, _: Scalar, _: &str) -> Option<String> {
+        None
+    }
+}
