@@ -1,4 +1,4 @@
-//! What running code can send to the clients, and ask of the one that sent the current request.
+//! The handle through which running code publishes output, and asks the requesting client for input.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
@@ -20,7 +20,7 @@ pub type Origin = Arc<Request>;
 #[derive(Clone)]
 pub struct Client {
     pub(crate) outgoing: UnboundedSender<Outgoing>,
-    /// The request that is running, or else the last cell.
+    /// The request that is running, or else that of the last cell.
     pub(crate) current: Arc<Mutex<Origin>>,
     pub(crate) inputs: Arc<Mutex<Receiver<Request>>>,
     pub(crate) descriptors: Arc<OnceLock<Descriptors>>,
@@ -31,7 +31,7 @@ impl Client {
         self.current.lock().clone()
     }
 
-    /// From now on, what is written to descriptors 1 and 2 is output of the current request.
+    /// Redirects file descriptors 1 and 2, so that what is written to them becomes output of the current request.
     pub fn capture_descriptors(&self) -> std::io::Result<()> {
         let (client, redirected) = (self.clone(), Descriptors::redirect()?);
         self.descriptors.get_or_init(|| redirected);
@@ -43,9 +43,9 @@ impl Client {
         std::thread::Builder::new().name("lapilli-descriptors".into()).spawn(forward).map(drop)
     }
 
-    /// Queues something behind all that has been written to the descriptors.
+    /// Queues a message after any text already written to descriptors 1 and 2, so that output stays in order.
     fn queue(&self, outgoing: Option<Outgoing>) {
-        // The sockets' thread ends only with the kernel, and then there is nobody to tell.
+        // The socket thread only ends with the kernel, so a failed send can be ignored.
         let send = |outgoing| drop(self.outgoing.send(outgoing));
         let forward = |name, text| send(Outgoing::Text { request: self.current(), name, text });
         let _in_order = self.descriptors.get().map(|descriptors| descriptors.drain(forward));
@@ -69,12 +69,12 @@ impl Client {
         self.send(Channel::Broadcast, origin, kind, payload);
     }
 
-    /// `name` is `stdout` or `stderr`.
+    /// Writes text to the stream `name`, which is `stdout` or `stderr`.
     pub fn write(&self, origin: Origin, name: &'static str, text: String) {
         self.queue(Some(Outgoing::Text { request: origin, name, text }));
     }
 
-    /// Asks for a line, and waits for it unless `gives_up` says otherwise.
+    /// Asks the client for a line of input. Returns `None` if `gives_up`, which is polled while waiting, returns true.
     pub fn input(&self, prompt: &str, password: bool, gives_up: &mut dyn FnMut() -> bool) -> Option<String> {
         let inputs = self.inputs.lock();
         inputs.try_iter().for_each(drop);
@@ -88,7 +88,7 @@ impl Client {
         }
     }
 
-    /// Does the work of a request between `busy` and `idle`, and sends its reply.
+    /// Handles a request: publishes `busy`, runs `work`, sends the reply and publishes `idle`.
     pub(crate) fn answer(&self, channel: Channel, request: &Origin, work: impl FnOnce() -> Result<Value, String>) {
         let status = |state: &str| self.send(Channel::Broadcast, request, "status", json!({"execution_state": state}));
         status("busy");

@@ -1,4 +1,4 @@
-//! Catches what native code and child processes write to descriptors 1 and 2.
+//! Captures what native code and child processes write to file descriptors 1 and 2.
 
 use std::io::{self, PipeReader, Read};
 
@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, UTF_8};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// More than a pipe holds, so that one read takes all that was written before it.
+/// Larger than a pipe's capacity, so that one read drains the pipe.
 const READ_BYTES: usize = 1 << 20;
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
@@ -16,7 +16,7 @@ pub struct Descriptors {
 }
 
 pub struct Reading {
-    /// A character may be cut in two by the end of a read.
+    /// These keep state, because a read may end in the middle of a UTF-8 sequence.
     decoders: [Decoder; 2],
     bytes: Vec<u8>,
 }
@@ -35,12 +35,14 @@ impl Descriptors {
         watched.map(|pipe| pipe.revents())
     }
 
-    /// Waits for something to read. False once a descriptor has been closed for good, and so would never wait again.
+    /// Blocks until there is something to read. Returns false once a pipe has no writers, since polling it would never
+    /// block again.
     pub fn wait(&self) -> bool {
         !self.poll(None).contains(&PollFlags::HUP)
     }
 
-    /// Passes on what has been written so far. Whatever is sent before the guard is dropped comes next.
+    /// Passes what has been written so far to `send`. No later text is drained while the caller holds the guard, so
+    /// what the caller sends under it comes next.
     pub fn drain(&self, mut send: impl FnMut(&'static str, String)) -> MutexGuard<'_, Reading> {
         let mut guard = self.reading.lock();
         let (Reading { decoders, bytes }, ready) = (&mut *guard, self.poll(Some(&Timespec::default())));

@@ -1,4 +1,4 @@
-//! Answers requests. Every request gets a reply, between `busy` and `idle`.
+//! Dispatches shell requests to the interpreter. Every request gets a reply, between `busy` and `idle`.
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -15,14 +15,14 @@ use crate::sockets::{self, Channel, Inbox, Incoming, Outgoing};
 use crate::wire::Request;
 use crate::{Cell, Client, Error, Interpreter, Process};
 
-/// After an error, cells that arrive within this time were queued before their sender could know of it.
+/// Cells that arrive this soon after an error are aborted, because the client sent them before it saw the error.
 const ABORT_WINDOW: Duration = Duration::from_millis(20);
 
 pub struct Server {
     client: Client,
     requests: Receiver<Incoming>,
-    /// Can be read once a request has come.
-    bell: UnixStream,
+    /// Becomes readable when a request arrives.
+    wakeup: UnixStream,
     info: Value,
     sockets: JoinHandle<()>,
 }
@@ -36,19 +36,19 @@ impl Server {
             (tokio::sync::mpsc::unbounded_channel(), mpsc::channel(), mpsc::channel());
         let inputs = Arc::new(Mutex::new(inputs));
         let client = Client { outgoing, current: Arc::default(), inputs, descriptors: Arc::default() };
-        let (ringer, bell) = UnixStream::pair()?;
-        ringer.set_nonblocking(true).and(bell.set_nonblocking(true))?;
-        let on_request = Inbox { requests: on_request, bell: Arc::new(ringer) };
+        let (waker, wakeup) = UnixStream::pair()?;
+        waker.set_nonblocking(true).and(wakeup.set_nonblocking(true))?;
+        let on_request = Inbox { requests: on_request, wakeup: Arc::new(waker) };
         let routes =
             sockets::Routes { client: client.clone(), to_send, on_request, on_input, info: info.clone(), process };
-        Ok(Server { sockets: sockets::start(&connection, routes)?, client, requests, bell, info })
+        Ok(Server { sockets: sockets::start(&connection, routes)?, client, requests, wakeup, info })
     }
 
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    /// Returns once a client or a cell asks the kernel to end, and all output has been sent.
+    /// Serves requests until a client or a cell asks the kernel to exit, and all output has been sent.
     pub fn serve(self, interpreter: &mut dyn Interpreter) {
         let mut queued = Vec::new().into_iter();
         loop {
@@ -74,11 +74,11 @@ impl Server {
 
     fn next(&self, interpreter: &mut dyn Interpreter) -> Option<Incoming> {
         loop {
-            std::io::copy(&mut &self.bell, &mut std::io::sink()).ok();
+            std::io::copy(&mut &self.wakeup, &mut std::io::sink()).ok();
             if let Ok(incoming) = self.requests.try_recv() {
                 return Some(incoming);
             }
-            if !interpreter.idle_until(self.bell.as_fd()) {
+            if !interpreter.idle_until(self.wakeup.as_fd()) {
                 return self.requests.recv().ok();
             }
         }
@@ -94,7 +94,6 @@ impl Server {
         let code = || content["code"].as_str().ok_or("the request has no code");
         let cursor = |code: &str| content["cursor_pos"].as_u64().unwrap_or(u64::MAX).min(code.chars().count() as u64);
         match request.kind() {
-            "kernel_info_request" => Ok(self.info.clone()),
             "execute_request" if is_aborted => Ok(json!({"status": "aborted"})),
             "execute_request" => self.execute(interpreter, request, code()?),
             "complete_request" => interpreter.complete(code()?, cursor(code()?)),
@@ -105,15 +104,14 @@ impl Server {
             "history_request" => interpreter.history(content),
             "comm_info_request" => interpreter.comm_info(content["target_name"].as_str()),
             "comm_open" | "comm_msg" | "comm_close" => {
-                // No client shows late output under a widget's message, so that still goes to the last cell.
+                // Clients do not show late output under a comm message, so the last cell becomes current again.
                 let last_cell = std::mem::replace(&mut *self.client.current.lock(), request.clone());
                 let outcome = interpreter.comm(request);
                 self.client.flush();
                 *self.client.current.lock() = last_cell;
                 outcome
             }
-            "shutdown_request" => Ok(shutdown_reply(request)),
-            other => Err(format!("this kernel does not know `{other}`")),
+            _ => common_reply(request, &self.info),
         }
     }
 
@@ -133,6 +131,15 @@ impl Server {
             allow_stdin,
             user_expressions: &request.content["user_expressions"],
         })
+    }
+}
+
+/// Answers the requests that the shell and control channels both accept, and refuses any other.
+pub(crate) fn common_reply(request: &Request, info: &Value) -> Result<Value, String> {
+    match request.kind() {
+        "kernel_info_request" => Ok(info.clone()),
+        "shutdown_request" => Ok(shutdown_reply(request)),
+        other => Err(format!("this kernel does not know `{other}`")),
     }
 }
 

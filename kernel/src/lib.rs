@@ -1,7 +1,7 @@
-//! A Jupyter kernel's side of the wire protocol, over an [`Interpreter`].
+//! The kernel side of the Jupyter messaging protocol, over an [`Interpreter`].
 //!
-//! Requests on the shell channel run on the thread that calls [`Server::serve`]. Another thread owns the sockets, so
-//! heartbeats, output and control requests go on while a cell runs.
+//! Shell requests run on the thread that calls [`Server::serve`]. Another thread owns the sockets, so that heartbeats,
+//! output and control requests continue while a cell runs.
 
 mod client;
 mod descriptors;
@@ -28,9 +28,10 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
-/// The language behind a kernel. Each answer is the content of the reply, and each `Err` a failure of its own.
+/// The language behind a kernel. `Ok` holds the content of the reply, even if the user's code failed. `Err` is a
+/// failure of the interpreter itself.
 pub trait Interpreter {
-    /// The number that the next cell gets.
+    /// The number of the next cell.
     fn execution_count(&mut self) -> u64;
     fn execute(&mut self, cell: &Cell) -> Result<Value, String>;
     /// `cursor` counts code points.
@@ -39,10 +40,10 @@ pub trait Interpreter {
     fn is_complete(&mut self, code: &str) -> Result<Value, String>;
     fn history(&mut self, request: &Value) -> Result<Value, String>;
     fn comm_info(&mut self, target: Option<&str>) -> Result<Value, String>;
-    /// Takes a `comm_open`, `comm_msg` or `comm_close`.
+    /// Handles a `comm_open`, `comm_msg` or `comm_close`.
     fn comm(&mut self, message: &Request) -> Result<Value, String>;
-    /// Runs background tasks until the descriptor can be read. False at once if there is nothing to run.
-    fn idle_until(&mut self, bell: BorrowedFd) -> bool;
+    /// Runs background tasks until `wakeup` is readable. Returns false at once if there are none.
+    fn idle_until(&mut self, wakeup: BorrowedFd) -> bool;
     /// Whether a cell has asked for the kernel to end.
     fn wants_exit(&mut self) -> bool;
 }
@@ -55,13 +56,13 @@ pub struct Cell<'a> {
     pub user_expressions: &'a Value,
 }
 
-/// What the sockets' thread may do to the process.
+/// How the socket thread controls the process.
 #[derive(Clone, Copy)]
 pub struct Process {
     /// Interrupts the running cell, if there is one.
     pub interrupt: fn(),
     /// Ends the process at once.
     pub terminate: fn(),
-    /// Whether to end when the parent process does.
+    /// Whether to exit when the parent process does.
     pub follows_parent: bool,
 }

@@ -1,4 +1,4 @@
-//! The thread that owns the five sockets.
+//! The thread that owns the five ZeroMQ sockets: shell, control, stdin, IOPub (the broadcast channel) and heartbeat.
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -15,25 +15,25 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use zeromq::{PubSocket, RouterRecvHalf, RouterSendHalf, RouterSocket, Socket, SocketRecv, SocketSend};
 
-use crate::dispatch::shutdown_reply;
+use crate::dispatch::{common_reply, shutdown_reply};
 use crate::wire::{Payload, Request, Signer};
 use crate::{Client, Error, Process};
 
-/// Text is gathered for this long, so that a loop of prints does not become a flood of messages.
-const GATHER: Duration = Duration::from_millis(30);
-const GLANCE: Duration = Duration::from_millis(1);
-/// A message that has been sent may only have been queued, so the sockets stay open a little longer.
+/// Stream output is coalesced for this long, so that a loop of prints does not become a flood of messages.
+const COALESCE_WINDOW: Duration = Duration::from_millis(30);
+const COALESCE_POLL: Duration = Duration::from_millis(1);
+/// ZeroMQ may still have sent messages in its queue, so the sockets stay open this long after the last one.
 const LINGER: Duration = Duration::from_millis(100);
-/// How long a cell has to end once the kernel is told to.
+/// How long a running cell has to stop after a shutdown request, before the process is terminated.
 const GRACE: Duration = Duration::from_secs(3);
-/// The socket drops what a client has left unread past 100,000 messages, and does not say how far behind one is. So a
-/// flood is held to the pace of a slow client before it gets that far.
+/// The IOPub socket drops messages once a client is 100,000 behind, and does not report how far behind one is. So
+/// output is throttled to keep a slow client, which takes [`READING_TIME`] for each message, within this many.
 const UNREAD_MESSAGES: u32 = 80_000;
 const READING_TIME: Duration = Duration::from_micros(400);
-/// What is broadcast before a client has joined is lost, so the first messages wait this long for one.
-const JOINING: Duration = Duration::from_millis(500);
-/// Its subscription follows its connection, and cannot be seen.
-const SUBSCRIBING: Duration = Duration::from_millis(10);
+/// Broadcasts are lost until a client connects, so the first messages wait up to this long for one.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+/// A client subscribes just after it connects. That cannot be observed, so it is given this long.
+const SUBSCRIBE_DELAY: Duration = Duration::from_millis(10);
 const PARENT_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,20 +55,22 @@ pub enum Incoming {
     Shutdown,
 }
 
-/// Takes requests to the thread that runs them, which may be waiting on a descriptor rather than on the channel.
+/// Passes requests to the thread that runs them, and wakes it in case it is waiting on the socket pair instead of the
+/// channel.
 #[derive(Clone)]
 pub struct Inbox {
     pub requests: Sender<Incoming>,
-    pub bell: Arc<UnixStream>,
+    pub wakeup: Arc<UnixStream>,
 }
 
 impl Inbox {
     fn send(&self, incoming: Incoming) {
         self.requests.send(incoming).ok();
-        (&*self.bell).write_all(&[0]).ok();
+        (&*self.wakeup).write_all(&[0]).ok();
     }
 }
 
+/// The socket thread's links to the rest of the kernel.
 pub struct Routes {
     pub client: Client,
     pub to_send: UnboundedReceiver<Outgoing>,
@@ -92,7 +94,7 @@ pub fn start(connection: &ConnectionInfo, routes: Routes) -> Result<JoinHandle<(
         (tokio::runtime::Builder::new_current_thread().enable_all().build()?, Signer::new(connection)?);
     let router = |url| runtime.block_on(bound::<RouterSocket>(url)).map(RouterSocket::split);
     let mut broadcast: PubSocket = runtime.block_on(bound(connection.iopub_url()))?;
-    let mut joiners = broadcast.monitor();
+    let mut connections = broadcast.monitor();
     let [shell, control, stdin] =
         [router(connection.shell_url())?, router(connection.control_url())?, router(connection.stdin_url())?];
     runtime.spawn(echo(router(connection.hb_url())?));
@@ -100,16 +102,16 @@ pub fn start(connection: &ConnectionInfo, routes: Routes) -> Result<JoinHandle<(
     runtime.spawn(listen(shell.1, signer.clone(), move |request| on_request.send(Incoming::Request(request))));
     runtime.spawn(listen(stdin.1, signer.clone(), move |reply| drop(on_input.send(reply))));
     runtime.spawn(listen(control.1, signer.clone(), move |request| {
-        obey(&client, &Arc::new(request), &info, process, &on_shutdown)
+        handle_control(&client, &Arc::new(request), &info, process, &on_shutdown)
     }));
     if process.follows_parent {
         runtime.spawn(follow_parent(std::os::unix::process::parent_id(), process));
     }
-    let sender = Sending { signer, routers: [shell.0, control.0, stdin.0], broadcast, read_by: Instant::now() };
+    let sender = Transmitter { signer, routers: [shell.0, control.0, stdin.0], broadcast, read_by: Instant::now() };
     Ok(std::thread::Builder::new().name("lapilli-sockets".into()).spawn(move || {
         runtime.block_on(async {
-            timeout(JOINING, joiners.next()).await.ok();
-            sleep(SUBSCRIBING).await;
+            timeout(CONNECT_TIMEOUT, connections.next()).await.ok();
+            sleep(SUBSCRIBE_DELAY).await;
             sender.run(to_send).await;
         })
     })?)
@@ -134,12 +136,10 @@ async fn follow_parent(parent: u32, process: Process) {
     (process.terminate)();
 }
 
-fn obey(client: &Client, request: &Arc<Request>, info: &Value, process: Process, on_shutdown: &Inbox) {
+fn handle_control(client: &Client, request: &Arc<Request>, info: &Value, process: Process, on_shutdown: &Inbox) {
     client.answer(Channel::Control, request, || match request.kind() {
-        "kernel_info_request" => Ok(info.clone()),
         "interrupt_request" => Ok(json!({"status": "ok"})),
-        "shutdown_request" => Ok(shutdown_reply(request)),
-        other => Err(format!("this kernel does not know `{other}`")),
+        _ => common_reply(request, info),
     });
     if request.kind() == "shutdown_request" {
         client.send(Channel::Broadcast, request, "shutdown_reply", shutdown_reply(request));
@@ -154,15 +154,15 @@ fn obey(client: &Client, request: &Arc<Request>, info: &Value, process: Process,
     }
 }
 
-struct Sending {
+struct Transmitter {
     signer: Signer,
     routers: [RouterSendHalf; 3],
     broadcast: PubSocket,
-    /// When a slow client would have read all that has been broadcast.
+    /// When a slow client would finish reading everything broadcast so far.
     read_by: Instant,
 }
 
-impl Sending {
+impl Transmitter {
     async fn run(mut self, mut queue: UnboundedReceiver<Outgoing>) {
         let mut next = queue.recv().await;
         loop {
@@ -172,7 +172,7 @@ impl Sending {
                     queue.recv().await
                 }
                 Some(Outgoing::Text { request, name, mut text }) => {
-                    let after = gather(&mut queue, &request, name, &mut text).await;
+                    let after = coalesce(&mut queue, &request, name, &mut text).await;
                     self.send(Channel::Broadcast, &request, "stream", json!({"name": name, "text": text}).into()).await;
                     if after.is_some() { after } else { queue.recv().await }
                 }
@@ -181,7 +181,7 @@ impl Sending {
         }
     }
 
-    /// A peer that has gone cannot be told anything, so a failure is passed over.
+    /// Sends one message. A failure means that the peer has gone, so it is ignored.
     async fn send(&mut self, channel: Channel, request: &Request, kind: &str, payload: Payload) {
         if let Some(router) = self.routers.get_mut(channel as usize) {
             router.send(self.signer.write(&request.identities, kind, &request.header, payload)).await.ok();
@@ -197,14 +197,14 @@ impl Sending {
     }
 }
 
-/// Adds the text that soon follows on the same stream, and gives whatever else came first.
-async fn gather(
+/// Appends to `text` what follows on the same stream within the window. Returns the first other item, if one arrives.
+async fn coalesce(
     queue: &mut UnboundedReceiver<Outgoing>,
     request: &Arc<Request>,
     name: &str,
     text: &mut String,
 ) -> Option<Outgoing> {
-    let deadline = Instant::now() + GATHER;
+    let deadline = Instant::now() + COALESCE_WINDOW;
     while Instant::now() < deadline {
         match queue.try_recv() {
             Ok(Outgoing::Text { request: other, name: stream, text: more })
@@ -213,8 +213,8 @@ async fn gather(
                 text.push_str(&more)
             }
             Ok(other) => return Some(other),
-            // Waiting on the queue would cost each print a wake-up.
-            Err(_) => sleep(GLANCE).await,
+            // Poll, because blocking on the queue would make every print wake this thread.
+            Err(_) => sleep(COALESCE_POLL).await,
         }
     }
     None

@@ -1,4 +1,11 @@
-//! Signs, frames and reads messages. Contents stay JSON, since real clients leave out fields that the types demand.
+//! The Jupyter wire format: framing, signing and parsing of messages.
+//!
+//! ```text
+//! identities..., "<IDS|MSG>", signature, header, parent header, metadata, content, buffers...
+//! ```
+//!
+//! The signature is the hexadecimal HMAC-SHA256 of the four JSON frames. Contents stay untyped JSON, because real
+//! clients omit fields that `jupyter_protocol`'s types require.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,7 +29,7 @@ pub struct Request {
     pub buffers: Vec<Bytes>,
 }
 
-/// What a message carries. The content and the metadata are JSON.
+/// The body of an outgoing message. The content and the metadata are serialised JSON.
 pub struct Payload {
     pub content: String,
     pub metadata: String,
@@ -40,7 +47,7 @@ impl Request {
         self.header["msg_type"].as_str().unwrap_or("")
     }
 
-    /// The kind of message that answers this one, if any does.
+    /// The message type of the reply, if this message gets one.
     pub fn reply_kind(&self) -> Option<String> {
         self.kind().strip_suffix("_request").map(|stem| format!("{stem}_reply"))
     }
@@ -50,25 +57,25 @@ impl Request {
 pub struct Signer {
     key: Option<hmac::Key>,
     session: String,
-    seen: Arc<Mutex<Seen>>,
+    seen: Arc<Mutex<ReplayFilter>>,
 }
 
-/// How many messages are remembered, so that a copy of one is ignored.
-const REMEMBERED: usize = 1 << 16;
+/// At least this many recent messages are remembered, so that a replay of one is ignored.
+const GENERATION_SIZE: usize = 1 << 16;
 
 /// The digests of the latest messages, in two generations. The older one is dropped when the newer one is full.
 #[derive(Default)]
-struct Seen([HashSet<[u8; 32]>; 2]);
+struct ReplayFilter([HashSet<[u8; 32]>; 2]);
 
-impl Seen {
-    /// Says whether the message is new.
+impl ReplayFilter {
+    /// Records a message, and returns whether it is new.
     fn insert(&mut self, signed: &[Bytes]) -> bool {
         let mut context = digest::Context::new(&digest::SHA256);
         signed.iter().for_each(|part| context.update(part));
         let mut key = [0; 32];
         key.copy_from_slice(context.finish().as_ref());
         let [newer, older] = &mut self.0;
-        if newer.len() == REMEMBERED {
+        if newer.len() == GENERATION_SIZE {
             *older = std::mem::take(newer);
         }
         !older.contains(&key) && newer.insert(key)
@@ -88,7 +95,7 @@ impl Signer {
         Ok(Signer { key, session: envelope("").header.session, seen: Arc::default() })
     }
 
-    /// `None` for a message that is not signed with the key, has no header, or is a replay of an earlier one.
+    /// Parses a message. Returns `None` if it is malformed, has a wrong signature, or replays an earlier one.
     pub fn read(&self, message: ZmqMessage) -> Option<Request> {
         let raw = RawMessage::from_multipart(message, &self.key).ok()?;
         (self.key.is_none() || self.seen.lock().insert(&raw.jparts[..4])).then_some(())?;
@@ -102,7 +109,7 @@ impl Signer {
         })
     }
 
-    /// `route` is the identities of a peer, or a topic.
+    /// Builds a signed message. `route` holds a peer's identities, or an IOPub topic.
     pub fn write(&self, route: &[Bytes], kind: &str, parent: &Value, payload: Payload) -> ZmqMessage {
         let header = json!(envelope(kind).with_session(&self.session).header);
         let parent = if parent.is_object() { parent.to_string() } else { "{}".to_owned() };
@@ -119,3 +126,6 @@ impl Signer {
         message
     }
 }
+
+#[cfg(test)]
+mod tests;

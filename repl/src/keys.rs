@@ -8,7 +8,7 @@ use crate::{Completeness, Shell};
 
 pub const INDENT: &str = "    ";
 
-fn current_line(before_cursor: &str) -> &str {
+pub fn current_line(before_cursor: &str) -> &str {
     before_cursor.rsplit('\n').next().unwrap_or("")
 }
 
@@ -17,7 +17,7 @@ pub struct Enter(pub Arc<dyn Shell>);
 impl ConditionalEventHandler for Enter {
     fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
         let (before, after) = context.line().split_at(context.pos());
-        // A first line is always taken. If it opens a block, that is begun again below the prompt.
+        // Always accept a first line. If it opens a block, `read_cell` reopens it for editing below the prompt.
         if !context.line().contains('\n') {
             return Some(Cmd::AcceptLine);
         }

@@ -1,4 +1,4 @@
-//! The terminal front end, over a [`Shell`]. Input that is not a terminal is cut into cells and run with no prompts.
+//! The terminal front end, over a [`Shell`]. Piped input is split into cells and run without prompts.
 
 mod keys;
 mod piped;
@@ -11,9 +11,9 @@ use std::sync::Arc;
 pub use rustyline::error::ReadlineError as Error;
 
 pub enum Completeness {
-    /// Whole, or past mending by more lines.
+    /// The code is complete, or has an error that more lines cannot fix.
     Ready,
-    /// The next line should be indented by this much.
+    /// The code needs another line, indented by this many spaces.
     Unfinished(usize),
 }
 
@@ -26,14 +26,14 @@ pub enum Outcome {
 pub trait Shell: Send + Sync {
     fn execution_count(&self) -> u64;
     fn completeness(&self, code: &str) -> Completeness;
-    /// Where the completed word starts, and the candidates. Both positions count code points.
+    /// Returns where the word being completed starts, and the candidates. Both positions count code points.
     fn complete(&self, code: &str, cursor: usize) -> (usize, Vec<String>);
-    /// The same text, with a terminal's colours.
+    /// Returns the code with ANSI colours.
     fn highlight(&self, code: &str) -> String;
     fn run(&self, code: &str) -> Outcome;
 }
 
-/// Runs until the input ends or a cell asks to exit, and gives the exit status.
+/// Runs until the input ends or a cell asks to exit, and returns the exit status.
 pub fn run(shell: &Arc<dyn Shell>, banner: &str, history: Option<&Path>, has_colour: bool) -> Result<i32, Error> {
     if std::io::stdin().is_terminal() {
         terminal::run(shell, banner, history, has_colour)

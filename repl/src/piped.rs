@@ -1,10 +1,10 @@
-//! Cuts a stream of lines into cells. A blank line does not end a block here; the next statement at the margin does.
+//! Splits piped input into cells and runs them. A block ends at the next unindented statement, not at a blank line.
 
 use std::io;
 
 use crate::{Completeness, Outcome, Shell};
 
-/// The status is that of the last cell.
+/// Returns the exit status of the last cell.
 pub fn run(shell: &dyn Shell, lines: impl Iterator<Item = io::Result<String>>) -> io::Result<i32> {
     let (mut lines, mut status) = (lines.peekable(), 0);
     let is_ready = |code: &str| matches!(shell.completeness(code), Completeness::Ready);
@@ -13,12 +13,12 @@ pub fn run(shell: &dyn Shell, lines: impl Iterator<Item = io::Result<String>>) -
         if cell.trim().is_empty() {
             continue;
         }
-        // A cell magic takes all that follows, up to a blank line.
+        // A cell magic extends to the next blank line.
         let is_magic = cell.starts_with("%%");
         let is_block = is_magic || !is_ready(&cell);
         while let Some(Ok(line)) = is_block.then(|| lines.peek()).flatten() {
             let may_end = if is_magic { line.is_empty() } else { starts_statement(line) };
-            // A cell magic has no syntax by which it could be unfinished.
+            // The body of a cell magic is not Python, so it is not tested for completeness.
             if may_end && (is_magic || is_ready(&format!("{cell}\n\n"))) {
                 break;
             }
@@ -41,3 +41,6 @@ fn starts_statement(line: &str) -> bool {
         && line.starts_with(|c: char| !c.is_whitespace() && c != '#')
         && !["else", "elif", "except", "finally"].contains(&word)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,7 @@
 //! Reads cells from a terminal, with history, completion, highlighting and hints.
 //!
-//! A block is one text, and can be edited and recalled as a whole. rustyline has no prompt for its further lines, so it
-//! starts with a line break, which puts all its lines at the margin below the prompt.
+//! A block is edited and recalled as one text. rustyline has no continuation prompt, so a block starts with a line
+//! break, which aligns all its lines at the margin below the prompt.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -17,23 +17,23 @@ use rustyline::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::keys::{Backspace, Enter, INDENT};
+use crate::keys::{Backspace, Enter, INDENT, current_line};
 use crate::{Completeness, Error, Outcome, Shell};
 
 const HISTORY_ENTRIES: usize = 10_000;
 
-struct Assistant {
+struct EditorHelper {
     shell: Arc<dyn Shell>,
-    /// With no colour, a hint could not be told from what was typed.
+    /// `None` without colour, because a hint would look like typed text.
     hinter: Option<HistoryHinter>,
 }
 
-impl Completer for Assistant {
+impl Completer for EditorHelper {
     type Candidate = String;
 
     fn complete(&self, line: &str, position: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
         let before = &line[..position];
-        if before.rsplit('\n').next().is_none_or(|own| own.trim().is_empty()) {
+        if current_line(before).trim().is_empty() {
             return Ok((position, vec![INDENT.to_owned()]));
         }
         let (start, candidates) = self.shell.complete(line, before.chars().count());
@@ -41,7 +41,7 @@ impl Completer for Assistant {
     }
 }
 
-impl Hinter for Assistant {
+impl Hinter for EditorHelper {
     type Hint = String;
 
     fn hint(&self, line: &str, position: usize, context: &Context<'_>) -> Option<String> {
@@ -49,7 +49,7 @@ impl Hinter for Assistant {
     }
 }
 
-impl Highlighter for Assistant {
+impl Highlighter for EditorHelper {
     fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
         self.shell.highlight(line).into()
     }
@@ -63,8 +63,8 @@ impl Highlighter for Assistant {
     }
 }
 
-/// Only a terminal too simple for editing asks, since [`Enter`] decides on any other.
-impl Validator for Assistant {
+/// This matters only on terminals without line editing. Elsewhere, [`Enter`] decides when a cell is complete.
+impl Validator for EditorHelper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         Ok(match self.shell.completeness(context.input()) {
             Completeness::Ready => ValidationResult::Valid(None),
@@ -73,13 +73,13 @@ impl Validator for Assistant {
     }
 }
 
-impl Helper for Assistant {}
+impl Helper for EditorHelper {}
 
-fn editor(shell: &Arc<dyn Shell>, has_colour: bool) -> Result<Editor<Assistant, FileHistory>, Error> {
+fn editor(shell: &Arc<dyn Shell>, has_colour: bool) -> Result<Editor<EditorHelper, FileHistory>, Error> {
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_ENTRIES)?;
     let colours = if has_colour { ColorMode::Enabled } else { ColorMode::Disabled };
     let mut editor = Editor::with_config(config.color_mode(colours).indent_size(INDENT.len() as u8).build())?;
-    editor.set_helper(Some(Assistant { shell: shell.clone(), hinter: has_colour.then(HistoryHinter::new) }));
+    editor.set_helper(Some(EditorHelper { shell: shell.clone(), hinter: has_colour.then(HistoryHinter::new) }));
     for enter in [KeyEvent(KeyCode::Enter, Modifiers::NONE), KeyEvent::ctrl('J')] {
         editor.bind_sequence(enter, EventHandler::Conditional(Box::new(Enter(shell.clone()))));
     }
@@ -90,7 +90,7 @@ fn editor(shell: &Arc<dyn Shell>, has_colour: bool) -> Result<Editor<Assistant, 
 
 pub fn run(shell: &Arc<dyn Shell>, banner: &str, history: Option<&Path>, has_colour: bool) -> Result<i32, Error> {
     let mut editor = editor(shell, has_colour)?;
-    // A history that cannot be read or written must not keep anyone from working.
+    // Errors in reading or writing the history are ignored, so that they do not block the session.
     history.map(|path| editor.load_history(path));
     println!("{banner}");
     loop {
@@ -116,7 +116,7 @@ pub fn run(shell: &Arc<dyn Shell>, banner: &str, history: Option<&Path>, has_col
     }
 }
 
-fn read_cell(editor: &mut Editor<Assistant, FileHistory>, shell: &dyn Shell) -> Result<String, Error> {
+fn read_cell(editor: &mut Editor<EditorHelper, FileHistory>, shell: &dyn Shell) -> Result<String, Error> {
     let plain = format!("In [{}]: ", shell.execution_count());
     let prompt = (&plain, format!("\x1b[32m{plain}\x1b[0m"));
     let first = editor.readline(&prompt)?;

@@ -1,17 +1,18 @@
-//! A device that has not been opened.
+//! Describes a device before it is opened, and reads the environment variables that configure devices.
 
 use lapilli_compiler::abi::target::{PipelineOptions, Target};
 
+use crate::Error;
 use crate::vulkan::Physical;
 
-/// In order of preference.
+/// The kinds of device, most preferred first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Discrete,
     Integrated,
-    /// The processor, with no driver in between.
+    /// The CPU, running native code without a driver.
     Cpu,
-    /// A Vulkan driver that runs on the processor.
+    /// A Vulkan driver that runs on the CPU.
     Software,
 }
 
@@ -24,25 +25,33 @@ impl Kind {
 pub struct Adapter {
     pub kind: Kind,
     pub driver: String,
-    /// For Vulkan, this lacks the features that must be measured.
+    /// For Vulkan, this lacks the features that are only known once the device has been probed.
     pub target: Target,
     pub memory_bytes: u64,
     pub(crate) vulkan: Option<Physical>,
 }
 
-/// A number from the environment.
+impl Adapter {
+    pub(crate) fn out_of_memory(&self, requested: u64, used: u64) -> Error {
+        Error::OutOfMemory { device: self.target.name.clone(), requested, used, total: self.memory_bytes }
+    }
+}
+
+/// Parses an environment variable. Returns `None` if it is unset or invalid.
 pub(crate) fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok()?.parse().ok()
 }
 
-/// The names in an environment variable, between commas.
+/// The comma-separated names in an environment variable.
 pub(crate) fn listed(variable: &str) -> Vec<String> {
     std::env::var(variable).unwrap_or_default().split(',').map(str::to_owned).collect()
 }
 
+/// Whether `LAPILLI_VALIDATE` asks for this check.
+pub(crate) fn validates(check: &str) -> bool {
+    listed("LAPILLI_VALIDATE").iter().any(|name| name == check)
+}
+
 pub(crate) fn pipeline_options() -> PipelineOptions {
-    PipelineOptions {
-        disabled: listed("LAPILLI_DISABLE"),
-        verifies: listed("LAPILLI_VALIDATE").contains(&"ir".to_owned()),
-    }
+    PipelineOptions { disabled: listed("LAPILLI_DISABLE"), verifies: validates("ir") }
 }

@@ -1,4 +1,5 @@
-//! Code by fingerprint: in memory, on disk, or made now. Kernels that come to the same code share it.
+//! Finds a variant's code by its fingerprint: in memory, then on disk, and otherwise by compiling it. Kernels that
+//! lower to the same IR share their code.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -42,7 +43,8 @@ fn make(variant: &Variant, key: Fingerprint) -> Result<(Arc<Module>, Provenance)
     let provenance = if stored.is_some() { Provenance::Disk } else { Provenance::Compiled };
     let code = stored.map_or_else(|| variant.code(), Ok)?;
     let module = if variant.typed.target.cpu.is_some() {
-        // SAFETY: this is the variant's code, since the disk gives back only what we stored under its fingerprint.
+        // SAFETY: the code was compiled from this variant, now or under the same fingerprint, which covers the CPU
+        // model. `disk::load` checks the file's owner and checksum.
         Module::Native(unsafe { Loaded::new(&code) }?)
     } else {
         check_spirv(&code)?;

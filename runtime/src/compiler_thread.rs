@@ -1,16 +1,16 @@
-//! Runs the compiler, or a driver's, on a thread of its own.
+//! Runs our compiler, or a driver's, on a separate thread.
 //!
-//! There, deep nesting cannot overflow the stack and a panic becomes an error. LLVM and drivers cannot be stopped, so
-//! an interrupt leaves the thread to finish alone.
+//! The thread has a large stack for deeply nested code, and a panic on it becomes an error. LLVM and drivers cannot be
+//! cancelled, so after an interrupt the thread finishes in the background.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use lapilli_compiler::limits;
 use parking_lot::{RwLock, RwLockReadGuard};
 
-use crate::{Error, Interrupt, NAP, Result};
+use crate::{Error, Interrupt, POLL_INTERVAL, Result};
 
-/// Held for reading while LLVM or a driver compiles. Their exit handlers destroy state that they need for that.
+/// Read-locked while LLVM or a driver compiles, because their exit handlers destroy state that a compilation uses.
 static EXIT: RwLock<()> = RwLock::new(());
 
 fn bug(message: impl Into<String>) -> Error {
@@ -22,12 +22,12 @@ pub fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static,
     let thread = std::thread::Builder::new().name("lapilli-compiler".into()).stack_size(limits::STACK_BYTES);
     let thread = thread
         .spawn(move || {
-            // The sender is dropped as the work ends, in a panic too, which wakes the caller.
+            // Dropping the sender wakes the caller, even if the work panics.
             let _is_running = sender;
             work()
         })
         .map_err(|error| bug(error.to_string()))?;
-    while receiver.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
+    while receiver.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
         if interrupt() {
             return Err(Error::Interrupted);
         }
@@ -42,7 +42,7 @@ pub fn delay_exit() -> RwLockReadGuard<'static, ()> {
     EXIT.read()
 }
 
-/// Waits for the compilations that are under way, and lets no other begin.
+/// Waits for running compilations, and blocks any new ones for good.
 pub(crate) fn close() {
     std::mem::forget(EXIT.write());
 }

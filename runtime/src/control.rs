@@ -1,10 +1,10 @@
-//! Memory that the host and running kernels both see.
+//! Volatile access to mapped memory that both the host and running kernels use.
 
 pub trait Mapped {
     /// The address that kernels use.
     fn address(&self) -> u64;
 
-    /// Aligned to at least eight bytes.
+    /// The host's mapping of the memory, aligned to at least eight bytes.
     fn mapping(&self) -> *mut [u8];
 }
 
@@ -19,7 +19,8 @@ impl<M: Mapped> Control<M> {
         mapping.wrapping_byte_add(offset as usize).cast()
     }
 
-    /// `offset` is a multiple of the size. Reading such memory is slow, so it is best done in few, wide pieces.
+    /// Reads the 64-bit word at `offset`, a multiple of 8. Reads of this memory are slow, so they are as wide as
+    /// possible.
     pub fn read(&mut self, offset: u32) -> u64 {
         // SAFETY: the place is within the mapping and aligned, and any bits are a valid integer.
         unsafe { self.place::<u64>(offset & !7).read_volatile() }
@@ -31,7 +32,7 @@ impl<M: Mapped> Control<M> {
     }
 }
 
-/// Pushes earlier writes out of the processor's write-combining buffers.
+/// Flushes earlier writes from the CPU's write-combining buffers, so that the device sees them.
 pub fn publish() {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }

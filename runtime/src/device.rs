@@ -1,7 +1,7 @@
-//! An open device of either kind.
+//! An open device: one interface over the Vulkan and CPU back ends.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use crate::cpu::Cpu;
 use crate::vulkan::Gpu;
 use crate::{Activity, Adapter, Error, Launched, Owner, Ready, Reports, Result, Tag};
 
-/// Called now and then during a wait. If it answers true, all work is stopped.
+/// Polled during a wait. If it returns true, all work is stopped.
 pub type Interrupt<'a> = &'a mut dyn FnMut() -> bool;
 
-/// The time between two such calls.
-pub const NAP: Duration = Duration::from_millis(20);
+/// The time between polls of an [`Interrupt`].
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// A failure to act out, so that recovery from it can be tested.
+/// A simulated failure, for testing recovery.
 pub enum Injection {
     /// Only a Vulkan device can be lost.
     DeviceLost,
@@ -27,6 +27,12 @@ pub enum Injection {
     OutOfMemory(u32),
 }
 
+/// Whether this allocation is one of the `remaining` that [`Injection::OutOfMemory`] makes fail.
+pub(crate) fn take_injected_failure(remaining: &AtomicU32) -> bool {
+    remaining.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok()
+}
+
+/// A launch that is ready to run.
 pub struct Dispatch<'a> {
     pub ready: &'a Ready,
     pub launch: &'a Launch,
@@ -46,7 +52,7 @@ impl Dispatch<'_> {
 }
 
 pub struct Device {
-    /// Differs for each opening of each adapter.
+    /// Unique to each opening of an adapter.
     pub id: u64,
     adapter: &'static Adapter,
     measured: OnceLock<Target>,
@@ -58,7 +64,7 @@ pub(crate) enum Backend {
     Cpu(Box<Cpu>),
 }
 
-/// Calls the method that both kinds have.
+/// Calls a method that both back ends have.
 macro_rules! either {
     ($device:ident.$method:ident($($arg:expr),*)) => {
         match &$device.backend {
@@ -93,7 +99,7 @@ impl Device {
         Ok(cpu)
     }
 
-    /// The target with its measured features, once they have been given.
+    /// The target with its probed features, once [`Device::set_features`] has been called.
     pub fn target(&self) -> Option<&Target> {
         self.measured.get()
     }
@@ -119,7 +125,7 @@ impl Device {
         either!(self.memory_usage())
     }
 
-    /// Gives back all the memory that is kept for reuse.
+    /// Frees all the memory that is kept for reuse.
     pub fn release_memory(&self, interrupt: Interrupt) -> Result<()> {
         self.gpu().map_or(Ok(()), |gpu| gpu.release_memory(interrupt))
     }
@@ -129,19 +135,19 @@ impl Device {
         self.gpu().is_some()
     }
 
-    /// Queues a launch, and says whether all of it fitted. If not, [`Device::drain`] and call again.
+    /// Queues a launch, and returns whether all of it was queued. If not, call [`Device::drain`] and try again.
     pub fn dispatch(&self, dispatch: &mut Dispatch, scratch: &mut Scratch) -> Result<bool> {
-        let (gpu, pipeline) = self.gpu().zip(dispatch.ready.pipeline.as_ref()).ok_or_else(misplaced)?;
+        let (gpu, pipeline) = self.gpu().zip(dispatch.ready.pipeline.as_ref()).ok_or_else(wrong_device)?;
         gpu.dispatch(dispatch, pipeline, scratch)
     }
 
-    /// Runs a launch to its end.
+    /// Runs a launch to completion.
     pub fn run(&self, dispatch: &Dispatch, scratch: &mut Scratch, interrupt: Interrupt) -> Result<()> {
         self.cpu()?.run(dispatch, scratch, None, interrupt)
     }
 
-    /// Does a copy in the host's memory, which is the device's own work if that is the processor.
-    pub(crate) fn copy_here(&self, kind: &'static str, bytes: usize, copy: impl FnOnce()) {
+    /// Runs a copy within host memory. On the CPU device, it counts as device work in a profile.
+    pub(crate) fn copy_on_host(&self, kind: &'static str, bytes: usize, copy: impl FnOnce()) {
         match &self.backend {
             Backend::Vulkan(_) => copy(),
             Backend::Cpu(cpu) => cpu.timed(|| Activity::Transfer(kind, bytes as u64), copy),
@@ -153,7 +159,7 @@ impl Device {
         self.gpu().is_some_and(Gpu::is_backed_up)
     }
 
-    /// Waits for all that has been queued, and reads what it reported.
+    /// Waits for all queued work, and collects its faults and prints.
     pub fn drain(&self, interrupt: Interrupt) -> Result<()> {
         self.gpu().map_or_else(|| self.usable(), |gpu| gpu.drain(interrupt))
     }
@@ -162,22 +168,22 @@ impl Device {
         either!(self.start_profile())
     }
 
-    /// Gives the device's time for each launch and copy since the profile started.
+    /// Ends the profile, and returns the device time of each launch and copy in it.
     pub fn finish_profile(&self, interrupt: Interrupt) -> Result<Vec<(Activity, Duration)>> {
         either!(self.finish_profile(interrupt))
     }
 
-    /// Lets the caller take from what the launches that have been drained reported. The device is locked meanwhile.
+    /// Calls `take` on the reports of the drained launches, with the device locked.
     pub fn with_reports<T>(&self, take: impl FnOnce(&mut Reports) -> T) -> Result<T> {
         either!(self.with_reports(take))
     }
 
-    /// Ends the running kernel and drops the queued ones. Each thread that had made one of them is noted in the reports.
+    /// Stops the running kernel and cancels the queued ones. The reports list the threads whose launches were affected.
     pub fn stop(&self, interrupt: Interrupt) -> Result<()> {
         either!(self.stop(interrupt))
     }
 }
 
-pub(crate) fn misplaced() -> Error {
+pub(crate) fn wrong_device() -> Error {
     Error::BadLaunch("this code is for another kind of device".into())
 }

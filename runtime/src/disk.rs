@@ -1,7 +1,7 @@
-//! The cache on disk. Every failure here is a miss, which costs a compilation and nothing else.
+//! The disk cache. Any failure counts as a miss, so it only costs a compilation.
 //!
-//! An entry is one file, named by its key. It holds a hash of the key and the contents, and then the contents. It is
-//! written beside its place and renamed, so processes may share a folder.
+//! An entry is one file, named by its key. It holds a checksum keyed by that key, followed by the contents. It is
+//! written to a temporary file and renamed, so several processes can share a folder.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -30,28 +30,39 @@ fn path(key: &Fingerprint) -> Option<PathBuf> {
     Some(folder()?.join(blake3::Hash::from(*key).to_hex().as_str()).with_extension(EXTENSION))
 }
 
+fn encode(key: &Fingerprint, contents: &[u8]) -> Vec<u8> {
+    [blake3::keyed_hash(key, contents).as_bytes(), contents].concat()
+}
+
+/// The contents of an entry, unless it is damaged or belongs to another key.
+fn decode<'a>(key: &Fingerprint, entry: &'a [u8]) -> Option<&'a [u8]> {
+    let (checksum, contents) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+    (blake3::keyed_hash(key, contents) == *checksum).then_some(contents)
+}
+
 pub fn load(key: &Fingerprint) -> Option<Vec<u8>> {
     let path = path(key).filter(|path| path.is_file())?;
     let mut file = File::open(path).ok()?;
-    // What is here is run as code, so nobody else may have written it.
+    // The contents are executed, so reject a file that another user could have written.
     let about = file.metadata().ok()?;
     (about.uid() == rustix::process::geteuid().as_raw()
         && about.mode() & WRITABLE_BY_OTHERS == 0
         && about.len() <= limit())
     .then_some(())?;
-    let (mut check, mut contents) = ([0; blake3::OUT_LEN], Vec::new());
-    file.read_exact(&mut check).and_then(|()| file.read_to_end(&mut contents)).ok()?;
+    let mut entry = Vec::new();
+    file.read_to_end(&mut entry).ok()?;
     file.set_modified(SystemTime::now()).ok();
-    (blake3::keyed_hash(key, &contents) == check).then_some(contents)
+    decode(key, &entry).map(<[u8]>::to_vec)
 }
 
 pub fn store(key: &Fingerprint, contents: &[u8]) {
-    /// The folder is pruned at a process's first write, and again after each eighth of the limit.
+    /// The bytes left to write before the next pruning. A process prunes at its first write, and then after writing
+    /// each eighth of the limit.
     static UNTIL_PRUNING: AtomicU64 = AtomicU64::new(0);
     let write = |(folder, path): (PathBuf, PathBuf)| {
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&folder)?;
-        file.write_all(&[blake3::keyed_hash(key, contents).as_bytes(), contents].concat())?;
+        file.write_all(&encode(key, contents))?;
         file.persist(path).map_err(io::Error::from)
     };
     folder().zip(path(key)).map(write);
@@ -61,7 +72,7 @@ pub fn store(key: &Fingerprint, contents: &[u8]) {
     }
 }
 
-/// When each entry was last used, its size and its path. Other files in the folder are not ours.
+/// The last use, size and path of each entry. Files with other extensions are not ours, and are skipped.
 fn entries() -> Vec<(SystemTime, u64, PathBuf)> {
     let files = folder().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
     let entry = |file: fs::DirEntry| {
@@ -77,7 +88,7 @@ pub fn usage() -> (usize, u64) {
     (entries.len(), entries.iter().map(|entry| entry.1).sum())
 }
 
-/// Deletes the entries that were used longest ago, until the rest fit.
+/// Deletes the least recently used entries until the rest fit in `room` bytes.
 pub fn prune(mut room: u64) {
     let mut entries = entries();
     entries.sort_unstable();
@@ -88,3 +99,6 @@ pub fn prune(mut room: u64) {
         room = room.saturating_sub(bytes);
     }
 }
+
+#[cfg(test)]
+mod tests;

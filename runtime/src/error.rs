@@ -1,3 +1,5 @@
+//! The runtime's errors, with the messages that users see.
+
 use ash::vk;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -23,7 +25,7 @@ pub enum Error {
     Driver(vk::Result),
     #[error("validation failed: {0}")]
     Validation(String),
-    /// The launch asks for more than the device has, or for nonsense.
+    /// The launch is invalid, or exceeds the device's limits.
     #[error("{0}")]
     BadLaunch(String),
     #[error("interrupted")]

@@ -1,4 +1,4 @@
-//! The shape of a launch: its checks, and the choice of groups where the user has made none.
+//! Validates the shape of a launch, and chooses a group shape when the user gives none.
 
 use lapilli_compiler::abi::grid::{Grid, Tiling};
 use lapilli_compiler::abi::launch::Launch;
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 const GROUP_ITEMS: u32 = 256;
 
-/// Axis 0 is the fastest, and an unused axis has size 1.
+/// The sizes that the user asked for. Axis 0 varies fastest, and an unused axis has size 1.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub grid: Grid,
@@ -23,13 +23,8 @@ impl Geometry {
     }
 
     pub fn check(&self, target: &Target) -> Result<()> {
-        if self
-            .global
-            .iter()
-            .try_fold(1u64, |items, &size| items.checked_mul(size))
-            .is_none_or(|items| items > limits::EXTENT)
-            && !self.is_empty()
-        {
+        let total = self.global.iter().fold(1u64, |items, &size| items.saturating_mul(size));
+        if total > limits::EXTENT {
             return Err(Error::BadLaunch(format!("a launch has at most 2**{} work-items", limits::EXTENT.ilog2())));
         }
         let Some(local) = self.local else { return Ok(()) };
@@ -50,7 +45,7 @@ impl Geometry {
         }
     }
 
-    /// Sets a launch's sizes, for invocations that each run a tile of work-items.
+    /// Sets a launch's global size, group shape and group counts, where each invocation runs one tile of work-items.
     pub fn arrange(&self, launch: &mut Launch, tiling: Tiling, target: &Target) {
         let tile = tiling.tile;
         let invocations = std::array::from_fn(|axis| self.global[axis].div_ceil(tile[axis].into()));
@@ -63,12 +58,12 @@ impl Geometry {
     }
 }
 
-/// The group that a launch gets when it names none.
+/// The group shape of a launch that specifies none.
 pub fn default_group(geometry: &Geometry, target: &Target) -> [u32; 3] {
     group(geometry.global, geometry.grid.ndim(), Tiling::PLAIN.row, target)
 }
 
-/// An axis that is short leaves its share of the group to the others.
+/// Chooses a group shape, aiming for `row` invocations along axis 0. A short axis leaves its share to the others.
 fn group(invocations: [u64; 3], ndim: u8, row: u32, target: &Target) -> [u32; 3] {
     let items = GROUP_ITEMS.min(1 << target.max_group_items.ilog2()).min(target.max_group_size[0]);
     if ndim == 1 {
@@ -82,3 +77,6 @@ fn group(invocations: [u64; 3], ndim: u8, row: u32, target: &Target) -> [u32; 3]
     let z = length(2, items / (x * y));
     [length(0, items / (y * z)), y, z]
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! The variants of one typed kernel on one device, and the choice between them for a launch.
+//! Holds the variants of one typed kernel on one device, and chooses or compiles one for each launch.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::cache::{self, Module, Provenance};
 use crate::vulkan::{Constants, Pipeline};
 use crate::{Device, Error, Geometry, Result};
 
-/// Past this many fast variants, a launch that none suits gets the general one.
+/// Once a kernel has this many fast variants, a launch that suits none of them gets the general variant.
 const FAST_VARIANTS: usize = 8;
 
 pub struct Kernel {
@@ -35,19 +35,19 @@ pub struct Program {
 }
 
 impl Program {
-    /// None if it is for the processor.
+    /// The SPIR-V words, or `None` for the CPU.
     pub fn spirv(&self) -> Option<&[u32]> {
         if let Module::Spirv(spirv) = &*self.module { Some(&spirv.words) } else { None }
     }
 }
 
-/// All that a launch needs has been compiled.
+/// Everything that a launch needs, compiled.
 #[derive(Clone)]
 pub struct Ready {
     pub program: Arc<Program>,
-    /// None on the processor.
+    /// `None` on the CPU.
     pub(crate) pipeline: Option<Arc<Pipeline>>,
-    /// An estimate of each work-item's operations.
+    /// The estimated number of operations of one work-item.
     pub(crate) cost: u64,
 }
 
@@ -60,13 +60,13 @@ impl Ready {
     }
 }
 
-/// What it took to get a launch ready.
+/// Where the time went in compiling for a launch.
 #[derive(Default)]
-pub struct Effort {
+pub struct BuildStats {
     /// Where the code came from, if there is a new variant.
     pub provenance: Option<Provenance>,
     pub analysis: Duration,
-    /// LLVM and the SPIR-V writer or the JIT, or else the cache.
+    /// The time in LLVM and the SPIR-V writer or JIT, or in loading from the cache.
     pub code: Duration,
     pub driver: Duration,
 }
@@ -83,6 +83,8 @@ impl Kernel {
         Kernel { typed: Arc::new(typed), programs: Mutex::default(), specialises }
     }
 
+    /// Finds a variant for the launch, and its cost. It accepts one that is correct but not the fastest only when no
+    /// more fast variants will be compiled.
     fn choose(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<(Arc<Program>, u64)> {
         geometry.arrange(launch, Tiling::PLAIN, &self.typed.target);
         let programs = self.programs.lock();
@@ -94,18 +96,19 @@ impl Kernel {
                 _ => None,
             })
         };
-        let settles = programs.len() >= FAST_VARIANTS || programs.last().is_some_and(|last| last.variant.is_general);
-        suiting(Fit::Best).or_else(|| settles.then(|| suiting(Fit::Right)).flatten())
+        let stops_specialising =
+            programs.len() >= FAST_VARIANTS || programs.last().is_some_and(|last| last.variant.is_general);
+        suiting(Fit::Best).or_else(|| stops_specialising.then(|| suiting(Fit::Right)).flatten())
     }
 
-    /// Sets the launch's sizes for the variant that is to run it.
+    /// Adjusts the launch's sizes if the variant is coarsened or prefers another group shape.
     fn arrange(&self, program: &Program, geometry: &Geometry, launch: &mut Launch) {
         if program.variant.tiling != Tiling::PLAIN {
             geometry.arrange(launch, program.variant.tiling, &self.typed.target);
         }
     }
 
-    fn has_room(&self, program: &Program, launch: &Launch) -> Result<()> {
+    fn check_shared_memory(&self, program: &Program, launch: &Launch) -> Result<()> {
         let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
         if needed <= target.shared_bytes.into() {
             return Ok(());
@@ -117,7 +120,7 @@ impl Kernel {
         Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")))
     }
 
-    /// What runs this launch, if that needs no compiling. Sets the launch's sizes.
+    /// Returns the code for a launch if it is already compiled, and sets the launch's sizes.
     pub fn find(
         &self,
         device: &Device,
@@ -129,48 +132,48 @@ impl Kernel {
         self.arrange(&program, geometry, launch);
         let pipeline = match &*program.module {
             Module::Spirv(spirv) => Some(spirv.pipeline(&device.gpu()?.context, &constants(&program, launch))?),
-            Module::Native(_) => self.has_room(&program, launch).ok().map(|()| None)?,
+            Module::Native(_) => self.check_shared_memory(&program, launch).ok().map(|()| None)?,
         };
         Some(Ready { program, pipeline, cost })
     }
 
-    fn add_variant(&self, launch: &Launch, effort: &mut Effort) -> Result<Arc<Program>> {
+    fn add_variant(&self, launch: &Launch, stats: &mut BuildStats) -> Result<Arc<Program>> {
         let is_fast = self.specialises && self.programs.lock().len() < FAST_VARIANTS;
-        let variant =
-            timed(&mut effort.analysis, || lapilli_compiler::compile(&self.typed, is_fast.then_some(launch)))?;
-        let (module, provenance) = timed(&mut effort.code, || cache::module(&variant))?;
-        effort.provenance = Some(provenance);
+        let variant = timed(&mut stats.analysis, || lapilli_compiler::compile(&self.typed, is_fast.then_some(launch)))?;
+        let (module, provenance) = timed(&mut stats.code, || cache::module(&variant))?;
+        stats.provenance = Some(provenance);
         let reports = variant.layout().fields().any(|field| field.input == Input::Serial);
         let program = Arc::new(Program { variant, module, reports });
         self.programs.lock().push(program.clone());
         Ok(program)
     }
 
-    /// As `find`, compiling what is missing. It must run on a [`crate::compiler_thread`].
+    /// Like [`Kernel::find`], but compiles what is missing. It must run on a [`crate::compiler_thread`].
     pub fn build(
         &self,
         device: &Device,
         geometry: &Geometry,
         launch: &mut Launch,
         scratch: &mut Scratch,
-    ) -> Result<(Ready, Effort)> {
-        let (mut effort, _no_exit) = (Effort::default(), crate::compiler_thread::delay_exit());
+    ) -> Result<(Ready, BuildStats)> {
+        let (mut stats, _no_exit) = (BuildStats::default(), crate::compiler_thread::delay_exit());
         let chosen = self.choose(geometry, launch, scratch);
-        let program = chosen.map_or_else(|| self.add_variant(launch, &mut effort), |chosen| Ok(chosen.0))?;
+        let program = chosen.map_or_else(|| self.add_variant(launch, &mut stats), |chosen| Ok(chosen.0))?;
         let (_, cost) = program.variant.fit(launch, scratch);
-        self.has_room(&program, launch).and(device.usable())?;
+        self.check_shared_memory(&program, launch).and(device.usable())?;
         self.arrange(&program, geometry, launch);
         let (Module::Spirv(spirv), Some(gpu)) = (&*program.module, device.gpu()) else {
-            return Ok((Ready { program, pipeline: None, cost }, effort));
+            return Ok((Ready { program, pipeline: None, cost }, stats));
         };
         let constants = constants(&program, launch);
         let found = spirv.pipeline(&gpu.context, &constants);
         let pipeline =
-            timed(&mut effort.driver, || found.map_or_else(|| spirv.build_pipeline(&gpu.context, constants), Ok))?;
-        Ok((Ready { program, pipeline: Some(pipeline), cost }, effort))
+            timed(&mut stats.driver, || found.map_or_else(|| spirv.build_pipeline(&gpu.context, constants), Ok))?;
+        Ok((Ready { program, pipeline: Some(pipeline), cost }, stats))
     }
 
-    /// The same kernel for the race checker on the processor, with the groups and subgroups of its own device.
+    /// A copy of the kernel for the race checker. It runs on the CPU, with the group limits and subgroup size of its
+    /// original device.
     pub fn watched(&self, cpu: &Device) -> Kernel {
         let (mut typed, host) = (TypedKernel::clone(&self.typed), &cpu.adapter().target);
         let cpu = host.cpu.clone().map(|cpu| CpuTarget { watches: true, ..cpu });

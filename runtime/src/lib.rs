@@ -1,6 +1,6 @@
-//! The device session: Vulkan devices and the processor, their memory, compiled kernels and launches.
+//! The runtime: Vulkan devices and the CPU, their memory, compiled kernels and launches.
 //!
-//! All work on one device runs in the order in which it was queued. Nothing here knows of Python: a wait takes a
+//! All work on one device runs in the order in which it was queued. Nothing here knows about Python: a wait takes an
 //! [`Interrupt`] callback, and a launch carries a tag that comes back with its faults.
 
 mod adapter;
@@ -20,9 +20,9 @@ mod usm;
 mod vulkan;
 
 pub use adapter::{Adapter, Kind};
-pub use device::{Device, Dispatch, Injection, Interrupt, NAP};
+pub use device::{Device, Dispatch, Injection, Interrupt, POLL_INTERVAL};
 pub use error::{Error, Result};
 pub use geometry::{Geometry, default_group};
-pub use kernel::{Effort, Kernel, Program, Ready};
+pub use kernel::{BuildStats, Kernel, Program, Ready};
 pub use reports::{Activity, Failures, Launched, Owner, Prints, Record, Reports, Tag};
 pub use usm::{Memory, Usm, View};

@@ -1,21 +1,22 @@
-//! The host's side of the status block: which launch each fault and print came from.
+//! Reads faults and prints from the status block, and attributes each to its launch.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use lapilli_compiler::abi::status::{self, Site};
+use lapilli_compiler::ir::Input;
 
 use crate::Program;
 use crate::control::{self, Control, Mapped};
 
-/// Whatever the caller wants back with a launch's faults.
+/// The caller's data about a launch, returned with its faults.
 pub type Tag = Arc<dyn Any + Send + Sync>;
 
-/// The thread that made a launch, which is the one to be told if it fails.
+/// Identifies the thread that made a launch, and that receives its faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner(pub u64);
 
-/// The faults that are described to one thread at one wait. Further ones are counted.
+/// The most faults that one thread receives in full at one wait. Further ones are only counted.
 const DESCRIBED_FAULTS: usize = 16;
 
 #[derive(Clone)]
@@ -25,14 +26,14 @@ pub struct Launched {
     pub local: [u32; 3],
     pub tag: Tag,
     pub owner: Owner,
-    /// When its batch is done.
+    /// The timeline value at which its batch completes.
     pub(crate) time: u64,
 }
 
 /// What a profile times.
 pub enum Activity {
     Launch(Launched),
-    /// What kind of copy, and its bytes.
+    /// The kind of copy, and its size in bytes.
     Transfer(&'static str, u64),
 }
 
@@ -59,7 +60,7 @@ pub struct Prints {
     pub dropped: u64,
 }
 
-/// How the launches of one thread have gone wrong.
+/// The failures of one thread's launches.
 #[derive(Default)]
 pub struct Failures {
     /// The first fault of each launch that had one, oldest first.
@@ -69,7 +70,7 @@ pub struct Failures {
     pub cut_short: Option<Launched>,
 }
 
-/// What has been read from the status block and not yet handed over.
+/// What has been read from the status block but not yet delivered.
 #[derive(Default)]
 pub struct Reports {
     pub prints: Prints,
@@ -88,14 +89,23 @@ impl Reports {
     }
 }
 
+/// Extends a launch's `known` inputs with the status block's address and the launch's serial number.
+pub fn with_status(address: u64, serial: u32, known: &impl Fn(Input) -> Option<u64>) -> impl Fn(Input) -> u64 + Copy {
+    move |input| match input {
+        Input::Status => address,
+        Input::Serial => serial.into(),
+        other => known(other).unwrap_or(0),
+    }
+}
+
 pub struct Status<M> {
     block: Control<M>,
-    /// The launches since the last reading that may have written to the block. Serial numbers count from 1.
+    /// The launches since the last read that may have written to the block. Launch `n` here has serial number `n + 1`.
     launches: Vec<Launched>,
 }
 
 impl<M: Mapped> Status<M> {
-    /// Takes [`status::BYTES`].
+    /// `buffer` must hold [`status::BYTES`] bytes.
     pub fn new(buffer: M) -> Status<M> {
         let mut block = Control { buffer };
         (0..status::FAULTS).step_by(4).for_each(|offset| block.write(offset, 0));
@@ -111,13 +121,13 @@ impl<M: Mapped> Status<M> {
         control::publish();
     }
 
-    /// Gives the launch's serial number.
+    /// Registers a launch that may write to the block, and returns its serial number.
     pub fn expect(&mut self, launched: Launched) -> u32 {
         self.launches.push(launched);
         self.launches.len() as u32
     }
 
-    /// The counts of faults, printed bytes and dropped prints, and the launch that was cut short.
+    /// The counts of faults, printed bytes and dropped prints, and the serial number of the launch that was cut short.
     fn summary(&mut self) -> [u32; 4] {
         if self.launches.is_empty() {
             return [0; 4];
@@ -134,7 +144,7 @@ impl<M: Mapped> Status<M> {
     pub fn collect(&mut self, unread: &mut Reports) {
         let summary @ [faults, printed, dropped, cut_short] = self.summary();
         if summary != [0; 4] {
-            // What goes wrong after a loop was cut short is not the user's mistake.
+            // Faults after the driver cut a loop short may be caused by that, so they are not reported.
             let last_genuine = if cut_short == 0 { u32::MAX } else { cut_short - 1 };
             for offset in
                 (0..faults.min(status::FAULT_RECORDS)).map(|index| status::FAULTS + index * status::RECORD_BYTES)
@@ -164,7 +174,7 @@ impl<M: Mapped> Status<M> {
             offset += 8 * (status::HEADER_WORDS + print.site().sent_words()) as u32;
             prints.push(print);
         }
-        // Independent work-items have no order, so they are given the one that reads best.
+        // Independent work-items print in no particular order, so sort their output by position.
         prints.sort_by_key(|print| {
             let [x, y, z] = print.position;
             (print.serial, (!print.launch.program.variant.is_cooperative).then_some([z, y, x]))
@@ -183,15 +193,8 @@ impl<M: Mapped> Status<M> {
         let mut offsets = (offset + 8..).step_by(8);
         let mut next = || offsets.next().map_or(0, |offset| self.block.read(offset));
         let position = [next(), next(), next()];
-        let values = launch
-            .program
-            .variant
-            .sites
-            .get(site)?
-            .constants
-            .iter()
-            .map(|constant| constant.unwrap_or_else(&mut next))
-            .collect();
+        let constants = &launch.program.variant.sites.get(site)?.constants;
+        let values = constants.iter().map(|constant| constant.unwrap_or_else(&mut next)).collect();
         Some(Record { launch, serial, site, position, values })
     }
 }

@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 
 use crate::{Adapter, Device, Error, Kind, Result, cpu, vulkan};
 
-/// With the reason, if none of them is a Vulkan device.
+/// The adapters, and if none is a Vulkan device, the reason why.
 static ADAPTERS: OnceLock<(Vec<Adapter>, Option<String>)> = OnceLock::new();
 static OPEN: Mutex<Vec<Arc<Device>>> = Mutex::new(Vec::new());
-/// Held while a device is opened, which is slow, so that `OPEN` never is for long.
+/// Held during the slow opening of a device, so that `OPEN` is only ever locked briefly.
 static OPENING: Mutex<()> = Mutex::new(());
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
-/// To be called in the child after a fork. Our threads, the driver's and its mappings are not inherited.
+/// Call this in the child after a fork. The child inherits neither our threads nor the driver's threads and mappings.
 pub fn note_fork() {
     IS_FORKED.store(HAS_STARTED.load(Relaxed), Relaxed);
 }
@@ -25,7 +25,7 @@ pub fn not_forked() -> Result<()> {
     if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
 }
 
-/// Best first.
+/// All adapters, most preferred first.
 pub fn adapters() -> Result<&'static [Adapter]> {
     not_forked()?;
     HAS_STARTED.store(true, Relaxed);
@@ -47,7 +47,7 @@ pub fn cpu_index() -> Result<usize> {
     Ok(adapters()?.partition_point(|adapter| adapter.kind < Kind::Cpu))
 }
 
-/// Lets go of a lost device, once the user has been told, so that its next use opens it again.
+/// Drops the lost devices, so that their next use reopens them. Call it once the user has been told of the loss.
 pub fn forget_lost() {
     let lost: Vec<_> = OPEN.lock().extract_if(.., |device| device.is_lost()).collect();
     drop(lost);
@@ -57,7 +57,7 @@ pub fn open_devices() -> Vec<Arc<Device>> {
     not_forked().map_or(Vec::new(), |()| OPEN.lock().clone())
 }
 
-/// A device that is open and usable, with no wait.
+/// Returns the device if it is already open and usable. This never waits for one to open.
 pub fn opened(index: usize) -> Option<Arc<Device>> {
     let adapter = not_forked().ok().and(ADAPTERS.get()?.0.get(index))?;
     OPEN.lock().iter().find(|device| std::ptr::eq(device.adapter(), adapter) && device.usable().is_ok()).cloned()
@@ -74,7 +74,8 @@ pub fn device(index: usize) -> Result<Arc<Device>> {
     Ok(device)
 }
 
-/// Leaves nothing running in LLVM or a driver, so that their exit handlers can run. No device may be used afterwards.
+/// Stops all work in LLVM and the drivers, so that their exit handlers can run safely. No device may be used
+/// afterwards.
 pub fn shut_down() {
     if not_forked().is_ok() {
         crate::compiler_thread::close();

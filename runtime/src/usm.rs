@@ -1,6 +1,7 @@
-//! The memory of an array, of each kind, and the views that the host has of it.
+//! An array's memory, in each kind of unified shared memory (USM), and the host's views of it.
 //!
-//! Access through a view cannot be seen. So while one lives, whoever queues work on the memory must wait for its end.
+//! Accesses through a view cannot be tracked. So while a view exists, whoever queues work on the memory must wait for
+//! that work to finish.
 
 use std::any::Any;
 use std::ops::Range;
@@ -17,10 +18,10 @@ use crate::device::Backend;
 use crate::vulkan::Allocation;
 use crate::{Device, Error, Interrupt, Result};
 
-/// What one thread copies at a time.
+/// The bytes that one thread copies at a time.
 pub(crate) const PIECE_BYTES: usize = 1 << 20;
 
-/// In the order in which they give way to each other in the result of an operation.
+/// The kinds of memory, in order of promotion: an operation's result has the greatest kind among its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Usm {
     Host,
@@ -51,7 +52,7 @@ enum Storage {
     Cpu(Block),
 }
 
-/// Keeps the memory alive, and current on the host.
+/// A host pointer to the memory. It keeps the memory alive, and its host copy up to date.
 pub struct View {
     memory: Arc<Memory>,
     pub address: usize,
@@ -91,10 +92,10 @@ impl Memory {
         Ok(Memory { device: device.clone(), usm, storage, views: AtomicUsize::new(0) })
     }
 
-    /// Lets the processor's kernels use some of the host's own memory, which counts as viewed for good.
+    /// Wraps existing host memory for use by CPU kernels. It counts as permanently viewed.
     ///
     /// # Safety
-    /// Whatever arrays are made over these bytes stay valid for as long as `owner` lives.
+    /// Every array made over `bytes` must stay valid for as long as `owner` lives.
     pub unsafe fn borrowed(
         device: &Arc<Device>,
         bytes: *mut [u8],
@@ -113,7 +114,7 @@ impl Memory {
         }
     }
 
-    /// At least the bytes that were asked for.
+    /// The size in bytes, which is at least what was requested.
     pub fn capacity(&self) -> u64 {
         match &self.storage {
             Storage::Vulkan(allocation) => allocation.capacity(),
@@ -130,7 +131,7 @@ impl Memory {
         if let Storage::Vulkan(allocation) = &self.storage { work(allocation) } else { Ok(()) }
     }
 
-    /// Waits for all earlier work.
+    /// Waits for all earlier work, and returns a view.
     pub fn view(self: &Arc<Self>, interrupt: Interrupt) -> Result<View> {
         if self.usm == Usm::Device {
             return Err(Error::BadLaunch("the host has no view of a device array".into()));
@@ -145,30 +146,30 @@ impl Memory {
             View { memory: self.clone(), address }
         };
         let view = match &self.storage {
-            Storage::Vulkan(allocation) => allocation.show(view)?,
+            Storage::Vulkan(allocation) => allocation.with_host_address(view)?,
             Storage::Cpu(block) => view(block.address() as usize),
         };
         self.device.drain(interrupt).map(|()| view)
     }
 
-    /// Goes before work that touches these bytes.
+    /// Call this before queueing work that accesses these bytes.
     pub fn before_work(&self, bytes: Range<u64>) -> Result<()> {
         self.on_vulkan(|allocation| allocation.before_work(bytes, || self.is_viewed()))
     }
 
-    /// Goes after work that may have written these bytes.
+    /// Call this after queueing work that may write these bytes.
     pub fn after_writing(&self, bytes: Range<u64>) -> Result<()> {
         self.on_vulkan(|allocation| allocation.after_writing(bytes))
     }
 
-    /// The memory on the device, unless the contents are on the host anyway.
+    /// Checks the range, and returns the Vulkan allocation unless the host can access the contents directly.
     fn remote(&self, offset: u64, bytes: usize) -> Result<Option<&Allocation>> {
         self.device.usable().and(within(self.capacity(), offset, bytes as u64))?;
         let Storage::Vulkan(allocation) = &self.storage else { return Ok(None) };
         Ok((!allocation.is_on_host()).then_some(allocation))
     }
 
-    /// `bytes` must be other memory.
+    /// Copies `bytes` into this memory, which they must not overlap.
     pub fn upload(self: &Arc<Self>, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
         if let Some(allocation) = self.remote(offset, bytes.len())? {
             return allocation.upload(offset, bytes, interrupt);
@@ -176,19 +177,19 @@ impl Memory {
         let view = self.on_host(interrupt)?;
         // SAFETY: the bytes lie within the mapping, which the view keeps in place, and no work is running on them.
         let own = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len(), (view.address + offset as usize) as *mut u8) };
-        self.device.copy_here("upload", bytes.len(), || copy_in_parallel(own, bytes));
+        self.device.copy_on_host("upload", bytes.len(), || copy_in_parallel(own, bytes));
         Ok(())
     }
 
-    /// Waits for all earlier work.
+    /// Waits for all earlier work, and copies from this memory into `bytes`.
     pub fn download(self: &Arc<Self>, offset: u64, bytes: ArrayViewMut1<u8>, interrupt: Interrupt) -> Result<()> {
         if let Some(allocation) = self.remote(offset, bytes.len())? {
             return allocation.download(offset, bytes, interrupt);
         }
         let view = self.on_host(interrupt)?;
-        // SAFETY: as for `upload`.
+        // SAFETY: the bytes lie within the mapping, which the view keeps in place, and no work is running on them.
         let own = unsafe { ArrayView1::from_shape_ptr(bytes.len(), (view.address + offset as usize) as *const u8) };
-        self.device.copy_here("download", own.len(), || copy_in_parallel(bytes, own));
+        self.device.copy_on_host("download", own.len(), || copy_in_parallel(bytes, own));
         Ok(())
     }
 
@@ -197,7 +198,7 @@ impl Memory {
         self.before_work(0..0)?;
         match &self.storage {
             Storage::Vulkan(allocation) => allocation.fill(word)?,
-            Storage::Cpu(block) => self.device.copy_here("fill", block.mapping().len(), || block.fill(word)),
+            Storage::Cpu(block) => self.device.copy_on_host("fill", block.mapping().len(), || block.fill(word)),
         }
         self.after_writing(0..self.capacity())
     }
@@ -213,12 +214,12 @@ impl Memory {
                 to.copy_from(offset, from, source_offset, bytes)?
             }
             (Storage::Cpu(to), Storage::Cpu(from)) if are_apart => {
-                // SAFETY: each stretch lies within its block, and the two blocks are different allocations.
+                // SAFETY: each range lies within its block, and the two blocks are different allocations.
                 let (to, from) = unsafe {
                     let to = ArrayViewMut1::from_shape_ptr(bytes as usize, (to.address() + offset) as *mut u8);
                     (to, ArrayView1::from_shape_ptr(bytes as usize, (from.address() + source_offset) as *const u8))
                 };
-                self.device.copy_here("copy", from.len(), || copy_in_parallel(to, from));
+                self.device.copy_on_host("copy", from.len(), || copy_in_parallel(to, from));
             }
             _ => return Err(Error::BadLaunch("a copy needs two buffers of one device".into())),
         }

@@ -1,24 +1,31 @@
-//! Gives shared and private arrays addresses in the thread's workspace.
+//! Assigns shared and private arrays addresses in the thread's workspace.
 //!
-//! The lanes' copies of a private cell lie side by side, so that a uniform index makes one contiguous access.
+//! The lanes' copies of a private array are interleaved, so that a uniform index gives a contiguous access:
+//!
+//! ```text
+//! load shared a[i]    =>   load a.start + i * size
+//! load private a[i]   =>   load a.start + (i * lanes + lane) * size
+//! ```
 
 use rustc_hash::FxHashMap;
 
-use super::nest::Nest;
+use super::nest::LoopNest;
 use crate::abi::entry::LINE_BYTES;
 use crate::analysis::effects::used_allocations;
 use crate::ir::*;
 
-/// Gives the private bytes of one subgroup. An access that has an address already keeps it.
-pub fn address(function: &mut Function, allocs: &Allocations, nest: &Nest) -> u64 {
+/// Replaces cell indices with addresses, and returns the bytes of private memory that one subgroup needs. Accesses that
+/// already have an address are left alone.
+pub fn assign_addresses(function: &mut Function, allocs: &Allocations, nest: &LoopNest) -> u64 {
     let mut unplaced = Vec::new();
-    walk_insts(&function.body, &mut |inst| unplaced.extend(root_of(inst)));
+    walk_insts(&function.body, &mut |inst| unplaced.extend(indexed_allocation(inst)));
     let (shared, private): (Vec<_>, Vec<_>) = used_allocations(&function.body)
         .into_iter()
         .filter(|alloc| unplaced.contains(alloc))
         .partition(|&alloc| allocs[alloc].shared);
     let lanes = i64::from(nest.lanes);
-    let private_bytes: u64 = private.iter().map(|&alloc| padded(allocs.bytes(&[alloc], |_| 0) * lanes as u64)).sum();
+    let subgroup_bytes = |alloc| (allocs.bytes(&[alloc], |_| 0) * lanes as u64).next_multiple_of(LINE_BYTES);
+    let private_bytes: u64 = private.iter().copied().map(subgroup_bytes).sum();
     Builder::rebuild(function, |b, body| {
         let mut starts = FxHashMap::default();
         let mut next = nest.shared;
@@ -33,10 +40,10 @@ pub fn address(function: &mut Function, allocs: &Allocations, nest: &Nest) -> u6
             let lane = nest.lane(b);
             let own = b.mul(lane, Value::i64(allocs[alloc].cell.size().into()));
             starts.insert(alloc, b.add(next, own));
-            next = b.add(next, Value::i64(padded(allocs.bytes(&[alloc], |_| 0) * lanes as u64) as i64));
+            next = b.add(next, Value::i64(subgroup_bytes(alloc) as i64));
         }
         b.expand(body, &mut |b, mut inst| {
-            if let Some(alloc) = root_of(&inst) {
+            if let Some(alloc) = indexed_allocation(&inst) {
                 let step = i64::from(allocs[alloc].cell.size()) * if allocs[alloc].shared { 1 } else { lanes };
                 let cell = b.convert(inst.args[0], Sign::Unsigned, Type::I64);
                 let offset = b.mul(cell, Value::i64(step));
@@ -48,12 +55,9 @@ pub fn address(function: &mut Function, allocs: &Allocations, nest: &Nest) -> u6
     private_bytes
 }
 
-fn root_of(inst: &Inst) -> Option<Allocation> {
+/// The allocation that an instruction accesses, if it still does so by cell index.
+fn indexed_allocation(inst: &Inst) -> Option<Allocation> {
     inst.op.access()?.space.alloc().filter(|_| inst.args[0].ty() != Type::Ptr)
-}
-
-fn padded(bytes: u64) -> u64 {
-    bytes.next_multiple_of(LINE_BYTES)
 }
 
 fn shared_bytes(b: &mut Builder, allocs: &Allocations, alloc: Allocation) -> Value {

@@ -1,4 +1,5 @@
-//! Chooses between vectors and single work-items, and the shape of the groups where the user has named none.
+//! Decides whether a kernel runs vectorised or one work-item at a time, using a cost model. It also chooses the group
+//! shape when the user gives none.
 
 use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
@@ -9,33 +10,35 @@ use crate::error::Refusal;
 use crate::ir::*;
 use crate::typed::TypedKernel;
 
-/// A mask must fit in one integer.
-const MOST_LANES: u32 = 64;
+/// A mask must fit in a 64-bit integer.
+const MAX_LANES: u32 = 64;
 /// Rows shorter than this leave too many lanes idle.
-const LEAST_ROW: i64 = 4;
-/// Accesses that only stream go fastest along whole rows.
+const MIN_ROW: i64 = 4;
+/// The group width for streaming kernels, which run fastest along whole rows.
 const STREAMING_ROW: u32 = 256;
-/// LLVM's time on masked code grows with the square of the places at which lanes may part.
-const MOST_BRANCHES: usize = 128;
-/// How much more the statements of a loop count than those around it.
-const TURNS: f64 = 8.0;
+/// LLVM's compile time for masked code is quadratic in the number of divergent branches.
+const MAX_BRANCHES: usize = 128;
+/// The number of iterations that the cost model assumes for a loop.
+const LOOP_WEIGHT: f64 = 8.0;
 
+/// How a kernel's work-items map to lanes and loops.
 pub struct Plan {
     pub lanes: u32,
     pub tiling: Tiling,
-    /// Whether subgroups run on from one row of a group into the next, as they must where the kernel can see them.
+    /// Whether a subgroup continues from one row of its group into the next. Kernels that use subgroups require this.
     pub is_packed: bool,
     /// Whether every lane of every subgroup has a work-item.
     pub is_full: bool,
-    /// Whether the loops stop at the end of the grid, so that the kernel need not look for it.
+    /// Whether the loop nest stops at the edge of the grid, so that the kernel needs no test for it.
     pub is_clipped: bool,
-    /// Whether it has so many branches that no more may be added, and that LLVM must not optimise it in vectors.
+    /// Whether the kernel exceeds [`MAX_BRANCHES`]. Passes then add no branches, and vector code is not optimised.
     pub has_many_branches: bool,
     shapes: Shapes,
 }
 
 impl Plan {
-    /// Other work stays in 64 bits, so that an address is an exact linear function of the lane.
+    /// Whether a statement is faster in 32 bits. The rest stay in 64 bits, so that addresses remain exact linear
+    /// functions of the lane.
     pub fn gains_by_narrowing(&self, stmt: &Stmt) -> bool {
         let Stmt::Inst(inst) = stmt else { return false };
         let shapes = || inst.args.iter().map(|&arg| self.shapes.of_value(arg));
@@ -51,7 +54,7 @@ impl Plan {
 pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut ConditionBuilder) -> Result<Plan, Refusal> {
     let cpu = typed.target.cpu.as_ref().ok_or_else(|| Refusal::new(typed.span, "this was not typed for the CPU"))?;
     let shapes = Shapes::of(function, &Liveness::of(&function.body), Shape::UNIFORM);
-    let mut estimate = Estimate { shapes, lanes: cpu.lanes.into(), single: 0.0, vector: 0.0, scatters: false };
+    let mut estimate = CostModel { shapes, lanes: cpu.lanes.into(), scalar: 0.0, vector: 0.0, scatters: false };
     estimate.body(&function.body, 1.0, 1.0);
     let has_subgroups = any_op(&function.body, |op| {
         matches!(op, Op::Subgroup(_) | Op::Id(Id::SubgroupLane | Id::Subgroup | Id::SubgroupCount))
@@ -62,22 +65,23 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
         branches +=
             usize::from(is_branch && stmt.operands().iter().all(|&operand| !estimate.shapes.is_uniform(operand)));
     });
-    let has_many_branches = branches > MOST_BRANCHES;
+    let has_many_branches = branches > MAX_BRANCHES;
     let lanes = match has_subgroups {
         true => typed.target.subgroup_size,
-        false if may_wait(&function.body) => 1,
+        false if may_spin(&function.body) => 1,
         false if cpu.insists || !has_many_branches && estimate.favours_vectors() && has_long_rows(conditions) => {
             cpu.lanes
         }
         false => 1,
     };
-    if lanes > MOST_LANES {
+    if lanes > MAX_LANES {
         return Err(Refusal::new(typed.span, format!("subgroups of {lanes} cannot run on the processor")));
     }
     let streams = !estimate.scatters && !has_loop(&function.body) && !observes_group(&function.body);
     let is_packed = has_subgroups && typed.grid.ndim() > 1;
     let is_clipped = !matches!(typed.grid, Grid::Groups(_)) && !is_packed && !has_barrier(&function.body);
-    // A variant for each remainder of the grid's size would gain too little.
+    // A clipped row may end in a partial subgroup. Specialising on the grid size modulo the lanes would gain too
+    // little.
     let is_full = lanes == 1 || !is_clipped && conditions.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
     Ok(Plan {
         lanes,
@@ -91,42 +95,48 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
 }
 
 fn has_long_rows(conditions: &mut ConditionBuilder) -> bool {
-    let (width, least) = (conditions.input(Input::LocalSize(0), Type::I64), conditions.constant(LEAST_ROW));
+    let (width, least) = (conditions.input(Input::LocalSize(0), Type::I64), conditions.constant(MIN_ROW));
     conditions.sample.is_none()
         || conditions.all(|conditions| {
-            conditions.want_length(0, LEAST_ROW) && width.is_some_and(|width| conditions.want(least, width))
+            conditions.want_length(0, MIN_ROW) && width.is_some_and(|width| conditions.want(least, width))
         })
 }
 
-/// Whether a work-item may spin until another has done something, which it never would in the same vector.
-fn may_wait(body: &[Stmt]) -> bool {
+/// Whether a loop may spin on an atomic until another work-item acts. That would deadlock if both were lanes of one
+/// vector.
+fn may_spin(body: &[Stmt]) -> bool {
     let used = used_values(body);
-    let looks = |stmt: &Stmt| matches!(stmt, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
-    let leaves = |stmt: &Stmt| matches!(stmt, Stmt::Exit(_));
-    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &looks) && any_stmt(body, &leaves)))
+    let reads_atomic = |stmt: &Stmt| {
+        let Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) = stmt else { return false };
+        results.iter().any(|&old| used.contains(&old.into()))
+    };
+    let exits = |stmt: &Stmt| matches!(stmt, Stmt::Exit(_));
+    let spins = |body: &[Stmt]| any_stmt(body, &reads_atomic) && any_stmt(body, &exits);
+    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if spins(body)))
 }
 
-/// The time of one work-item on its own, and of a whole vector, in simple instructions.
-struct Estimate {
+/// Estimates the cost of one scalar work-item and of one whole vector, in units of a simple instruction.
+struct CostModel {
     shapes: Shapes,
     lanes: f64,
-    single: f64,
+    scalar: f64,
     vector: f64,
     scatters: bool,
 }
 
-impl Estimate {
+impl CostModel {
     fn favours_vectors(&self) -> bool {
-        self.vector < self.single * self.lanes
+        self.vector < self.scalar * self.lanes
     }
 
-    /// `waste` is how many more turns a vector takes than an average work-item does.
+    /// `weight` is how often the body runs. `waste` is the factor by which divergence makes a vector run more
+    /// iterations than the average work-item.
     fn body(&mut self, body: &[Stmt], weight: f64, waste: f64) {
         for stmt in body {
-            let (single, vector) = match stmt {
+            let (scalar, vector) = match stmt {
                 Stmt::Inst(inst) => self.inst(inst),
                 Stmt::Loop { label, body, .. } => {
-                    self.body(body, weight * TURNS, waste * if self.shapes.is_split(*label) { 2.0 } else { 1.0 });
+                    self.body(body, weight * LOOP_WEIGHT, waste * if self.shapes.is_split(*label) { 2.0 } else { 1.0 });
                     continue;
                 }
                 _ => {
@@ -134,11 +144,12 @@ impl Estimate {
                     (1.0, 4.0)
                 }
             };
-            self.single += weight * single;
+            self.scalar += weight * scalar;
             self.vector += weight * waste * vector;
         }
     }
 
+    /// Returns the scalar cost and the vector cost.
     fn inst(&mut self, inst: &Inst) -> (f64, f64) {
         let is_vector = inst.results.iter().any(|temp| self.shapes.of_id(temp.id).is_vector());
         match &inst.op {

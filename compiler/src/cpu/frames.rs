@@ -1,4 +1,6 @@
-//! Finds the values that a subgroup needs again after a barrier, and gives each a place in the subgroup's *frame*.
+//! Finds the values that are live across a barrier, and assigns each a slot in the subgroup's *frame*.
+//!
+//! A subgroup is a coroutine that suspends at each barrier, and the frame is its saved state.
 
 use rustc_hash::FxHashMap;
 
@@ -8,24 +10,27 @@ use crate::abi::entry::LINE_BYTES;
 use crate::analysis::effects::has_barrier;
 use crate::ir::*;
 
-/// A frame starts with a 32-bit word that says where its subgroup goes on.
+/// The layout of a frame. Its first 32-bit word says where the subgroup resumes.
 #[derive(Default)]
 pub struct Frames {
-    /// The offset and alignment of each temporary and variable that is kept, by id.
+    /// The offset and alignment of each spilled temporary and variable, by id.
     pub slots: FxHashMap<u32, (u64, u64)>,
     pub bytes: u64,
 }
 
-/// A *stretch* is a run of statements that control cannot enter but at its start, once it has been at a barrier.
+/// Finds the temporaries that are used in a later *region* than the one that defines them. A new region starts after
+/// each barrier, and at the head of each loop that contains one.
 #[derive(Default)]
 struct Crossings {
-    stretch: u32,
+    region: u32,
     defined_in: FxHashMap<u32, u32>,
-    kept: Vec<(u32, Type)>,
+    spilled: Vec<(u32, Type)>,
 }
 
 impl Frames {
+    /// The resume point of a subgroup that has finished.
     pub const DONE: u64 = 0;
+    /// The resume point at the start of the kernel. Those of the barriers follow it.
     pub const START: u64 = 1;
 
     pub fn of(body: &[Stmt], liveness: &Liveness, shapes: &Shapes, lanes: u32) -> Frames {
@@ -38,12 +43,12 @@ impl Frames {
             let bits = ty.bits() * if shapes.of_id(id).is_vector() { lanes } else { 1 };
             (u64::from(bits.div_ceil(8)), id)
         };
-        let mut kept: Vec<_> =
-            crossings.kept.into_iter().chain(liveness.at_barriers().map(|var| (var.id, var.ty))).map(size).collect();
-        kept.sort_unstable();
-        kept.dedup();
+        let mut spilled: Vec<_> =
+            crossings.spilled.into_iter().chain(liveness.at_barriers().map(|var| (var.id, var.ty))).map(size).collect();
+        spilled.sort_unstable();
+        spilled.dedup();
         let (mut frames, mut alignment) = (Frames { slots: FxHashMap::default(), bytes: 4 }, 1);
-        for (bytes, id) in kept {
+        for (bytes, id) in spilled {
             alignment = bytes.min(LINE_BYTES);
             let offset = frames.bytes.next_multiple_of(alignment);
             frames.slots.insert(id, (offset, alignment));
@@ -59,16 +64,16 @@ impl Crossings {
             if let Stmt::Loop { counter, body, .. } = stmt
                 && has_barrier(body)
             {
-                self.stretch += 1;
-                self.kept.extend(counter.map(|(turn, _)| (turn.id, turn.ty)));
+                self.region += 1;
+                self.spilled.extend(counter.map(|(counter, _)| (counter.id, counter.ty)));
             }
             let operands = stmt.operands().iter().filter_map(|operand| operand.temp());
-            let earlier = operands.filter(|temp| self.defined_in.get(&temp.id).is_some_and(|&own| own != self.stretch));
-            self.kept.extend(earlier.map(|temp| (temp.id, temp.ty)));
+            let earlier = operands.filter(|temp| self.defined_in.get(&temp.id).is_some_and(|&own| own != self.region));
+            self.spilled.extend(earlier.map(|temp| (temp.id, temp.ty)));
             match stmt {
-                Stmt::Inst(Inst { op: Op::Barrier(_), .. }) => self.stretch += 1,
+                Stmt::Inst(Inst { op: Op::Barrier(_), .. }) => self.region += 1,
                 Stmt::Inst(Inst { op: Op::Input(_) | Op::Id(_), .. }) => {}
-                Stmt::Inst(inst) => self.defined_in.extend(inst.results.iter().map(|temp| (temp.id, self.stretch))),
+                Stmt::Inst(inst) => self.defined_in.extend(inst.results.iter().map(|temp| (temp.id, self.region))),
                 _ => stmt.bodies().for_each(|body| self.body(body)),
             }
         }

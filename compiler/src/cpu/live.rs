@@ -1,4 +1,4 @@
-//! Finds the variables whose values a work-item may still read, at each place where it can be made to wait.
+//! Liveness analysis of variables, recorded wherever a work-item may wait: at barriers, and where lanes reconverge.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ pub struct Liveness {
     vars: Vec<Var>,
     positions: FxHashMap<u32, usize>,
     after: FxHashMap<Label, FixedBitSet>,
-    /// By the address of each `If`: at the start of its second arm, and at its end.
+    /// What is live at the start of the second arm and at the end of each `If`, keyed by the statement's address.
     branches: FxHashMap<*const Stmt, [FixedBitSet; 2]>,
     heads: FxHashMap<Label, FixedBitSet>,
     at_barriers: FixedBitSet,
@@ -18,7 +18,7 @@ pub struct Liveness {
     has_grown: bool,
 }
 
-/// Sets to zero each variable that may be read first, so that no value passes from one subgroup to the next.
+/// Zeroes each variable that may be read before it is set, so that no value leaks from one subgroup to the next.
 pub fn initialise(function: &mut Function) {
     let liveness = Liveness::of(&function.body);
     Builder::rebuild(function, |b, body| {
@@ -62,7 +62,7 @@ impl Liveness {
         &self.after[&label]
     }
 
-    /// For each arm of an `If`, what is live where the work-items that are not in it wait.
+    /// For each arm of an `If`, the variables that are live for the lanes which wait while that arm runs.
     pub fn beside_arms(&self, branch: &Stmt) -> &[FixedBitSet; 2] {
         &self.branches[&std::ptr::from_ref(branch)]
     }

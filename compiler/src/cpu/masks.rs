@@ -1,11 +1,11 @@
-//! Makes control flow the same for all lanes, with a mask that says which of them are active.
+//! Predication: replaces divergent control flow with uniform control flow and a mask of the active lanes.
 //!
 //! ```text
 //! if c { store p, x }   =>   m = mask & c; if any(m) { store p, x, m }
 //! ```
 //!
-//! The mask is never empty: once it would be, control jumps to the nearest place where lanes are waiting. So an
-//! access at a uniform address needs no mask. Any other takes one as its last operand.
+//! The mask is never empty: when it would be, control jumps to the innermost join point. So an access at a uniform
+//! address needs no mask. Any other access takes one as its last operand.
 
 use rustc_hash::FxHashSet;
 
@@ -14,14 +14,16 @@ use super::{access, subgroups};
 use crate::ir::*;
 use crate::source::Span;
 
-/// A fast path adds branches, and LLVM's time grows faster than their number. Past this many accesses there are none.
+/// Kernels with more accesses than this get no fast paths. Each adds a branch, and LLVM's compile time is superlinear
+/// in the number of branches.
 const FAST_ACCESSES: usize = 64;
 
-/// The end of an arm, a block or a loop, at which lanes wait for the others.
-struct Meeting {
-    /// The label by which the kernel comes here, if it has one.
+/// The end of an arm, a block or a loop, where lanes wait to reconverge.
+struct JoinPoint {
+    /// The label by which the original code exits to this point, if any.
     target: Option<Label>,
     label: Label,
+    /// The mask of the lanes that are waiting here.
     arrived: Var,
 }
 
@@ -29,18 +31,19 @@ struct Masker<'a> {
     shapes: &'a Shapes,
     width: u32,
     used: FxHashSet<Value>,
-    /// The mask is also kept in a variable, for where paths join that may each have lost some lanes.
+    /// The current mask. `mask_var` holds it too, for use after paths that may each have deactivated lanes.
     mask: Value,
-    kept: Var,
+    mask_var: Var,
     loops: usize,
     has_fast_paths: bool,
     prefetched: FxHashSet<Value>,
-    meetings: Vec<Meeting>,
-    /// The outermost meeting for which lanes have left the statement at hand.
-    furthest: usize,
+    joins: Vec<JoinPoint>,
+    /// The index of the outermost join point to which lanes have exited from the current statement.
+    outermost_exit: usize,
 }
 
-/// `shapes` must be of this very body.
+/// Predicates a function that starts under `mask`. `shapes` refers to statements by address, so it must have been
+/// computed for this body and not for a copy.
 pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) {
     Builder::rebuild(function, |b, body| {
         let (mut used, mut blended) = (FxHashSet::default(), FxHashSet::default());
@@ -58,21 +61,11 @@ pub fn apply(function: &mut Function, shapes: &Shapes, width: u32, mask: Value) 
                 b.set(*var, Value::zero(var.ty));
             }
         });
-        let kept = b.named_var("mask", Type::Bool);
-        b.set(kept, mask);
-        Masker {
-            shapes,
-            width,
-            used,
-            mask,
-            kept,
-            loops: 0,
-            has_fast_paths,
-            prefetched,
-            meetings: Vec::new(),
-            furthest: usize::MAX,
-        }
-        .body(b, &body);
+        let mask_var = b.named_var("mask", Type::Bool);
+        b.set(mask_var, mask);
+        let (loops, joins, outermost_exit) = (0, Vec::new(), usize::MAX);
+        Masker { shapes, width, used, mask, mask_var, loops, has_fast_paths, prefetched, joins, outermost_exit }
+            .body(b, &body);
     });
 }
 
@@ -82,8 +75,8 @@ impl Masker<'_> {
             match *stmt {
                 Stmt::Inst(ref inst) => self.inst(b, inst),
                 Stmt::Exit(label) if self.shapes.is_split(label) => {
-                    self.send(b, label, self.mask);
-                    self.abandon(b);
+                    self.park(b, label, self.mask);
+                    self.skip_to_join(b);
                 }
                 Stmt::Exit(label) => b.exit(label),
                 Stmt::If { condition, ref then, ref otherwise, span } if self.shapes.is_uniform(condition) => {
@@ -95,7 +88,7 @@ impl Masker<'_> {
                         });
                         b.body.push(Stmt::If { condition, then, otherwise, span });
                     });
-                    self.mask = if loses { b.get(self.kept) } else { entry };
+                    self.restore_mask(b, entry, loses);
                 }
                 Stmt::If { condition, ref then, ref otherwise, span } => {
                     b.span = span;
@@ -118,7 +111,7 @@ impl Masker<'_> {
                 if self.loops == 0 && self.has_fast_paths && self.prefetched.insert(inst.args[0]) {
                     access::prefetch(b, inst.args[0], access, self.shapes);
                 }
-                access::plain(b, inst, access, self.shapes, self.mask, self.has_fast_paths)
+                access::load_or_store(b, inst, access, self.shapes, self.mask, self.has_fast_paths)
             }
             Op::Atomic(..) => {
                 let is_used = inst.results.iter().any(|&temp| self.used.contains(&temp.into()));
@@ -134,51 +127,58 @@ impl Masker<'_> {
         inst.results.iter().zip(result).for_each(|(&temp, value)| b.define(temp, value));
     }
 
-    fn set_mask(&mut self, b: &mut Builder, mask: Value) {
-        self.mask = mask;
-        b.set(self.kept, mask);
+    /// After a construct, the mask is `entry` again unless the construct `loses` lanes.
+    fn restore_mask(&mut self, b: &mut Builder, entry: Value, loses: bool) {
+        self.mask = if loses { b.get(self.mask_var) } else { entry };
     }
 
-    /// Whether any lanes leave what `build` makes for a meeting further out.
+    fn set_mask(&mut self, b: &mut Builder, mask: Value) {
+        self.mask = mask;
+        b.set(self.mask_var, mask);
+    }
+
+    /// Runs `build`, and returns whether any lanes exit from its code to an enclosing join point.
     fn loses_lanes(&mut self, build: impl FnOnce(&mut Self)) -> bool {
-        let before = std::mem::replace(&mut self.furthest, usize::MAX);
+        let before = std::mem::replace(&mut self.outermost_exit, usize::MAX);
         build(self);
-        let loses = self.furthest < self.meetings.len();
-        self.furthest = self.furthest.min(before);
+        let loses = self.outermost_exit < self.joins.len();
+        self.outermost_exit = self.outermost_exit.min(before);
         loses
     }
 
-    /// Has some lanes wait after the statement with this label.
-    fn send(&mut self, b: &mut Builder, target: Label, lanes: Value) {
-        if let Some(index) = self.meetings.iter().rposition(|meeting| meeting.target == Some(target)) {
-            add_lanes(b, self.meetings[index].arrived, lanes);
-            self.furthest = self.furthest.min(index);
+    /// Makes `lanes` wait at the end of the statement labelled `target`.
+    fn park(&mut self, b: &mut Builder, target: Label, lanes: Value) {
+        if let Some(index) = self.joins.iter().rposition(|join| join.target == Some(target)) {
+            add_lanes(b, self.joins[index].arrived, lanes);
+            self.outermost_exit = self.outermost_exit.min(index);
         }
     }
 
-    /// For when no lane is active. Outside every meeting, that cannot be.
-    fn abandon(&self, b: &mut Builder) {
-        self.meetings.last().into_iter().for_each(|meeting| b.exit(meeting.label));
+    /// Jumps to the innermost join point, for when no lane is active. Outside all join points, some lane always is.
+    fn skip_to_join(&self, b: &mut Builder) {
+        self.joins.last().into_iter().for_each(|join| b.exit(join.label));
     }
 
-    fn go_on_with(&mut self, b: &mut Builder, lanes: Value) {
+    /// Makes `lanes` the mask, and skips to the innermost join point if it is empty.
+    fn continue_with(&mut self, b: &mut Builder, lanes: Value) {
         self.set_mask(b, lanes);
-        let (any, abandon) = (subgroups::any(b, lanes), b.nested(|b| self.abandon(b)));
-        b.branch(any, Vec::new(), abandon);
+        let (any, skip) = (subgroups::any(b, lanes), b.nested(|b| self.skip_to_join(b)));
+        b.branch(any, Vec::new(), skip);
     }
 
     fn leave_if(&mut self, b: &mut Builder, condition: Value, target: Label) {
-        let [leaving, staying] = self.part(b, condition);
-        self.send(b, target, leaving);
-        self.go_on_with(b, staying);
+        let [leaving, staying] = self.split_mask(b, condition);
+        self.park(b, target, leaving);
+        self.continue_with(b, staying);
     }
 
-    fn part(&self, b: &mut Builder, condition: Value) -> [Value; 2] {
+    /// Returns the active lanes in which the condition is true, and those in which it is false.
+    fn split_mask(&self, b: &mut Builder, condition: Value) -> [Value; 2] {
         [condition, b.not(condition)].map(|side| b.and(self.mask, side))
     }
 
-    /// Runs `build` in a block, and adds the lanes that reach its end to those that have `arrived`.
-    fn meet(
+    /// Runs `build` in a block that ends in a join point, and adds the lanes that reach its end to `arrived`.
+    fn with_join(
         &mut self,
         b: &mut Builder,
         target: Option<Label>,
@@ -186,21 +186,21 @@ impl Masker<'_> {
         build: impl FnOnce(&mut Self, &mut Builder),
     ) {
         let label = b.label();
-        self.meetings.push(Meeting { target, label, arrived });
+        self.joins.push(JoinPoint { target, label, arrived });
         b.block(label, |b| {
             build(self, b);
             if reaches_end(&b.body) {
                 add_lanes(b, arrived, self.mask);
             }
         });
-        self.meetings.pop();
+        self.joins.pop();
     }
 
-    /// Goes on with the lanes that have arrived, which are those of the `entry` unless some were lost.
+    /// Continues after a join point. The mask is `entry` again unless the construct `loses` lanes to an outer one.
     fn rejoin(&mut self, b: &mut Builder, entry: Value, arrived: Var, loses: bool) {
         if loses {
             let lanes = b.get(arrived);
-            self.go_on_with(b, lanes);
+            self.continue_with(b, lanes);
         } else {
             self.set_mask(b, entry);
         }
@@ -214,22 +214,22 @@ impl Masker<'_> {
         if let ([Stmt::Exit(target)], []) = (then, otherwise) {
             return self.leave_if(b, condition, *target);
         }
-        let (entry, [taken, others], arrived) = (self.mask, self.part(b, condition), b.var(Type::Bool));
+        let (entry, [taken, others], arrived) = (self.mask, self.split_mask(b, condition), b.var(Type::Bool));
         let arm = |this: &mut Self, b: &mut Builder, lanes: Value, body: &[Stmt]| {
             this.loses_lanes(|this| {
                 this.set_mask(b, lanes);
-                this.meet(b, None, arrived, |this, b| this.body(b, body));
+                this.with_join(b, None, arrived, |this, b| this.body(b, body));
             })
         };
         let (mut loses, is_taken) = (false, subgroups::any(b, taken));
         if otherwise.is_empty() {
-            // Most of these report a fault, so the way past them is kept short.
+            // Most one-armed branches report a fault, so keep the mask updates off the path that skips the arm.
             b.when(is_taken, |b| {
                 b.set(arrived, others);
                 loses = arm(self, b, taken, then);
                 self.rejoin(b, entry, arrived, loses);
             });
-            self.mask = if loses { b.get(self.kept) } else { entry };
+            self.restore_mask(b, entry, loses);
             return;
         }
         b.set(arrived, Value::FALSE);
@@ -247,16 +247,16 @@ impl Masker<'_> {
         let entry = self.mask;
         if !self.shapes.is_split(label) {
             let loses = self.loses_lanes(|this| copy(this, b));
-            self.mask = if loses { b.get(self.kept) } else { entry };
+            self.restore_mask(b, entry, loses);
             return;
         }
         let arrived = b.var(Type::Bool);
         b.set(arrived, Value::FALSE);
         let loses = self.loses_lanes(|this| {
-            this.meet(b, Some(label), arrived, |this, b| {
+            this.with_join(b, Some(label), arrived, |this, b| {
                 copy(this, b);
                 if !matches!(stmt, Stmt::Loop { counter: None, .. }) {
-                    this.mask = b.get(this.kept);
+                    this.mask = b.get(this.mask_var);
                 }
             });
         });
@@ -264,28 +264,30 @@ impl Masker<'_> {
     }
 
     fn repeat(&mut self, b: &mut Builder, label: Label, counter: Option<(Temp, Value)>, body: &[Stmt], span: Span) {
-        let uneven = counter.filter(|&(_, count)| !self.shapes.is_uniform(count));
-        let is_meeting = |target: &Label| self.meetings.iter().any(|meeting| meeting.target == Some(*target));
-        let may_shrink = uneven.is_some() || any_stmt(body, &|stmt| matches!(stmt, Stmt::Exit(to) if is_meeting(to)));
+        let divergent = counter.filter(|&(_, count)| !self.shapes.is_uniform(count));
+        let is_join = |target: &Label| self.joins.iter().any(|join| join.target == Some(*target));
+        let may_shrink = divergent.is_some() || any_stmt(body, &|stmt| matches!(stmt, Stmt::Exit(to) if is_join(to)));
         let body = b.nested(|b| {
             b.span = span;
             if may_shrink {
-                self.mask = b.get(self.kept);
+                self.mask = b.get(self.mask_var);
             }
-            if let Some((turn, count)) = uneven {
-                let is_done = b.le(count, turn.into());
+            if let Some((index, count)) = divergent {
+                let is_done = b.le(count, index.into());
                 self.leave_if(b, is_done, label);
             }
             self.loops += 1;
             self.body(b, body);
             self.loops -= 1;
         });
-        let endless = uneven.map(|(turn, _)| (turn, Value::integer(turn.ty, i64::MAX >> (64 - turn.ty.bits()))));
-        b.body.push(Stmt::Loop { label, counter: endless.or(counter), body, span });
+        let unbounded =
+            divergent.map(|(index, _)| (index, Value::integer(index.ty, i64::MAX >> (64 - index.ty.bits()))));
+        b.body.push(Stmt::Loop { label, counter: unbounded.or(counter), body, span });
     }
 }
 
-/// False if the last statement is an exit, or a loop that is left only for places further out.
+/// Whether control may reach the end of a body. It cannot after an exit, or after an endless loop that only exits to
+/// outer labels.
 fn reaches_end(body: &[Stmt]) -> bool {
     match body.last() {
         Some(Stmt::Exit(_)) => false,

@@ -1,8 +1,8 @@
-//! Makes a kernel into a function that one thread calls for a run of groups.
+//! Lowers a kernel to a function that a CPU thread calls for a range of groups.
 //!
-//! Neighbouring work-items are the *lanes* of a vector, and together a subgroup. Control flow that they may not agree
-//! on becomes a mask, and loops over the subgroups go around the result. A kernel that gains nothing from vectors has
-//! one lane.
+//! Adjacent work-items become the *lanes* of a vector, and together form a subgroup. Divergent control flow is
+//! predicated with a mask, and the result is wrapped in loops over groups and subgroups. A kernel that would not gain
+//! from vectors has one lane.
 
 mod access;
 mod allocations;
@@ -27,42 +27,42 @@ use crate::passes::privatise::Privatised;
 use crate::passes::{lower, remove_dead};
 use crate::typed::TypedKernel;
 use live::Liveness;
-use nest::Nest;
+use nest::LoopNest;
 
-/// How a function's values lie in registers and in memory.
+/// How a function's values are held: as scalars or vectors, and in registers or in the frame.
 pub struct Lanes {
     pub count: u32,
     pub shapes: Shapes,
     pub frames: Frames,
 }
 
-/// What is known of a kernel once it has been lowered.
+/// What the back end and the runtime need to know about a lowered kernel.
 pub struct Lowered {
     pub lanes: Lanes,
-    /// Of one subgroup.
+    /// The private memory of one subgroup.
     pub private_bytes: u64,
     pub has_barrier: bool,
-    /// Whether a subgroup may run on from the end of one row of its group into the next.
+    /// Whether a subgroup may continue from one row of its group into the next.
     pub is_packed: bool,
     pub is_optimised: bool,
 }
 
-/// Takes a kernel that has been through [`lower::control`].
+/// Vectorises a kernel and wraps it in its loop nest. It must have been through [`lower::control`].
 pub fn kernel(
     function: &mut Function,
     allocs: &Allocations,
     typed: &TypedKernel,
     plan: &Plan,
-    aggregate: Option<&Privatised>,
+    privatised: Option<&Privatised>,
 ) -> Lowered {
     let has_barrier = has_barrier(&function.body);
-    let nest = Nest::new(function, plan, typed.grid.ndim(), has_barrier);
-    let private_bytes = allocations::address(function, allocs, &nest);
+    let nest = LoopNest::new(function, plan, typed.grid.ndim(), has_barrier);
+    let private_bytes = allocations::assign_addresses(function, allocs, &nest);
     nest.place_work_items(function);
     lower::operations(function, &typed.target);
     let lanes = vectorise(function, plan.lanes, Value::TRUE, Shape::UNIFORM);
-    nest.surround(function, aggregate);
-    allocations::address(function, allocs, &nest);
+    nest.wrap_in_loops(function, privatised);
+    allocations::assign_addresses(function, allocs, &nest);
     Builder::rebuild(function, |b, body| b.expand(body, &mut access::without_shared_atomics));
     Lowered {
         lanes,
@@ -73,7 +73,7 @@ pub fn kernel(
     }
 }
 
-/// With several lanes, the function gets a mask as a last parameter.
+/// Vectorises a function that is not inlined. With more than one lane, it gains a mask as its last parameter.
 pub fn routine(function: &mut Function, count: u32, target: &Target) -> Lanes {
     lower::routine(function, target);
     if count == 1 {

@@ -1,8 +1,10 @@
-//! The loops over groups and subgroups, and the ids that they give each work-item.
+//! Builds the loop nest over groups and subgroups, and computes each work-item's ids from its counters.
 //!
 //! ```text
 //! for group { for phase { for z, y, x { resume; kernel up to its next barrier } } }
 //! ```
+//!
+//! A kernel without barriers has no loop over phases.
 
 use super::choice::Plan;
 use crate::abi::entry::{CLOSING, OPENING};
@@ -11,27 +13,27 @@ use crate::ir::*;
 use crate::passes::lower::is_stopped;
 use crate::passes::privatise::Privatised;
 
-pub struct Nest {
+pub struct LoopNest {
     pub lanes: u32,
     pub shared: Value,
     pub private: Value,
-    /// The subgroup's index where there are barriers, since then each needs memory of its own. Otherwise zero.
+    /// The subgroup's index if the kernel has barriers, since each subgroup then needs its own memory. Otherwise zero.
     pub frame: Value,
     frames: Value,
     first_group: [Value; 3],
     count: Value,
-    /// The counters of the loops: of groups, and of the subgroups along each axis of one.
+    /// The loop counters: one over groups, and one over subgroups for each axis of a group.
     group: Temp,
-    turns: [Temp; 3],
+    counters: [Temp; 3],
     ndim: u8,
     is_packed: bool,
     is_full: bool,
     is_clipped: bool,
 }
 
-impl Nest {
-    /// Gives the function the parameters of an [`super::Entry`].
-    pub fn new(function: &mut Function, plan: &Plan, ndim: u8, has_barrier: bool) -> Nest {
+impl LoopNest {
+    /// Gives the function the parameters of an [`crate::abi::entry::Entry`].
+    pub fn new(function: &mut Function, plan: &Plan, ndim: u8, has_barrier: bool) -> LoopNest {
         let mut b = Builder::new(std::mem::take(&mut function.ids));
         let mut named = |name: &str, ty| {
             let temp = b.temp(ty);
@@ -44,7 +46,7 @@ impl Nest {
                 .map(|name| named(name, Type::I64));
         (function.ids, function.params) = (b.ids, [&pointers[..], &[x, y, z, count]].concat());
         let [_, shared, private, frames, _] = pointers.map(Value::from);
-        Nest {
+        LoopNest {
             lanes: plan.lanes,
             shared,
             private,
@@ -53,7 +55,7 @@ impl Nest {
             first_group: [x, y, z].map(Value::from),
             count: count.into(),
             group,
-            turns: [subgroup, row, plane],
+            counters: [subgroup, row, plane],
             ndim,
             is_packed: plan.is_packed,
             is_full: plan.is_full,
@@ -72,15 +74,15 @@ impl Nest {
         })
     }
 
-    /// The work-items along each axis of the loops. Packed subgroups all lie along the first.
+    /// The number of work-items along each axis of the nest. Packed subgroups all lie along axis 0.
     fn extents(&self, b: &mut Builder) -> [Value; 3] {
         let sizes = self.sizes(b);
         let items = sizes.into_iter().fold(Value::i64(1), |items, size| b.mul(items, size));
         if self.is_packed { [items, Value::i64(1), Value::i64(1)] } else { sizes }
     }
 
-    /// The extents, without what lies past the end of the grid.
-    fn reaches(&self, b: &mut Builder) -> [Value; 3] {
+    /// The extents, clipped at the edge of the grid.
+    fn clipped_extents(&self, b: &mut Builder) -> [Value; 3] {
         let mut extents = self.extents(b);
         for (axis, extent) in (0..self.ndim).zip(&mut extents).filter(|_| self.is_clipped) {
             let (group, size) = (self.id(b, Id::Group(axis)), b.input(Input::GlobalSize(axis), Type::I64));
@@ -91,14 +93,15 @@ impl Nest {
         extents
     }
 
-    fn turn(&self, axis: usize) -> Value {
-        if axis > 0 && (self.is_packed || axis >= self.ndim.into()) { Value::i64(0) } else { self.turns[axis].into() }
+    fn counter(&self, axis: usize) -> Value {
+        let has_no_loop = axis > 0 && (self.is_packed || axis >= self.ndim.into());
+        if has_no_loop { Value::i64(0) } else { self.counters[axis].into() }
     }
 
-    /// The position within the loops' extents of the work-item in a lane.
+    /// The position in the nest of the work-item in this lane.
     fn position(&self, b: &mut Builder, lane: Value) -> [Value; 3] {
-        let first = b.mul(self.turn(0), Value::i64(self.lanes.into()));
-        [b.add(first, lane), self.turn(1), self.turn(2)]
+        let first = b.mul(self.counter(0), Value::i64(self.lanes.into()));
+        [b.add(first, lane), self.counter(1), self.counter(2)]
     }
 
     fn subgroups_in(&self, b: &mut Builder, width: Value) -> Value {
@@ -115,7 +118,7 @@ impl Nest {
         let lane = self.lane(b);
         match id {
             Id::SubgroupLane => lane,
-            Id::Subgroup => self.turn(0),
+            Id::Subgroup => self.counter(0),
             Id::SubgroupCount => {
                 let width = self.extents(b)[0];
                 self.subgroups_in(b, width)
@@ -123,7 +126,7 @@ impl Nest {
             Id::LocalLinear => self.linear(b, lane),
             Id::Local(axis) if self.is_packed => {
                 let (linear, sizes) = (self.linear(b, lane), self.sizes(b));
-                // A processor divides vectors lane by lane, and soonest in 32 bits.
+                // CPUs divide vectors one lane at a time, and 32-bit division is the fastest.
                 let [mut rest, x, y, z] =
                     [linear, sizes[0], sizes[1], sizes[2]].map(|wide| b.convert(wide, Sign::Unsigned, Type::I32));
                 let sizes = [x, y, z];
@@ -142,12 +145,12 @@ impl Nest {
         }
     }
 
-    /// Leaves the lane as the only id, and keeps out the lanes that lie past the end of a row.
+    /// Expresses every id in terms of the lane and the loop counters, and masks off the lanes past the end of a row.
     pub fn place_work_items(&self, function: &mut Function) {
         Builder::rebuild(function, |b, body| {
             let lane = self.lane(b);
-            let [position, width] =
-                [self.position(b, lane)[0], self.reaches(b)[0]].map(|wide| b.convert(wide, Sign::Unsigned, Type::I32));
+            let [position, width] = [self.position(b, lane)[0], self.clipped_extents(b)[0]]
+                .map(|wide| b.convert(wide, Sign::Unsigned, Type::I32));
             let exists = if self.is_full { Value::TRUE } else { b.lt(position, width) };
             b.when(exists, |b| {
                 b.expand(body, &mut |b, mut inst| match inst.op {
@@ -166,12 +169,14 @@ impl Nest {
         });
     }
 
-    pub fn surround(&self, function: &mut Function, aggregate: Option<&Privatised>) {
+    /// Wraps the body in the loop nest. Privatised atomics are cleared on a thread's first call and flushed on its
+    /// last.
+    pub fn wrap_in_loops(&self, function: &mut Function, privatised: Option<&Privatised>) {
         Builder::rebuild(function, |b, body| {
-            if let Some(aggregate) = aggregate {
+            if let Some(privatised) = privatised {
                 let [opens, closes] = [OPENING, CLOSING].map(|count| b.eq(self.count, Value::i64(count)));
-                b.when(opens, |b| aggregate.clear(b));
-                b.when(closes, |b| aggregate.flush(b));
+                b.when(opens, |b| privatised.clear(b));
+                b.when(closes, |b| privatised.flush(b));
             }
             let all = b.label();
             b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all)));
@@ -182,18 +187,18 @@ impl Nest {
         let Value::Temp(frame) = self.frame else {
             return self.each_subgroup(b, has_loop(&body), all, |b, _| b.body.extend(body));
         };
-        let (phase, [phases, turn]) = (b.temp(Type::I64), [b.label(), b.label()]);
+        let (phase, [phases, suspend]) = (b.temp(Type::I64), [b.label(), b.label()]);
         let one = b.nested(|b| {
             let is_start = b.eq(phase.into(), Value::i64(0));
             self.each_subgroup(b, has_loop(&body), all, |b, counts| {
-                let index = ravel(b, [0, 1, 2].map(|axis| self.turn(axis)), counts);
+                let index = ravel(b, [0, 1, 2].map(|axis| self.counter(axis)), counts);
                 b.define(frame, index);
-                b.block(turn, |b| {
-                    b.effect(Op::Resume(turn), &[index, is_start]);
+                b.block(suspend, |b| {
+                    b.effect(Op::Resume(suspend), &[index, is_start]);
                     b.body.extend(body);
                 });
             });
-            // Every subgroup passes the same barriers, so the first speaks for all.
+            // Every subgroup passes the same barriers, so all have finished once the first has.
             let next =
                 b.typed(Op::Load(Access { space: Space::Status, storage: Storage::I32 }), &[self.frames], Type::I32);
             let is_done = b.eq(next, Value::i32(super::Frames::DONE as i32));
@@ -202,9 +207,10 @@ impl Nest {
         b.repeat(phases, Some((phase, Value::i64(i64::MAX))), one);
     }
 
-    /// Loops that are short for one work-item can be long for a group, so with those each subgroup looks for a stop.
+    /// Emits the loops over one group's subgroups. With `is_slow`, each subgroup polls the stop flag, because a loop
+    /// that is short for one work-item can add up to a long time for a group.
     fn each_subgroup(&self, b: &mut Builder, is_slow: bool, all: Label, build: impl FnOnce(&mut Builder, [Value; 3])) {
-        let [width, rows, planes] = self.reaches(b);
+        let [width, rows, planes] = self.clipped_extents(b);
         let counts = [self.subgroups_in(b, width), rows, planes];
         let mut body = b.nested(|b| {
             if is_slow {
@@ -214,14 +220,15 @@ impl Nest {
             build(b, counts);
         });
         for (axis, count) in counts.into_iter().enumerate() {
-            if let Value::Temp(turn) = self.turn(axis) {
-                body = b.nested(|b| b.count(turn, count, |b| b.body.extend(body)));
+            if let Value::Temp(counter) = self.counter(axis) {
+                body = b.nested(|b| b.count(counter, count, |b| b.body.extend(body)));
             }
         }
         b.body.extend(body);
     }
 }
 
+/// The linear index of a position, with axis 0 varying fastest.
 fn ravel(b: &mut Builder, position: [Value; 3], extents: [Value; 3]) -> Value {
     position.into_iter().zip(extents).rev().fold(Value::i64(0), |outer, (index, extent)| {
         let start = b.mul(outer, extent);

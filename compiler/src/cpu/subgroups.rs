@@ -1,5 +1,9 @@
-//! Builds every subgroup operation from two that take no notice of the mask: a `Ballot` that gives one bit for each
-//! lane in a 64-bit integer, and a `Shuffle` of any type.
+//! Expands subgroup operations into two primitives that ignore the mask: `Ballot`, which returns a 64-bit integer with
+//! one bit for each lane, and `Shuffle`.
+//!
+//! ```text
+//! any(c)   =>   ballot(mask & c) != 0
+//! ```
 
 use crate::ir::*;
 
@@ -24,7 +28,7 @@ pub fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
     b.op(Op::Subgroup(Subgroup::Shuffle), &[value, lane])
 }
 
-/// The lane of the lowest bit, of which there is one.
+/// The index of the lowest set bit. `bits` must not be zero.
 pub fn lowest(b: &mut Builder, bits: Value) -> Value {
     let (less, clear) = (b.sub(bits, Value::i64(1)), b.not(bits));
     let below = b.and(less, clear);
@@ -68,7 +72,7 @@ pub fn expand(b: &mut Builder, inst: &Inst, operation: Subgroup, width: u32, mas
     b.define(inst.results[0], value);
 }
 
-/// A scan that doubles its reach at each step.
+/// Emits a reduction or a scan as a Hillis-Steele scan, which doubles the distance between lanes at each step.
 pub fn combine(b: &mut Builder, how: Combine, scan: Scan, value: Value, width: u32, mask: Value) -> Value {
     let (identity, own) = (identity(how, value.ty()), b.work_id(Id::SubgroupLane, Type::I32));
     let earlier = |b: &mut Builder, value: Value, distance: i32| {
@@ -77,7 +81,7 @@ pub fn combine(b: &mut Builder, how: Combine, scan: Scan, value: Value, width: u
         let found = shuffle(b, value, lane);
         b.select(exists, found, identity)
     };
-    // The least and the greatest pass over a NaN.
+    // Minimum and maximum ignore NaNs.
     let is_number = if matches!(how, Combine::Min(_) | Combine::Max(_)) { b.eq(value, value) } else { Value::TRUE };
     let counts = b.and(mask, is_number);
     let mut total = b.select(counts, value, identity);

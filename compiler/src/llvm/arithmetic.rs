@@ -1,4 +1,4 @@
-//! The operations that are instructions in LLVM, on single values or on vectors.
+//! Emits the operations that map to LLVM instructions, on scalars or on vectors.
 
 use inkwell::llvm_sys::core::LLVMBuildGEP2;
 use inkwell::types::{AsTypeRef, BasicTypeEnum};
@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::ir::{Comparison, Inst, Math, Op, Sign, Type, Value};
 
 impl<'c> Emitter<'c, '_> {
-    /// None if the operation is no such thing.
+    /// Returns `None` if LLVM has no instruction for the operation.
     pub fn arithmetic(
         &self,
         inst: &Inst,
@@ -45,10 +45,10 @@ impl<'c> Emitter<'c, '_> {
         }))
     }
 
-    /// Either operand may be a vector.
+    /// Adds a byte offset to a pointer. Either operand may be a vector.
     pub fn offset(&self, pointer: BasicValueEnum<'c>, bytes: BasicValueEnum<'c>) -> BasicValueEnum<'c> {
         let (byte, mut index) = (self.context.i8_type().as_type_ref(), bytes.as_value_ref());
-        // SAFETY: one index into bytes is well formed for any pointer, and nothing is promised of the result.
+        // SAFETY: an `i8` GEP with one index is well formed for any pointer, and it is not marked `inbounds`.
         unsafe {
             let moved =
                 LLVMBuildGEP2(self.b.as_mut_ptr(), byte, pointer.as_value_ref(), &raw mut index, 1, c"".as_ptr());
@@ -56,15 +56,15 @@ impl<'c> Emitter<'c, '_> {
         }
     }
 
-    /// A type with as many lanes as a value has.
+    /// `element`, or a vector of it with as many lanes as `model`.
     pub fn as_wide_as(&self, model: BasicValueEnum<'c>, element: BasicTypeEnum<'c>) -> BasicTypeEnum<'c> {
         let BasicTypeEnum::VectorType(vector) = model.get_type() else { return element };
         vector_of(element, vector.get_size() as usize)
     }
 
-    /// A constant with as many lanes as a value has.
+    /// A constant with as many lanes as `model`.
     pub fn constant_like(&self, model: BasicValueEnum<'c>, constant: Value) -> Result<BasicValueEnum<'c>, Error> {
-        if model.is_vector_value() { self.spread(constant) } else { self.value(constant) }
+        if model.is_vector_value() { self.to_vector(constant) } else { self.value(constant) }
     }
 
     pub fn reinterpret(&self, value: BasicValueEnum<'c>, ty: Type) -> Result<BasicValueEnum<'c>, Error> {

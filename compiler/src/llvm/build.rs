@@ -1,4 +1,6 @@
-//! Builds one function in LLVM IR, for either target: its control flow, its variables and its plain accesses.
+//! Builds one function in LLVM IR, for either target: its control flow, variables, loads and stores.
+//!
+//! Variables become `alloca`s, which LLVM promotes to registers.
 
 use std::cell::RefCell;
 
@@ -15,7 +17,7 @@ use inkwell::{AddressSpace, IntPredicate};
 use rustc_hash::FxHashMap;
 
 use super::native::Native;
-use super::{Unit, calls};
+use super::{Unit, calls, llvm_error};
 use crate::error::Error;
 use crate::ir::{
     Access, Allocations, Function, Input, Inst, Label, Op, Origins, Sign, Space, Stmt, Storage, Temp, Type, Value,
@@ -26,7 +28,7 @@ use crate::typed::TypedKernel;
 /// The name of the metadata that holds an instruction's source and line.
 pub const LINE: &str = "lapilli.line";
 
-/// What each function named `lapilli.*` stands for.
+/// The operation that each function named `lapilli.*` stands for.
 pub type Operations = FxHashMap<String, Op>;
 
 impl From<BuilderError> for Error {
@@ -35,7 +37,7 @@ impl From<BuilderError> for Error {
     }
 }
 
-/// For Vulkan. The kernel's inputs are its parameters, in the order of its layout.
+/// Builds a kernel's module for Vulkan. The kernel's inputs become parameters, in the order of its layout.
 pub fn kernel<'c>(
     context: &'c Context,
     unit: &Unit,
@@ -58,7 +60,7 @@ pub fn kernel<'c>(
     Ok((module, operations))
 }
 
-/// For Vulkan.
+/// Builds the module of a function that is not inlined, for Vulkan.
 pub fn routine<'c>(context: &'c Context, function: &Function, typed: &TypedKernel) -> Result<Module<'c>, Error> {
     let module = context.create_module(&function.name);
     let params: Vec<_> = function.params.iter().map(|param| llvm_type(context, param.ty).into()).collect();
@@ -72,7 +74,7 @@ pub(super) struct Emitter<'c, 'a> {
     pub context: &'c Context,
     pub module: &'a Module<'c>,
     pub b: Builder<'c>,
-    /// Appends to the first block, which holds the variables.
+    /// Appends to the entry block, which holds the `alloca`s.
     pub entry: Builder<'c>,
     pub own: FunctionValue<'c>,
     function: &'a Function,
@@ -83,14 +85,15 @@ pub(super) struct Emitter<'c, 'a> {
     pub inputs: FxHashMap<(Input, Type), BasicValueEnum<'c>>,
     values: FxHashMap<u32, BasicValueEnum<'c>>,
     variables: RefCell<FxHashMap<u32, PointerValue<'c>>>,
+    /// The block that an exit to each label jumps to.
     pub ends: FxHashMap<Label, BasicBlock<'c>>,
     operations: Operations,
-    /// Set for a processor.
+    /// The extra state for the CPU target, or `None` for Vulkan.
     pub native: Option<Native<'c, 'a>>,
 }
 
 pub(super) fn align(instruction: InstructionValue, bytes: u32) -> Result<(), Error> {
-    instruction.set_alignment(bytes).map_err(|error| Error::bug(error.to_string()))
+    instruction.set_alignment(bytes).map_err(llvm_error)
 }
 
 pub(super) fn llvm_type(context: &Context, ty: Type) -> BasicTypeEnum<'_> {
@@ -158,28 +161,32 @@ impl<'c, 'a> Emitter<'c, 'a> {
         }
     }
 
+    /// Emits the whole function.
     pub fn finish(&mut self) -> Result<(), Error> {
         let start = self.block("start");
         self.b.position_at_end(start);
-        self.function
-            .params
-            .iter()
-            .zip(self.own.get_params())
-            .try_for_each(|(&temp, param)| self.define(temp, param))?;
+        for (&temp, param) in self.function.params.iter().zip(self.own.get_params()) {
+            self.define(temp, param)?;
+        }
         self.body(&self.function.body)?;
         let is_vector = self.own.get_type().get_return_type().is_some_and(|ty| ty.is_vector_type());
-        let result = |&result: &Value| if is_vector { self.spread(result) } else { self.value(result) };
+        let result = |&result: &Value| if is_vector { self.to_vector(result) } else { self.value(result) };
         let result = self.function.results.first().map(result).transpose()?;
         self.b.build_return(result.as_ref().map(|result| result as &dyn BasicValue))?;
         self.entry.build_unconditional_branch(start)?;
         self.connect_barriers()
     }
 
+    /// A 32-bit integer constant.
+    pub fn word(&self, value: u64) -> IntValue<'c> {
+        self.context.i32_type().const_int(value, false)
+    }
+
     pub fn block(&self, name: &str) -> BasicBlock<'c> {
         self.context.append_basic_block(self.own, name)
     }
 
-    /// Ends the current block with a jump, unless it has ended, and continues in `next`.
+    /// Jumps to `target`, unless the current block already has a terminator, and continues in `next`.
     pub fn jump(&self, target: BasicBlock<'c>, next: BasicBlock<'c>) -> Result<(), Error> {
         if let Some(current) = self.b.get_insert_block() {
             if current.get_terminator().is_none() {
@@ -201,19 +208,16 @@ impl<'c, 'a> Emitter<'c, 'a> {
             value.set_name(self.name_of(temp.id));
         }
         self.values.insert(temp.id, value);
-        if self.is_kept(temp.id) { self.write(temp.id, temp.ty, value) } else { Ok(()) }
+        if self.is_in_frame(temp.id) { self.write(temp.id, temp.ty, value) } else { Ok(()) }
     }
 
-    /// Of a value that is linear in the lane, the first lane's.
+    /// The LLVM value of an operand. A value that is linear in the lane is represented by that of lane 0.
     pub fn value(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
         let constant = match value {
-            Value::Temp(temp) if self.is_kept(temp.id) => return self.read(temp.id, temp.ty),
+            Value::Temp(temp) if self.is_in_frame(temp.id) => return self.read(temp.id, temp.ty),
             Value::Temp(temp) => {
-                return self
-                    .values
-                    .get(&temp.id)
-                    .copied()
-                    .ok_or_else(|| Error::bug(format!("{temp:?} is not defined")));
+                let undefined = || Error::bug(format!("{temp:?} is not defined"));
+                return self.values.get(&temp.id).copied().ok_or_else(undefined);
             }
             Value::Const(constant) => constant,
         };
@@ -222,7 +226,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.reinterpret(bits.into(), constant.ty)
     }
 
-    /// Where a variable is, or a temporary that is kept in a frame, and that place's alignment if it is not natural.
+    /// The address of a variable or of a spilled temporary, and its alignment if it is in the frame.
     fn slot(&self, id: u32, ty: Type) -> Result<(PointerValue<'c>, Option<u32>), Error> {
         if let Some((place, alignment)) = self.frame_slot(id)? {
             return Ok((place, Some(alignment)));
@@ -247,9 +251,10 @@ impl<'c, 'a> Emitter<'c, 'a> {
     }
 
     fn qualify(&self, access: InstructionValue<'c>, id: u32, alignment: Option<u32>) -> Result<(), Error> {
-        // In registers, the vectors that describe a fault would take room throughout, and a phi after every check.
+        // Keep the vectors that describe a fault in memory. As SSA values they would occupy registers throughout, and
+        // need a phi after every check.
         if self.is_vector(id) && self.name_of(id).starts_with(crate::passes::lower::FAULT) {
-            access.set_volatile(true).map_err(|error| Error::bug(error.to_string()))?;
+            access.set_volatile(true).map_err(llvm_error)?;
         }
         alignment.map_or(Ok(()), |bytes| align(access, bytes))
     }
@@ -298,11 +303,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.jump(head, head)?;
         let index = self.read(temp.id, temp.ty)?.into_int_value();
         self.define(temp, index.into())?;
-        let [turn, latch] = ["turn", "next"].map(|name| self.block(name));
-        let goes_on = self.b.build_int_compare(IntPredicate::SLT, index, self.integer(count)?, "")?;
-        self.b.build_conditional_branch(goes_on, turn, end)?;
+        let [iteration, latch] = ["turn", "next"].map(|name| self.block(name));
+        let continues = self.b.build_int_compare(IntPredicate::SLT, index, self.integer(count)?, "")?;
+        self.b.build_conditional_branch(continues, iteration, end)?;
         self.note_line(None, span)?;
-        self.jump(turn, turn)?;
+        self.jump(iteration, iteration)?;
         self.body(body)?;
         self.jump(latch, latch)?;
         let next = self.b.build_int_nsw_add(self.integer(temp.into())?, ty.const_int(1, false), "")?;
@@ -324,11 +329,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             (Some(result), &[only]) => self.define(only, result)?,
             (Some(vector), results) => {
                 for (index, &temp) in (0..).zip(results) {
-                    let element = self.b.build_extract_element(
-                        vector.into_vector_value(),
-                        self.context.i32_type().const_int(index, false),
-                        "",
-                    )?;
+                    let element = self.b.build_extract_element(vector.into_vector_value(), self.word(index), "")?;
                     self.define(temp, element)?;
                 }
             }
@@ -350,20 +351,19 @@ impl<'c, 'a> Emitter<'c, 'a> {
         }
     }
 
-    /// An integer or a condition that is the same for all lanes.
+    /// The value of a uniform integer or condition.
     pub fn integer(&self, value: Value) -> Result<IntValue<'c>, Error> {
         self.value(value)?.try_into().map_err(|()| Error::bug(format!("{value:?} is not uniform")))
     }
 
-    fn last_instruction(&self) -> Option<InstructionValue<'c>> {
+    pub fn last_instruction(&self) -> Option<InstructionValue<'c>> {
         self.b.get_insert_block()?.get_last_instruction()
     }
 
-    /// Marks the instructions of the current block that follow `before`.
+    /// Attaches a source line to the instructions that follow `before` in the current block.
     fn note_line(&self, before: Option<InstructionValue<'c>>, span: Span) -> Result<(), Error> {
         let Some(line) = self.with_lines.then(|| self.typed.sources.line(span)).flatten() else { return Ok(()) };
-        let fields =
-            [line.source, line.number].map(|field| self.context.i32_type().const_int(field.into(), false).into());
+        let fields = [line.source, line.number].map(|field| self.word(field.into()).into());
         let added =
             std::iter::successors(self.last_instruction(), |instruction| instruction.get_previous_instruction());
         added
@@ -377,9 +377,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         kind: &str,
         items: &[BasicMetadataValueEnum<'c>],
     ) -> Result<(), Error> {
-        instruction
-            .set_metadata(self.context.metadata_node(items), self.context.get_kind_id(kind))
-            .map_err(|error| Error::bug(error.to_string()))
+        instruction.set_metadata(self.context.metadata_node(items), self.context.get_kind_id(kind)).map_err(llvm_error)
     }
 
     pub fn stored_type(&self, storage: Storage) -> BasicTypeEnum<'c> {
@@ -393,7 +391,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
     pub fn load(&self, access: Access, place: BasicValueEnum<'c>, count: usize) -> Result<BasicValueEnum<'c>, Error> {
         let value =
             self.b.build_load(vector_of(self.stored_type(access.storage), count), place.into_pointer_value(), "")?;
-        value.as_instruction_value().into_iter().try_for_each(|load| self.describe(load, access, count))?;
+        value.as_instruction_value().into_iter().try_for_each(|load| self.annotate_access(load, access, count))?;
         if access.storage.size() < 4 {
             Ok(self.b.build_cast(InstructionOpcode::ZExt, value, self.context.i32_type(), "")?)
         } else {
@@ -406,7 +404,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             BasicTypeEnum::VectorType(ty) => (0..)
                 .zip(values)
                 .try_fold(ty.get_poison(), |vector, (index, &value)| {
-                    self.b.build_insert_element(vector, value, self.context.i32_type().const_int(index, false), "")
+                    self.b.build_insert_element(vector, value, self.word(index), "")
                 })?
                 .into(),
             narrow if access.storage.size() < 4 => {
@@ -414,16 +412,17 @@ impl<'c, 'a> Emitter<'c, 'a> {
             }
             _ => values[0],
         };
-        self.describe(self.b.build_store(place.into_pointer_value(), value)?, access, values.len())
+        self.annotate_access(self.b.build_store(place.into_pointer_value(), value)?, access, values.len())
     }
 
-    /// Gives an access its alignment, and says which arrays it cannot touch.
-    fn describe(&self, instruction: InstructionValue<'c>, access: Access, count: usize) -> Result<(), Error> {
+    /// Sets the alignment and the alias scopes of a load or store.
+    fn annotate_access(&self, instruction: InstructionValue<'c>, access: Access, count: usize) -> Result<(), Error> {
         align(instruction, access.storage.size() * count as u32)?;
-        self.separate(instruction, access)
+        self.add_alias_scopes(instruction, access)
     }
 
-    pub fn separate(&self, instruction: InstructionValue<'c>, access: Access) -> Result<(), Error> {
+    /// Tells LLVM which array arguments an access cannot alias, if the variant assumes that they are disjoint.
+    pub fn add_alias_scopes(&self, instruction: InstructionValue<'c>, access: Access) -> Result<(), Error> {
         let (Space::Global(origins), true) = (access.space, self.disjoint) else { return Ok(()) };
         let domain = self.context.metadata_node(&[self.context.metadata_string("arguments").into()]);
         let scopes = |own: bool, origins: Origins| -> Vec<BasicMetadataValueEnum> {
@@ -435,6 +434,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.annotate(instruction, "noalias", &scopes(false, origins))
     }
 
+    /// Emits an operation that has no LLVM instruction as a call. See [`calls`].
     fn call(&mut self, inst: &Inst, args: &[BasicValueEnum<'c>]) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let mut args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
         let mut types: Vec<_> = inst.args.iter().map(|arg| llvm_type(self.context, arg.ty()).into()).collect();

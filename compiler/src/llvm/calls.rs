@@ -1,4 +1,4 @@
-//! The functions that stand for operations in LLVM IR: their names, and what LLVM may assume of them.
+//! Names the functions that stand for IR operations in LLVM IR, and gives them the attributes that LLVM may assume.
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
@@ -12,24 +12,24 @@ const NO_MEMORY: u64 = 0;
 const READS_HIDDEN: u64 = 1 << 2;
 const WRITES_HIDDEN: u64 = 3 << 2;
 
-const EXTREMES: [(&str, Op); 4] = [
+const MIN_MAX: [(&str, Op); 4] = [
     ("smin", Op::Min(Sign::Signed)),
     ("smax", Op::Max(Sign::Signed)),
     ("umin", Op::Min(Sign::Unsigned)),
     ("umax", Op::Max(Sign::Unsigned)),
 ];
 
-/// LLVM's name for the least or the greatest of two integers.
-pub fn extreme(op: &Op) -> Option<&'static str> {
-    EXTREMES.iter().find(|entry| entry.1 == *op).map(|entry| entry.0)
+/// LLVM's name for an integer minimum or maximum.
+pub fn min_max_name(op: &Op) -> Option<&'static str> {
+    MIN_MAX.iter().find(|entry| entry.1 == *op).map(|entry| entry.0)
 }
 
-/// `ty` is that of the first operand.
+/// The name of the function that stands for `op`. `ty` is the type of the first operand.
 pub fn name(op: &Op, ty: Type, allocs: &Allocations) -> String {
     let ty = ty.name();
     let described = match op {
         Op::Call(routine) => return routine.function.name.clone(),
-        _ if let Some(name) = extreme(op) => return format!("llvm.{name}.{ty}"),
+        _ if let Some(name) = min_max_name(op) => return format!("llvm.{name}.{ty}"),
         Op::Math(
             math @ (Math::Abs
             | Math::Sqrt
@@ -51,10 +51,11 @@ pub fn name(op: &Op, ty: Type, allocs: &Allocations) -> String {
     format!("lapilli.{described}")
 }
 
-/// The operation behind a function whose name alone says what it is. LLVM's passes and cached modules bring these.
+/// Recovers a math, minimum or maximum operation from a function's name. This is for the declarations that come from
+/// LLVM's passes or from cached modules, which the emitter has not recorded.
 pub fn named(name: &str) -> Option<Op> {
     let word = name.strip_prefix("llvm.").or(name.strip_prefix("lapilli."))?.split('.').next()?;
-    Math::named(word).map(Op::Math).or_else(|| EXTREMES.into_iter().find(|entry| entry.0 == word).map(|entry| entry.1))
+    Math::named(word).map(Op::Math).or_else(|| MIN_MAX.into_iter().find(|entry| entry.0 == word).map(|entry| entry.1))
 }
 
 pub fn attribute(context: &Context, name: &str, value: u64) -> Attribute {
@@ -67,7 +68,7 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
     add("willreturn", 0);
     match op {
         Op::Barrier(_) | Op::Atomic(..) | Op::Fence(_) => add("convergent", 0),
-        // A subgroup operation depends on who runs it, so it must not be shared or moved as a pure one could be.
+        // The result depends on which lanes are active, so LLVM must not merge or move the call as if it were pure.
         Op::Subgroup(_) => {
             add("convergent", 0);
             add("memory", WRITES_HIDDEN);

@@ -1,7 +1,7 @@
-//! The key under which a variant's code is cached: a hash of everything that it is made from.
+//! Computes the cache key of a variant's code: a hash of everything that the code is built from.
 //!
-//! That is the lowered IR, in which captured values, callees, types and launch conditions have all had their effect.
-//! Positions are left out, so moving a function or editing a comment changes nothing.
+//! That is mainly the lowered IR, which already reflects captured values, callees, types and launch conditions. Source
+//! positions are left out, so moving a function or editing a comment keeps the key.
 
 use std::hash::{Hash, Hasher};
 
@@ -12,7 +12,7 @@ use crate::typed::TypedKernel;
 
 pub type Fingerprint = [u8; 32];
 
-/// Gathers the bytes, since hashing them a few at a time is slow.
+/// Buffers the bytes to hash, because BLAKE3 is slow when fed a few at a time.
 #[derive(Default)]
 struct Bytes(Vec<u8>);
 
@@ -60,14 +60,9 @@ fn add(bytes: &mut Bytes, function: &Function, typed: &TypedKernel) {
                     other => other.hash(bytes),
                 }
                 inst.results.iter().for_each(|temp| (temp, name(temp.id)).hash(bytes));
-                // Debug code holds its lines.
-                typed
-                    .options
-                    .debug
-                    .then(|| typed.sources.locate(inst.span))
-                    .flatten()
-                    .map(|at| (at.file, at.line))
-                    .hash(bytes);
+                // Debug code embeds source lines, so there they are part of the key.
+                let location = typed.options.debug.then(|| typed.sources.locate(inst.span)).flatten();
+                location.map(|at| (at.file, at.line)).hash(bytes);
             }
             Stmt::Loop { counter, .. } => counter.map(|(temp, _)| (temp, name(temp.id))).hash(bytes),
             Stmt::Exit(label) => label.hash(bytes),

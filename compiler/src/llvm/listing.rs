@@ -10,13 +10,14 @@ pub struct Listing {
     pub functions: Vec<Listed>,
 }
 
+/// One function.
 pub struct Listed {
     pub name: String,
     /// The first values are the parameters.
     pub params: usize,
     pub values: Vec<ValueInfo>,
     pub result: Option<Ty>,
-    /// In reverse post-order, without those that cannot be reached.
+    /// The reachable blocks, in reverse post-order.
     pub blocks: Vec<Block>,
 }
 
@@ -25,7 +26,7 @@ pub struct ValueInfo {
     pub name: String,
 }
 
-/// A pointer is a 64-bit integer.
+/// A scalar or vector type. A pointer is a 64-bit integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ty {
     pub float: bool,
@@ -51,7 +52,7 @@ pub enum Operand {
 }
 
 pub struct Block {
-    /// Each value, and what it takes from each predecessor.
+    /// Each phi's result, and its incoming value from each predecessor block.
     pub phis: Vec<(usize, Vec<(usize, Operand)>)>,
     pub instructions: Vec<Instruction>,
     pub end: End,
@@ -68,14 +69,15 @@ pub enum Kind {
     Plain(LLVMOpcode),
     IntCompare(LLVMIntPredicate),
     FloatCompare(LLVMRealPredicate),
-    /// With the alignment.
+    /// Loads and stores carry their alignment.
     Load(u32),
     Store(u32),
     Operation(Op),
-    /// Of the function at this index.
+    /// A call of the function at this index in the listing.
     Call(usize),
 }
 
+/// A block's terminator.
 pub enum End {
     Jump(usize),
     Branch(Operand, [usize; 2]),

@@ -1,8 +1,8 @@
-//! Builds LLVM IR from a lowered kernel and optimises it. The result is listed for the SPIR-V writer, or for a
-//! processor, goes on through LLVM's own back end.
+//! Builds LLVM IR from a lowered kernel and optimises it. For Vulkan, the result becomes a [`Listing`] for the SPIR-V
+//! writer. For the CPU, LLVM's back end compiles it to object code.
 //!
-//! Global memory is address space 1. For Vulkan, whatever LLVM has no safe form for, such as shared arrays, atomics,
-//! barriers and ids, is a call of a function named `lapilli.*`, whose attributes say what it may touch.
+//! Global memory is address space 1. For Vulkan, operations that LLVM IR cannot safely express, such as shared arrays,
+//! atomics, barriers and ids, become calls of functions named `lapilli.*`. Their attributes say what they may access.
 
 mod arithmetic;
 mod build;
@@ -37,21 +37,21 @@ pub use jit::Loaded;
 use listing::Listing;
 pub use native::{host_cpu, object};
 
-/// Each pass leaves only forms that the writer has. `instcombine` and `gvn` make others, and gain little, since the
-/// driver optimises again.
+/// The LLVM passes for Vulkan. Each produces only forms that the SPIR-V writer supports. `instcombine` and `gvn`
+/// produce others, and would gain little because the driver optimises again.
 const PASSES: &str = "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
     loop-mssa(loop-rotate,licm<allowspeculation>),loop(loop-unroll-full),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),strip-dead-prototypes";
 const KEPT_ROUTINES: usize = 512;
 const DEBUG_PASSES: &str = "function(mem2reg)";
 
-/// A lowered kernel, with all that its module is built from.
+/// A lowered kernel, with everything needed to build its module.
 pub struct Unit {
     pub function: Function,
     pub allocs: Allocations,
     pub layout: Layout,
     /// Whether no written array shares memory with another.
     pub disjoint: bool,
-    /// Set if it is for a processor.
+    /// Set if the kernel was lowered for the CPU.
     pub cpu: Option<crate::cpu::Lowered>,
 }
 
@@ -62,7 +62,7 @@ pub fn listing(unit: &Unit, typed: &TypedKernel, with_lines: bool) -> Result<Lis
     read::listing(&module, &operations).map_err(|message| Error::Bug { message, ir: module.to_string() })
 }
 
-/// The module as text. It is built again for this, so that no compilation pays for printing.
+/// Returns the module as text. It is rebuilt for this, so that ordinary compilations do not pay for printing.
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
     if unit.cpu.is_some() {
         return native::text(unit, typed, optimised);
@@ -80,14 +80,13 @@ fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &Ty
     optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES }, None)?;
     for routine in callees(&unit.function.body) {
         let buffer = MemoryBuffer::create_from_memory_range_copy(&cached_bitcode(&routine, typed)?, "routine");
-        let parsed =
-            Module::parse_bitcode_from_buffer(&buffer, context).map_err(|error| Error::bug(error.to_string()))?;
-        module.link_in_module(parsed).map_err(|error| Error::bug(error.to_string()))?;
+        let parsed = Module::parse_bitcode_from_buffer(&buffer, context).map_err(llvm_error)?;
+        module.link_in_module(parsed).map_err(llvm_error)?;
     }
     Ok(())
 }
 
-/// Every function that a body calls, however indirectly.
+/// Every function that a body calls, directly or indirectly.
 pub fn callees(body: &[Stmt]) -> Vec<Shared<Routine>> {
     fn gather(body: &[Stmt], found: &mut Vec<Shared<Routine>>) {
         walk_insts(body, &mut |inst| {
@@ -104,7 +103,8 @@ pub fn callees(body: &[Stmt]) -> Vec<Shared<Routine>> {
     found
 }
 
-/// A function that is not inlined is optimised once, however many kernels use it and however often they are edited.
+/// The optimised bitcode of a function that is not inlined. It is cached, so that editing a kernel does not optimise
+/// its callees again.
 fn cached_bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Arc<[u8]>, Error> {
     static MODULES: Mutex<VecDeque<(Fingerprint, Arc<[u8]>)>> = Mutex::new(VecDeque::new());
     let key = fingerprint::of_routine(routine, typed);
@@ -131,13 +131,20 @@ fn optimise(module: &Module, passes: &str, machine: Option<&TargetMachine>) -> R
     module.verify().map_err(|error| Error::Bug { message: error.to_string(), ir: module.to_string() })?;
     let (passes, options) = (CString::new(passes).unwrap_or_default(), PassBuilderOptions::create());
     let machine = machine.map_or(std::ptr::null_mut(), TargetMachine::as_mut_ptr);
-    // SAFETY: the module, the text and the options are alive throughout, and LLVM accepts a null target machine.
-    unsafe { outcome(LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), machine, options.as_mut_ptr())) }
+    // SAFETY: the module, the pass list and the options outlive the call, and LLVM accepts a null target machine.
+    unsafe { into_result(LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), machine, options.as_mut_ptr())) }
 }
 
+/// We build all of LLVM's input, so any error that it reports is our bug.
+fn llvm_error(error: impl ToString) -> Error {
+    Error::bug(error.to_string())
+}
+
+/// Consumes an error from LLVM's C API.
+///
 /// # Safety
-/// The error is null, or is one that LLVM has just returned.
-unsafe fn outcome(error: LLVMErrorRef) -> Result<(), Error> {
+/// `error` must be null, or an error that LLVM returned and that has not been consumed.
+unsafe fn into_result(error: LLVMErrorRef) -> Result<(), Error> {
     if error.is_null() {
         return Ok(());
     }

@@ -1,4 +1,5 @@
-//! Reads a module into a [`Listing`], through LLVM's C interface, since inkwell has few accessors for instructions.
+//! Converts an LLVM module into a [`Listing`]. It uses LLVM's C API, because inkwell has few accessors for
+//! instructions.
 
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::prelude::{LLVMBasicBlockRef, LLVMTypeRef, LLVMValueRef};
@@ -15,8 +16,8 @@ use crate::source::Line;
 /// Calls one of LLVM's accessors.
 macro_rules! get {
     ($call:expr) => {
-        // SAFETY: every handle here comes from the verified module that `listing` borrows, which nothing changes, and
-        // each accessor is used only after the kind of its value has been tested.
+        // SAFETY: every handle comes from the verified module that `listing` borrows, which nothing modifies. Each
+        // accessor is called only after the kind of its value has been checked.
         unsafe { $call }
     };
 }
@@ -93,7 +94,7 @@ fn post_order(block: LLVMBasicBlockRef, seen: &mut FxHashSet<LLVMBasicBlockRef>,
     }
 }
 
-/// The bits of a constant number. What is undefined may as well be zero.
+/// The bits of a scalar constant. An undefined value reads as zero.
 fn bits(value: LLVMValueRef, ty: Ty) -> Option<u64> {
     if get!(LLVMIsUndef(value) != 0 || LLVMIsNull(value) != 0) {
         return Some(0);
@@ -186,13 +187,10 @@ impl Reader<'_> {
                 match self.functions.iter().position(|&function| function == callee) {
                     Some(index) => Kind::Call(index),
                     None if name == "llvm.assume" => return Ok(None),
-                    None => Kind::Operation(
-                        self.operations
-                            .get(&name)
-                            .cloned()
-                            .or_else(|| calls::named(&name))
-                            .ok_or(format!("the writer lacks `{name}`"))?,
-                    ),
+                    None => {
+                        let op = self.operations.get(&name).cloned().or_else(|| calls::named(&name));
+                        Kind::Operation(op.ok_or(format!("the writer lacks `{name}`"))?)
+                    }
                 }
             }
             other => Kind::Plain(other),

@@ -1,7 +1,7 @@
-//! Writes one function's control flow.
+//! Writes one function's structured control flow as SPIR-V.
 //!
-//! Phis become variables, and so does a value that is used outside the selection or loop that defines it. Every
-//! driver turns those back into registers.
+//! Phis are demoted to variables, and so is any value that is used outside the selection or loop that defines it.
+//! Drivers promote them back to registers.
 
 use rspirv::spirv::{self, FunctionControl, LoopControl, SelectionControl, StorageClass, Word};
 
@@ -34,7 +34,7 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
     let mut phis = vec![0; listed.values.len()];
     listed.blocks.iter().flat_map(|block| &block.phis).for_each(|phi| phis[phi.0] = variable(listed.values[phi.0].ty));
     let escaping = Escapes::find(listed, &structure.edges, &structure.nodes);
-    let homes =
+    let spill_slots =
         escaping.into_iter().zip(&listed.values).map(|(escapes, value)| escapes.then(|| variable(value.ty))).collect();
     let selector = if structure.edges.iter().any(|edge| edge.sets_selector) { variable(Ty::WORD) } else { 0 };
     if is_kernel {
@@ -54,7 +54,7 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
         edges: &structure.edges,
         ids,
         phis,
-        homes,
+        spill_slots,
         selector,
         loops: Vec::new(),
     };
@@ -65,7 +65,7 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
     Ok(module.b.end_function()?)
 }
 
-/// What an edge gives to each phi of its target.
+/// The value that an edge passes to each phi of its target, leaving out undefined ones.
 fn phi_inputs<'a>(listed: &'a Listed, edge: &'a Edge) -> impl Iterator<Item = (usize, &'a Operand)> {
     let inputs = listed.blocks[edge.to]
         .phis
@@ -114,13 +114,8 @@ impl Escapes<'_> {
             match node {
                 Node::Code(block) => {
                     let (block, start) = (&listed.blocks[*block], defined.len());
-                    defined.extend(
-                        block
-                            .phis
-                            .iter()
-                            .map(|phi| phi.0)
-                            .chain(block.instructions.iter().filter_map(|inst| inst.result)),
-                    );
+                    defined.extend(block.phis.iter().map(|phi| phi.0));
+                    defined.extend(block.instructions.iter().filter_map(|inst| inst.result));
                     defined[start..].iter().for_each(|&value| self.in_scope[value] = true);
                     self.note(block.instructions.iter().flat_map(|inst| &inst.operands));
                 }
@@ -142,8 +137,8 @@ struct FunctionWriter<'m, 'a> {
     ids: Vec<Word>,
     /// The variable through which each phi gets its value.
     phis: Vec<Word>,
-    /// The variable that keeps each value which escapes.
-    homes: Vec<Option<Word>>,
+    /// The variable that holds each value which escapes its selection or loop.
+    spill_slots: Vec<Option<Word>>,
     selector: Word,
     /// The merge block and the continue target of each open loop.
     loops: Vec<(Word, Word)>,
@@ -154,16 +149,13 @@ impl FunctionWriter<'_, '_> {
         Ok(match *operand {
             Operand::Const(ty, ref lanes) => {
                 let constant = self.module.constant(ty, lanes);
-                (if ty.float && lanes[..] == [0] { self.module.hidden(constant, ty)? } else { constant }, ty)
+                (if ty.float && lanes[..] == [0] { self.module.opaque_float(constant, ty)? } else { constant }, ty)
             }
             Operand::Undefined(ty) => (self.module.constant(ty, &vec![0; ty.lanes as usize]), ty),
             Operand::Value(value) => {
                 let ty = self.listed.values[value].ty;
-                (
-                    self.homes[value]
-                        .map_or(Ok(self.ids[value]), |home| self.module.op(spirv::Op::Load, ty, &[home]))?,
-                    ty,
-                )
+                let reload = |slot| self.module.op(spirv::Op::Load, ty, &[slot]);
+                (self.spill_slots[value].map_or(Ok(self.ids[value]), reload)?, ty)
             }
         })
     }
@@ -177,10 +169,10 @@ impl FunctionWriter<'_, '_> {
         if !self.listed.values[value].name.is_empty() {
             self.module.b.name(id, &self.listed.values[value].name);
         }
-        self.homes[value].into_iter().try_for_each(|home| self.module.effect(spirv::Op::Store, &[home, id]))
+        self.spill_slots[value].into_iter().try_for_each(|slot| self.module.effect(spirv::Op::Store, &[slot, id]))
     }
 
-    /// Ends the current block with a jump, unless it has ended, and begins `next`.
+    /// Jumps to `target`, unless the current block already has a terminator, and begins `next`.
     fn jump(&mut self, target: Word, next: Word) -> Result<(), Error> {
         if self.module.b.selected_block().is_some() {
             self.module.b.branch(target)?;
@@ -261,10 +253,10 @@ impl FunctionWriter<'_, '_> {
         self.jump(header, header)?;
         self.module.b.loop_merge(merge, continue_target, LoopControl::NONE, [])?;
         self.jump(start, start)?;
-        // There, a lane that has left a loop sees values from later turns, unless they come out through a phi. A
-        // second way out gives each of them one.
+        // On old lavapipe, a lane that has left a loop sees values from later iterations unless they leave through a
+        // phi. A second exit, which is never taken, makes the driver create those phis.
         if self.module.typed.target.is_old_lavapipe() {
-            let (never, [leave, stay]) = (self.module.never()?, [(); 2].map(|()| self.module.b.id()));
+            let (never, [leave, stay]) = (self.module.opaque_false()?, [(); 2].map(|()| self.module.b.id()));
             self.module.b.selection_merge(stay, SelectionControl::NONE)?;
             self.module.b.branch_conditional(never, leave, stay, [])?;
             self.jump(leave, leave)?;

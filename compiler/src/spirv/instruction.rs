@@ -1,4 +1,4 @@
-//! Writes LLVM's own instructions.
+//! Translates LLVM instructions to SPIR-V, working around known driver bugs.
 
 use super::module::Writer;
 use crate::abi::target::Feature;
@@ -12,7 +12,7 @@ use rspirv::dr::Operand as Arg;
 use rspirv::spirv::{BuiltIn, Decoration, MemoryAccess, Op, Word};
 
 impl Writer<'_> {
-    /// `ty` is that of the result, if there is one.
+    /// Writes one instruction. `ty` is the type of its result, if it has one.
     pub fn instruction(
         &mut self,
         inst: &Instruction,
@@ -25,8 +25,8 @@ impl Writer<'_> {
             Kind::Load(alignment) => self.load(None, ty, ids[0], alignment),
             Kind::Store(alignment) => self.store(None, operands[0], ids[1], alignment),
             Kind::Call(callee) => self.op(Op::FunctionCall, ty, &[&[functions[callee]], &ids[..]].concat()),
-            // That driver reads a private array's index late, when the register of a phi may hold its next value. A
-            // copy of the index has a register of its own.
+            // Old lavapipe reads a private array's index late, when a phi's register may already hold its next value.
+            // An opaque copy of the index gets a register of its own.
             Kind::Operation(ref op)
                 if self.typed.target.is_old_lavapipe()
                     && op.access().is_some_and(|access| matches!(access.space, Space::Private(_)))
@@ -64,11 +64,11 @@ impl Writer<'_> {
                 )
             }
             Kind::Plain(opcode @ (LLVMFSub | LLVMFDiv)) if inst.operands[0] == inst.operands[1] => {
-                let twin = self.hidden(ids[1], ty)?;
+                let twin = self.opaque_float(ids[1], ty)?;
                 self.op(if opcode == LLVMFSub { Op::FSub } else { Op::FDiv }, ty, &[ids[0], twin])
-                    .map(|id| self.exact(id))
+                    .map(|id| self.no_contraction(id))
             }
-            // That driver's own LLVM miscompiles a choice of bits by a constant mask, so it must not recognise one.
+            // The LLVM inside old lavapipe miscompiles a bit select by a constant mask, so hide the pattern from it.
             Kind::Plain(opcode @ (LLVMAnd | LLVMOr | LLVMXor))
                 if ty.bits >= 32
                     && self.typed.target.is_old_lavapipe()
@@ -79,36 +79,38 @@ impl Writer<'_> {
                 self.op(op, ty, &[ids[1 - side], operand])
             }
             Kind::Plain(opcode) => match arithmetic(opcode, ty) {
-                Some(op) => {
-                    self.op(op, ty, &ids).map(|id| if ty.float && op != Op::Select { self.exact(id) } else { id })
-                }
+                Some(op) => self
+                    .op(op, ty, &ids)
+                    .map(|id| if ty.float && op != Op::Select { self.no_contraction(id) } else { id }),
                 None => self.cast(opcode, operands[0], ty),
             },
         }
     }
 
-    /// The same float, in a form that keeps a careless driver from simplifying the operations on it.
-    pub fn hidden(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
+    /// Makes a float opaque if the driver would otherwise apply inexact identities to it, such as `x - x = 0`.
+    pub fn opaque_float(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
         if self.typed.target.has(Feature::ExactIdentities) { Ok(value) } else { self.opaque(value, ty) }
     }
 
+    /// A copy of a value that the driver cannot see through.
     fn opaque(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
-        let (never, other) = (self.never()?, self.constant(ty, &[1]));
+        let (never, other) = (self.opaque_false()?, self.constant(ty, &[1]));
         self.op(Op::Select, ty, &[never, other, value])
     }
 
-    /// A condition that is false, though no driver can know that.
-    pub fn never(&mut self) -> Result<Word, Error> {
+    /// A condition that is always false, but that the driver cannot fold.
+    pub fn opaque_false(&mut self) -> Result<Word, Error> {
         let (triple, word) = (Ty { lanes: 3, ..Ty::WORD }, self.ty(Ty::WORD));
         let variable = self.built_in(BuiltIn::NumWorkgroups, triple);
         let counts = self.op(Op::Load, triple, &[variable])?;
         let count = self.b.composite_extract(word, None, counts, [2])?;
-        // Each test differs from the others, or passing one would settle the rest.
+        // Each test uses a different constant, derived from a fresh id. Otherwise the driver could infer the result of
+        // one test from another.
         let operands = [count, self.word(u32::MAX - count)];
         self.op(Op::IEqual, Ty::BOOL, &operands)
     }
 
-    pub fn exact(&mut self, id: Word) -> Word {
+    pub fn no_contraction(&mut self, id: Word) -> Word {
         self.b.decorate(id, Decoration::NoContraction, []);
         id
     }
@@ -125,7 +127,7 @@ impl Writer<'_> {
                 let bit = self.op(Op::BitwiseAnd, from, &[value, one])?;
                 return self.op(Op::IEqual, to, &[bit, one]);
             }
-            // That driver gets a comparison of a sign-extended value with a constant wrong.
+            // Old lavapipe miscompiles a comparison of a sign-extended value with a constant, so extend by hand.
             LLVMSExt if (from, to.bits) == (Ty::WORD, 64) && self.typed.target.is_old_lavapipe() => {
                 let shift = self.word(31);
                 let sign = self.op(Op::ShiftRightArithmetic, from, &[value, shift])?;
@@ -182,7 +184,7 @@ fn arithmetic(opcode: LLVMOpcode, ty: Ty) -> Option<Op> {
         LLVMAnd | LLVMMul if ty == Ty::BOOL => Op::LogicalAnd,
         LLVMOr if ty == Ty::BOOL => Op::LogicalOr,
         LLVMXor | LLVMAdd | LLVMSub if ty == Ty::BOOL => Op::LogicalNotEqual,
-        // Each of our address computations has one index, which counts bytes.
+        // Every GEP that we emit has a single index, in bytes.
         LLVMAdd | LLVMGetElementPtr => Op::IAdd,
         LLVMSub => Op::ISub,
         LLVMMul => Op::IMul,

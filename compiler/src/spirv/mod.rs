@@ -1,7 +1,7 @@
 //! Writes a Vulkan compute module from the listing of an optimised LLVM module.
 //!
-//! Every float operation is marked `NoContraction`: what may be fused already has been, and drivers reassociate
-//! whatever is not marked.
+//! Float operations are marked `NoContraction`. An earlier pass has already fused what may be fused, and drivers
+//! reassociate whatever is not marked.
 
 mod function;
 mod instruction;
@@ -36,7 +36,8 @@ pub fn write(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Vec<
     Ok(build(listing, unit, typed)?.assemble())
 }
 
-/// Takes a listing with lines. They use no ids, so the text is that of the module which `write` gives without them.
+/// Disassembles a listing that has source lines. Line markers use no ids, so the text matches the module that [`write`]
+/// produces without them.
 pub fn disassemble(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Annotated, Error> {
     let (mut annotated, mut line) = (Vec::new(), None);
     for row in build(listing, unit, typed)?.disassemble().lines() {

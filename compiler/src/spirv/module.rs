@@ -1,4 +1,4 @@
-//! What a module declares once: capabilities, types, constants, inputs and shared memory.
+//! Writes a SPIR-V module's global declarations: capabilities, types, constants, inputs and shared memory.
 
 use rspirv::dr::{self, Operand as Arg};
 use rspirv::spirv::{self, BuiltIn, Capability, Decoration, ExecutionMode, StorageClass, Word};
@@ -101,6 +101,7 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Returns the id of a declaration, creating it on first use.
     fn once(&mut self, declaration: Declaration, declare: impl FnOnce(&mut Self) -> Word) -> Word {
         if let Some(&id) = self.declared.get(&declaration) {
             return id;
@@ -164,26 +165,21 @@ impl<'a> Writer<'a> {
         } as u32)
     }
 
-    /// Says where the instructions that follow come from. The column holds the index of the source.
+    /// Sets the source line of the instructions that follow. The column field carries the index of the source.
     pub fn note_line(&mut self, line: Option<Line>) -> Result<(), Error> {
         let Some(Line { source, number }) = line else {
             let has_line = std::mem::take(&mut self.has_line);
             return if has_line { self.effect(spirv::Op::NoLine, &[]) } else { Ok(()) };
         };
-        let name = self
-            .typed
-            .sources
-            .iter()
-            .nth(source as usize)
-            .filter(|_| self.typed.options.debug)
-            .map(|source| &source.file);
+        let typed = self.typed;
+        let name = typed.sources.iter().nth(source as usize).filter(|_| typed.options.debug).map(|source| &source.file);
         let file = name.map_or(0, |name| self.once(Declaration::File(source), |this| this.b.string(name)));
         self.has_line = true;
         self.emit(spirv::Op::Line, None, vec![Arg::IdRef(file), Arg::LiteralBit32(number), Arg::LiteralBit32(source)])
             .map(drop)
     }
 
-    /// Appends an instruction to the current block, and gives its result, or zero if it has none.
+    /// Appends an instruction to the current block, and returns its result id, or zero if it has none.
     pub fn emit(&mut self, op: spirv::Op, ty: Option<Word>, operands: Vec<Arg>) -> Result<Word, Error> {
         let id = ty.map(|_| self.b.id());
         self.b.insert_into_block(dr::InsertPoint::End, dr::Instruction::new(op, ty, id, operands))?;
@@ -218,6 +214,7 @@ impl<'a> Writer<'a> {
         })
     }
 
+    /// Declares the specialisation constants. The first three are the group size.
     fn declare_specialised(&mut self) {
         let word = self.ty(Ty::WORD);
         for index in 0..self.unit.layout.specialised.len() as u32 {
@@ -250,7 +247,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// A pointer to the value at an address, or to the cell of a root at an index.
+    /// A pointer to the cell at index `place` of an allocation, or without an allocation, to the address `place`.
     pub fn locate(&mut self, alloc: Option<Allocation>, ty: Ty, place: Word) -> Result<Word, Error> {
         let (class, op, operands) = match alloc {
             Some(alloc) if self.unit.allocs[alloc].shared => {

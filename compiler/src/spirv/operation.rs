@@ -1,4 +1,4 @@
-//! Writes the operations that LLVM IR holds as calls: math, ids, shared and private arrays, atomics and barriers.
+//! Writes the operations that appear as calls in LLVM IR: math, ids, shared and private arrays, atomics and barriers.
 
 use inkwell::llvm_sys::LLVMOpcode::LLVMZExt;
 use rspirv::dr::Operand as Arg;
@@ -20,7 +20,7 @@ impl Writer<'_> {
             }
             Op::Math(math) => self
                 .extended(math_instruction(math)?, ty, &ids)
-                .map(|id| if math == Math::Fma { self.exact(id) } else { id }),
+                .map(|id| if math == Math::Fma { self.no_contraction(id) } else { id }),
             Op::Min(sign) => self.extended(by_sign(sign, Glsl::SMin, Glsl::UMin), ty, &ids),
             Op::Max(sign) => self.extended(by_sign(sign, Glsl::SMax, Glsl::UMax), ty, &ids),
             Op::Id(id) => self.id(id),
@@ -39,7 +39,8 @@ impl Writer<'_> {
                 let operands = [self.scope(ordering.scope), self.semantics(ordering, true)];
                 self.effect(spirv::Op::MemoryBarrier, &operands).map(|()| 0)
             }
-            // That driver makes no work-item wait at a barrier whose memory scope is wider than the group.
+            // Old lavapipe does not wait at a barrier whose memory scope is wider than the group, so use a group
+            // barrier between two fences.
             Op::Barrier(Scope::Device) if self.typed.target.is_old_lavapipe() => {
                 let fence = Op::Fence(Ordering { acquire: true, release: true, scope: Scope::Device });
                 [&fence, &Op::Barrier(Scope::Group), &fence]

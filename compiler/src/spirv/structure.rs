@@ -1,9 +1,16 @@
-//! Turns a reducible graph of blocks into the nested selections and loops that Vulkan demands.
+//! The structuriser: turns a reducible control-flow graph into the nested selections and loops that Vulkan requires.
 //!
-//! An edge that has been taken but whose target is not yet placed is *pending*. A block is placed in the innermost
-//! sequence at which all its edges are pending, so paths meet again as early as they can. If other edges are pending
-//! there too, those edges note their target in a *selector*, and the block runs only when it is the one selected.
-//! No block is copied.
+//! An edge is *pending* from when it is taken until its target is placed. A block is placed in the innermost sequence
+//! where all its incoming edges are pending, so that paths reconverge as early as possible. If edges to other blocks
+//! are pending there too, each edge stores its target in a *selector* variable, and the block is guarded by a test of
+//! it. No block is duplicated.
+//!
+//! ```text
+//! A: br B, C         A
+//! B: br C, D         if a { B; selector = b ? C : D } else { selector = C }
+//! C: br D       =>   if selector == C { C }
+//! D:                 D
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -11,13 +18,13 @@ use fixedbitset::FixedBitSet;
 
 use crate::llvm::listing::{Block, End};
 
-/// Selections are nested this deep at most, and then laid out one after another. Drivers have limits on depth.
+/// Drivers limit nesting, so selections that would be deeper than this are laid out in sequence instead.
 const MAX_DEPTH: usize = 16;
 
 pub enum Node {
     /// The instructions of a block.
     Code(usize),
-    /// The edge with this index.
+    /// Takes the edge with this index, which sets its target's phis and perhaps the selector.
     Edge(usize),
     If(Test, [Vec<Node>; 2]),
     Loop(Vec<Node>),
@@ -29,9 +36,9 @@ pub enum Node {
 
 #[derive(Clone, Copy)]
 pub enum Test {
-    /// The condition that ends a block.
+    /// The branch condition of this block.
     Branch(usize),
-    /// Whether the selector names a block.
+    /// Whether the selector equals this block.
     Selected(usize),
 }
 
@@ -46,7 +53,7 @@ pub struct Structure {
     pub edges: Vec<Edge>,
 }
 
-/// The pending edges to each block.
+/// The pending edges, by target block.
 type Pending = BTreeMap<usize, Vec<usize>>;
 
 fn merge(into: &mut Pending, mut from: Pending) {
@@ -85,31 +92,31 @@ fn natural_loop(header: usize, predecessors: &[Vec<usize>]) -> Option<FixedBitSe
 
 struct Builder<'a> {
     blocks: &'a [Block],
-    /// The members of the loop that each block heads.
+    /// For each block that is a loop header, the blocks of its loop.
     loops: Vec<Option<FixedBitSet>>,
-    /// How many edges reach each block from before it.
+    /// The number of forward edges into each block.
     forward: Vec<usize>,
     edges: Vec<Edge>,
-    /// The loops being built: the header, and the edges that have left.
+    /// The enclosing loops, innermost last: each one's header and the edges that exit it.
     open: Vec<(usize, Pending)>,
 }
 
 impl Builder<'_> {
-    /// Whether going to a block ends a turn of the innermost loop.
-    fn ends_turn(&self, target: usize) -> bool {
+    /// Whether a jump to this block is a `continue` or a `break` of the innermost loop.
+    fn ends_iteration(&self, target: usize) -> bool {
         self.open.last().is_some_and(|&(header, _)| {
             target == header || self.loops[header].as_ref().is_some_and(|members| !members[target])
         })
     }
 
-    /// Places all that can be placed here, and gives the edges that remain.
+    /// Places every block that is ready, and returns the edges that are still pending.
     fn sequence(&mut self, mut pending: Pending, depth: usize, out: &mut Vec<Node>) -> Pending {
         loop {
             let is_ready =
                 |&(&target, edges): &(&usize, &Vec<usize>)| depth <= MAX_DEPTH && edges.len() == self.forward[target];
             let next = pending
                 .keys()
-                .find(|&&target| self.ends_turn(target))
+                .find(|&&target| self.ends_iteration(target))
                 .or_else(|| pending.iter().find(is_ready).map(|entry| entry.0));
             let Some((target, edges)) = next.copied().and_then(|target| pending.remove_entry(&target)) else {
                 return pending;
@@ -127,10 +134,10 @@ impl Builder<'_> {
     }
 
     fn enter(&mut self, target: usize, edges: Vec<usize>, depth: usize, out: &mut Vec<Node>) -> Pending {
-        let ends_turn = self.ends_turn(target);
+        let ends_iteration = self.ends_iteration(target);
         match self.open.last_mut() {
             Some((header, _)) if *header == target => out.push(Node::Continue),
-            Some((_, left)) if ends_turn => {
+            Some((_, left)) if ends_iteration => {
                 left.entry(target).or_default().extend(edges);
                 out.push(Node::Break);
             }
@@ -168,7 +175,7 @@ impl Builder<'_> {
             let pending = self.take(block, targets[side], &mut arms[side]);
             self.sequence(pending, depth + 1, &mut arms[side])
         });
-        // When one arm does not come back, the other needs no nesting.
+        // If one arm does not fall through, the other follows the selection instead of being nested in it.
         let rest = match (first.is_empty(), second.is_empty()) {
             (false, false) => Vec::new(),
             (true, true) => std::mem::take(

@@ -1,17 +1,18 @@
-//! One access by some lanes of a vector.
+//! Describes one memory access by the active lanes of a vector.
 
 use lapilli_compiler::abi::watch::SCATTERED;
 
-use super::shadow::Mark;
+use super::shadow::AccessRecord;
 
 #[derive(Clone, Copy)]
 pub struct Lanes<'a> {
-    /// The mark that lane 0 would make.
-    pub first: Mark,
+    /// The record of the access for lane 0.
+    pub first: AccessRecord,
     pub active: u64,
     pub places: Places<'a>,
 }
 
+/// The address, or the cell index in a shared or private array, that each lane accesses.
 #[derive(Clone, Copy)]
 pub enum Places<'a> {
     Linear { start: u64, stride: i64 },
@@ -20,13 +21,13 @@ pub enum Places<'a> {
 
 impl Places<'_> {
     /// # Safety
-    /// These are what a kernel gave its hook, and that call has not returned.
+    /// The arguments must be those of a kernel's call of the hook, and the result must not outlive that call.
     #[inline]
     pub unsafe fn new(active: u64, start: u64, stride: i64) -> Self {
         if stride != SCATTERED {
             return Places::Linear { start, stride };
         }
-        // SAFETY: the kernel's array has a place for every lane, and so for those up to the last active one.
+        // SAFETY: the kernel passes an array with an entry for every lane, so it covers the last active one.
         Places::Scattered(unsafe {
             std::slice::from_raw_parts(start as *const u64, 64 - active.leading_zeros() as usize)
         })
@@ -51,13 +52,13 @@ pub fn each_lane(mut active: u64) -> impl Iterator<Item = usize> {
 }
 
 impl Lanes<'_> {
-    pub fn single(mark: Mark, place: u64) -> Lanes<'static> {
-        Lanes { first: mark, active: 1, places: Places::Linear { start: place, stride: 0 } }
+    pub fn single(record: AccessRecord, place: u64) -> Lanes<'static> {
+        Lanes { first: record, active: 1, places: Places::Linear { start: place, stride: 0 } }
     }
 
-    /// Each active lane's mark and place.
+    /// Each active lane's record and place.
     #[inline]
-    pub fn each(self) -> impl Iterator<Item = (Mark, u64)> {
+    pub fn each(self) -> impl Iterator<Item = (AccessRecord, u64)> {
         each_lane(self.active).map(move |lane| (self.first.in_lane(lane), self.places.of(lane)))
     }
 }

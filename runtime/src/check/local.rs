@@ -1,21 +1,24 @@
-//! One group's shared arrays, and its work-items' private ones. A kernel with no bounds checks may be outside them.
+//! Checks one group's shared arrays for races, and its shared and private arrays for uninitialised reads.
+//!
+//! Out-of-range cells are ignored, since a kernel without bounds checks may produce them.
 
 use fixedbitset::FixedBitSet;
 use lapilli_compiler::abi::watch::Touch;
 
 use super::Fault;
 use super::lanes::{Lanes, Places};
-use super::shadow::{History, Page};
+use super::shadow::{HappensBefore, Page};
 
-/// The most reads that are put off.
+/// The limit on deferred reads.
 const DEFERRED: usize = 1 << 18;
 
 pub struct Shared {
     page: Page,
     written: FixedBitSet,
-    /// When the group began.
+    /// The time at which the group began. Older records belong to earlier groups.
     start: u64,
-    /// Most reads fall between two barriers with no write, and so cannot race. They are looked at only if one comes.
+    /// Reads since the last barrier. They cannot race unless a write comes before the next barrier, which is rare, so
+    /// they are only recorded in the page when one does.
     deferred: Vec<Lanes<'static>>,
     has_write: bool,
 }
@@ -32,22 +35,22 @@ impl Shared {
     }
 
     pub fn pass_barrier(&mut self) {
-        self.page.settle();
+        self.page.clear_overflow();
         self.deferred.clear();
         self.has_write = false;
     }
 
-    /// A race goes before a read of unset memory.
+    /// Checks an access. A race is reported in preference to an uninitialised read.
     #[inline]
-    pub fn access(&mut self, lanes: Lanes, touch: Touch, history: &impl History) -> Option<Fault> {
+    pub fn access(&mut self, lanes: Lanes, touch: Touch, history: &impl HappensBefore) -> Option<Fault> {
         let unset = touch.reads().then(|| self.unset(lanes)).flatten();
-        if !touch.writes() && !self.has_write && history.two_suffice() && self.deferred.len() < DEFERRED {
+        if !touch.writes() && !self.has_write && history.two_records_suffice() && self.deferred.len() < DEFERRED {
             match lanes.places {
                 Places::Linear { start, stride } => {
                     self.deferred.push(Lanes { places: Places::Linear { start, stride }, ..lanes });
                 }
                 Places::Scattered(_) => {
-                    self.deferred.extend(lanes.each().map(|(mark, cell)| Lanes::single(mark, cell)))
+                    self.deferred.extend(lanes.each().map(|(record, cell)| Lanes::single(record, cell)))
                 }
             }
             return unset;
@@ -69,14 +72,15 @@ impl Shared {
             }
         }
         let is_unset = |cell: usize| cell < self.written.len() && !self.written[cell];
-        lanes.each().find(|&(_, cell)| is_unset(cell as usize)).map(|(mark, place)| Fault { place, mark, rival: None })
+        let (record, place) = lanes.each().find(|&(_, cell)| is_unset(cell as usize))?;
+        Some(Fault { place, record, rival: None })
     }
 
-    fn note(&mut self, lanes: Lanes, writes: bool, history: &impl History) -> Option<Fault> {
+    fn note(&mut self, lanes: Lanes, writes: bool, history: &impl HappensBefore) -> Option<Fault> {
         let cells = self.written.len() as u64;
-        for (mark, place) in lanes.each().filter(|access| access.1 < cells) {
-            if let Err(rival) = self.page.touch(place as usize, mark, self.start, history) {
-                return Some(Fault { place, mark, rival: Some(rival) });
+        for (record, place) in lanes.each().filter(|access| access.1 < cells) {
+            if let Err(rival) = self.page.record(place as usize, record, self.start, history) {
+                return Some(Fault { place, record, rival: Some(rival) });
             }
             if writes {
                 self.written.insert(place as usize);
@@ -101,20 +105,21 @@ impl Private {
         self.written.clear();
     }
 
+    /// Marks `cells` cells as uninitialised again, when the array's declaration is executed.
     pub fn declare(&mut self, lanes: Lanes, cells: u64) {
-        for (mark, place) in lanes.each().filter(|access| access.1.saturating_add(cells) <= self.cells) {
-            let first = mark.local() * self.cells as usize + place as usize;
+        for (record, place) in lanes.each().filter(|access| access.1.saturating_add(cells) <= self.cells) {
+            let first = record.local() * self.cells as usize + place as usize;
             self.written.remove_range(first..first + cells as usize);
         }
     }
 
     pub fn access(&mut self, lanes: Lanes, touch: Touch) -> Option<Fault> {
-        for (mark, place) in lanes.each().filter(|access| access.1 < self.cells) {
-            let bit = mark.local() * self.cells as usize + place as usize;
+        for (record, place) in lanes.each().filter(|access| access.1 < self.cells) {
+            let bit = record.local() * self.cells as usize + place as usize;
             if touch.writes() {
                 self.written.insert(bit);
             } else if !self.written[bit] {
-                return Some(Fault { place, mark, rival: None });
+                return Some(Fault { place, record, rival: None });
             }
         }
         None

@@ -1,4 +1,4 @@
-//! Brings another device's arrays to the processor for one launch, and takes back what may have been written.
+//! Copies another device's arrays to the CPU for one checked launch, and copies back what it may have written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,21 +11,21 @@ use crate::control::Mapped;
 use crate::cpu::Block;
 use crate::{Device, Interrupt, Memory, Result};
 
-/// A copy starts at a multiple of this in its buffer, so that its elements are as aligned as they were.
+/// A copy starts at a multiple of this offset in its buffer, so that its elements keep their alignment.
 const ALIGNMENT: u64 = 64;
 
-/// The part of one buffer that a launch reaches.
+/// The byte range of one buffer that a launch can access.
 struct Part<'a> {
     memory: &'a Arc<Memory>,
     bytes: Range<u64>,
-    /// Each array's slot, and the bytes that it reaches.
+    /// Each array's argument slot and byte range.
     arrays: Vec<(u16, Range<u64>)>,
 }
 
 pub struct Mirror<'a>(Vec<(Part<'a>, Block)>);
 
 impl<'a> Mirror<'a> {
-    /// Points the launch at the copies. Arrays that share a buffer share a copy.
+    /// Copies the arrays and points the launch at the copies. Arrays that share a buffer share a copy.
     pub fn new(
         cpu: &Device,
         arrays: impl IntoIterator<Item = (u16, &'a Arc<Memory>)>,
@@ -34,9 +34,7 @@ impl<'a> Mirror<'a> {
     ) -> Result<Mirror<'a>> {
         let mut parts: Vec<Part> = Vec::new();
         for (slot, memory) in arrays.into_iter().filter(|array| array.1.device.has_queue()) {
-            let Some(span) = launch.array(slot).map(|array| array.span()).filter(|span| !span.is_empty()) else {
-                continue;
-            };
+            let Some(span) = super::span_of(launch, slot) else { continue };
             let own = span.start - memory.address()..span.end - memory.address();
             let bytes = own.start / ALIGNMENT * ALIGNMENT..own.end;
             match parts.iter_mut().find(|part| Arc::ptr_eq(part.memory, memory)) {
@@ -50,7 +48,7 @@ impl<'a> Mirror<'a> {
         let copy = |part: Part<'a>| {
             let length = part.bytes.end - part.bytes.start;
             let block = cpu.cpu()?.allocate(length)?;
-            // SAFETY: the block has this many bytes, and nothing else knows of it yet.
+            // SAFETY: the block has at least `length` bytes, and nothing else refers to it yet.
             let bytes = unsafe { ArrayViewMut1::from_shape_ptr(length as usize, block.mapping().cast()) };
             part.memory.download(part.bytes.start, bytes, interrupt)?;
             let shift = block.address().wrapping_sub(part.memory.address() + part.bytes.start);

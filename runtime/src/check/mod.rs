@@ -1,8 +1,9 @@
-//! The race checker. It runs a launch on the processor, and is told of each access.
+//! The race checker. It runs a launch on the CPU, with instrumentation that reports every access.
 //!
-//! Two accesses to one element race if one writes, they are not both atomic, and neither *happens before* the other:
-//! by being the same work-item's, by a barrier between them in one group, or by a release and an acquire. None of that
-//! depends on which ran first, so one run finds a race that any schedule could show.
+//! Two accesses to one element race if one writes, they are not both atomic, and neither *happens before* the other.
+//! One happens before another by program order in a work-item, by a barrier between them in one group, or by a release
+//! and an acquire. The test does not depend on which access ran first, so a race is found even if it did no harm in
+//! this run.
 
 mod lanes;
 mod local;
@@ -22,12 +23,12 @@ use lapilli_compiler::{Scratch, Variant};
 use parking_lot::Mutex;
 
 pub use mirror::Mirror;
-use shadow::{Mark, Page};
+use shadow::{AccessRecord, Page};
 pub(crate) use watcher::Watcher;
 
 use crate::{Device, Dispatch, Error, Interrupt, Result};
 
-/// Global memory is shadowed in pages of this many cells, each with a lock of its own.
+/// The shadow of global memory is split into pages of this many cells, each with its own lock.
 const PAGE_CELLS: u64 = 1024;
 
 /// One work-item's access.
@@ -37,49 +38,52 @@ pub struct Party {
     pub event: Event,
 }
 
+/// A race or an uninitialised read, as reported to the user.
 pub struct Finding {
     pub element: String,
     pub space: Space,
     pub access: Party,
-    /// The access that it races with. With none, it read what nothing had written.
+    /// The access that it races with, or `None` for an uninitialised read.
     pub rival: Option<Party>,
 }
 
-/// A finding, as a watcher has it.
+/// A [`Finding`] before it is translated into names and positions.
 struct Fault {
     place: u64,
-    mark: Mark,
-    rival: Option<Mark>,
+    record: AccessRecord,
+    rival: Option<AccessRecord>,
 }
 
-/// Addresses that a launch may write, with all the arrays that overlap them.
+/// A range of addresses that the launch may write. Written arrays that overlap share one region.
 struct Region {
     span: Range<u64>,
-    /// A cell is the smallest access, of 2 to this power bytes.
+    /// The base-2 logarithm of the cell size, which is that of the narrowest access to the region.
     cell_bits: u32,
     pages: Vec<Mutex<Page>>,
 }
 
+/// The state of one checked launch, shared by all threads.
 pub(crate) struct Check<'a> {
     variant: &'a Variant,
     launch: &'a Launch,
     regions: Vec<Region>,
-    /// For each event in global memory, whether it may touch a region.
-    matters: Vec<bool>,
-    /// Whether anything but a barrier within a group can order two work-items.
+    /// For each event in global memory, whether it may access a region. The others cannot race.
+    is_tracked: Vec<bool>,
+    /// Whether releases and acquires may order work-items, in addition to barriers.
     has_ordering: bool,
-    /// The memory that has gone into records of accesses, and the most that may.
+    /// The bytes of shadow memory in use. The check gives up once they exceed `budget`.
     spent: AtomicU64,
     budget: u64,
-    /// Any race goes before a read of unset memory, which is often its consequence. Then earlier groups go first.
+    /// The finding to report. A race wins over an uninitialised read, which it often causes. Then the lowest group
+    /// wins.
     finding: Mutex<Option<Finding>>,
 }
 
 impl Device {
-    /// As [`Device::run`], for a kernel that is [`crate::Kernel::watched`].
+    /// Like [`Device::run`], for a kernel from [`crate::Kernel::watched`].
     pub fn check(&self, dispatch: &Dispatch, scratch: &mut Scratch, interrupt: Interrupt) -> Result<Option<Finding>> {
         let cpu = self.cpu()?;
-        let check = Check::new(&dispatch.ready.program.variant, dispatch.launch, cpu.room() / 2);
+        let check = Check::new(&dispatch.ready.program.variant, dispatch.launch, cpu.free_bytes() / 2);
         cpu.run(dispatch, scratch, Some(&check), interrupt)?;
         match (check.is_exhausted(), check.finding.into_inner()) {
             (true, None) => Err(Error::TooLargeToCheck(check.budget)),
@@ -88,9 +92,14 @@ impl Device {
     }
 }
 
+/// The addresses of the array argument in `slot`, unless it is empty.
+fn span_of(launch: &Launch, slot: u16) -> Option<Range<u64>> {
+    launch.array(slot).map(|array| array.span()).filter(|span| !span.is_empty())
+}
+
 impl<'a> Check<'a> {
     fn new(variant: &'a Variant, launch: &'a Launch, budget: u64) -> Check<'a> {
-        let span = |slot| launch.array(slot).map(|array| array.span()).filter(|span| !span.is_empty());
+        let span = |slot| span_of(launch, slot);
         let mut spans: Vec<_> = variant.typed.written.slots().filter_map(span).collect();
         spans.sort_by_key(|span| span.start);
         spans.dedup_by(|next, merged| {
@@ -98,7 +107,7 @@ impl<'a> Check<'a> {
             merged.end = merged.end.max(if overlaps { next.end } else { 0 });
             overlaps
         });
-        // The bytes of an event's access, if it may fall in a span.
+        // The size in bytes of an event's access, if it may fall within the range.
         let width = |event: &Event, within: &Range<u64>| {
             let Action::Access(access, ..) = event.action else { return None };
             let Space::Global(origins) = access.space else { return None };
@@ -111,11 +120,12 @@ impl<'a> Check<'a> {
             let pages = ((span.end - span.start) >> cell_bits) / PAGE_CELLS + 1;
             Region { span, cell_bits, pages: (0..pages).map(|_| Mutex::new(Page::new(PAGE_CELLS as usize))).collect() }
         };
+        let is_tracked = |event| spans.iter().any(|span| width(event, span).is_some());
         Check {
             variant,
             launch,
             regions: spans.iter().map(region).collect(),
-            matters: variant.events.iter().map(|event| spans.iter().any(|span| width(event, span).is_some())).collect(),
+            is_tracked: variant.events.iter().map(is_tracked).collect(),
             has_ordering: order::is_needed(&variant.events),
             spent: AtomicU64::new(0),
             budget,
@@ -123,7 +133,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Releases and acquires are followed by one clock.
+    /// Releases and acquires are timed by a single clock, so kernels that have them are checked on one thread.
     pub fn needs_one_thread(&self) -> bool {
         self.has_ordering
     }
@@ -133,25 +143,25 @@ impl<'a> Check<'a> {
         self.spent.load(Relaxed) > self.budget
     }
 
-    fn party(&self, mark: Mark) -> Party {
+    fn party(&self, record: AccessRecord) -> Party {
         let Launch { groups, local, .. } = self.launch;
-        let (mut group, mut item) = (mark.group(), mark.local() as u64);
+        let (mut group, mut item) = (record.group(), record.local() as u64);
         let position = std::array::from_fn(|axis| {
             let size = u64::from(local[axis]);
             let position = group % groups[axis] * size + item % size;
             (group, item) = (group / groups[axis], item / size);
             position
         });
-        Party { position, group: mark.group(), event: self.variant.events[mark.event()].clone() }
+        Party { position, group: record.group(), event: self.variant.events[record.event()].clone() }
     }
 
-    fn report(&self, space: Space, &Fault { place, mark, rival }: &Fault) {
+    fn report(&self, space: Space, &Fault { place, record, rival }: &Fault) {
         let element = match space {
-            Space::Shared(root) | Space::Private(root) => self.variant.name_cell(root, place, self.launch),
+            Space::Shared(alloc) | Space::Private(alloc) => self.variant.name_cell(alloc, place, self.launch),
             Space::Global(origins) => self.variant.name_address(origins, place, self.launch),
             Space::Status => return,
         };
-        let new = Finding { element, space, access: self.party(mark), rival: rival.map(|rival| self.party(rival)) };
+        let new = Finding { element, space, access: self.party(record), rival: rival.map(|rival| self.party(rival)) };
         let rank = |finding: &Finding| (finding.rival.is_none(), finding.access.group);
         let mut finding = self.finding.lock();
         if finding.as_ref().is_none_or(|old| rank(&new) < rank(old)) {

@@ -1,7 +1,8 @@
-//! The order that releases and acquires give.
+//! Tracks the happens-before order that releases and acquires create.
 //!
-//! A work-item that acquires an atomic's location comes after every release to that location so far. So it need only
-//! remember the location and the time, however many work-items have passed through it.
+//! An acquire of a location is ordered after every earlier release to that location. So instead of a vector clock, a
+//! work-item only records the location and the time, however many work-items have released to it. [`SyncOrder::orders`]
+//! follows those records backwards when two accesses conflict.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -11,15 +12,15 @@ use lapilli_compiler::abi::watch::{Action, Event, Touch};
 use lapilli_compiler::ir::{Ordering, Scope};
 use rustc_hash::FxHashMap;
 
-use super::shadow::Mark;
+use super::shadow::AccessRecord;
 
-/// A location, and the group that acquired it if its scope was no wider.
+/// An atomic's location, and the acquiring group if the acquire's scope was narrower than the device.
 type Channel = (u64, Option<u64>);
 
-/// Each acquisition that brought something new, with the time of the last release that it saw.
+/// Each acquire that saw a new release, with the time of the latest release that it saw.
 type Log = Rc<RefCell<Vec<(Channel, u64)>>>;
 
-/// The log only grows, so its length stands for what was known at any moment.
+/// What has been acquired. The log is append-only, so a length identifies its state at any earlier time.
 #[derive(Default)]
 struct Known {
     latest: FxHashMap<Channel, u64>,
@@ -29,12 +30,13 @@ struct Known {
 /// What a release makes visible.
 #[derive(Clone)]
 struct Snapshot {
-    /// All the group's accesses before this time.
+    /// The release covers all of the group's accesses before this time.
     barrier: u64,
-    /// Each of these work-items' accesses before its time. They are in order.
+    /// It also covers each of these work-items' accesses before the paired time. They are sorted by work-item.
     items: Rc<[(usize, u64)]>,
+    /// What the releaser had acquired, as prefixes of logs. The release passes that on.
     known: Rc<[(Log, usize)]>,
-    is_wide: bool,
+    is_device_scope: bool,
 }
 
 struct Release {
@@ -43,13 +45,13 @@ struct Release {
     snapshot: Snapshot,
 }
 
-/// Of a work-item, or since its barriers, of a whole group.
+/// The synchronisation state of one work-item, or the state that barriers have shared with the whole group.
 #[derive(Default)]
-struct Knowledge {
+struct SyncState {
     known: Known,
-    /// What relaxed atomics have read, which an acquiring fence makes known.
+    /// The releases that relaxed atomics have read from. A later acquire fence acquires them.
     pending: FxHashMap<Channel, u64>,
-    /// What the last releasing fence leaves for relaxed atomics to publish.
+    /// The snapshot of the last release fence. A later relaxed atomic write publishes it.
     fenced: Option<Snapshot>,
 }
 
@@ -57,11 +59,11 @@ struct Knowledge {
 struct Location {
     last_release: u64,
     by_group: FxHashMap<u64, Vec<Release>>,
-    /// The releases that pass on what was acquired elsewhere.
+    /// The releases that pass on something that was acquired at another location.
     relaying: Vec<Release>,
 }
 
-/// Where a group has got to.
+/// The running group, the current time, and the time of the group's last barrier.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub group: u64,
@@ -70,15 +72,16 @@ pub struct Moment {
 }
 
 #[derive(Default)]
-pub struct Order {
-    items: FxHashMap<usize, Knowledge>,
-    group: Knowledge,
+pub struct SyncOrder {
+    items: FxHashMap<usize, SyncState>,
+    group: SyncState,
     locations: FxHashMap<u64, Location>,
 }
 
-/// Roughly the memory that one release takes, with the acquisitions of it.
+/// An estimate of the memory for one release and its acquires.
 pub const RELEASE_BYTES: usize = 8 * size_of::<Release>();
 
+/// Whether a kernel can synchronise through atomics: it has an atomic, and an operation with an ordering.
 pub fn is_needed(events: &[Event]) -> bool {
     let orders = |event: &Event| match event.action {
         Action::Access(.., ordering) | Action::Fence(ordering) => !ordering.is_relaxed(),
@@ -105,19 +108,20 @@ impl Known {
     }
 }
 
-/// What a fence of some scope makes of these.
+/// The pending reads as a fence of this scope acquires them. A narrower scope limits them to the group.
 fn within(pending: &FxHashMap<Channel, u64>, scope: Scope, group: u64) -> impl Iterator<Item = (Channel, u64)> {
     let narrow = (scope < Scope::Device).then_some(group);
     pending.iter().map(move |(&(location, limit), &time)| ((location, limit.or(narrow)), time))
 }
 
-impl Order {
+impl SyncOrder {
     pub fn begin_group(&mut self) {
         self.items.clear();
-        self.group = Knowledge::default();
+        self.group = SyncState::default();
     }
 
-    /// Afterwards, any work-item can publish what the others had fenced. `at` is just after the barrier.
+    /// Shares every work-item's state with the group, so any of them can publish what another has fenced. `at` is the
+    /// time just after the barrier.
     pub fn barrier(&mut self, scope: Scope, at: Moment) {
         let (group, mut fences) = (&mut self.group, Vec::new());
         for (_, own) in self.items.drain() {
@@ -125,21 +129,21 @@ impl Order {
             for (channel, time) in own.pending {
                 group.pending.entry(channel).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
             }
-            fences.extend(own.fenced.filter(|fence| fence.is_wide));
+            fences.extend(own.fenced.filter(|fence| fence.is_device_scope));
         }
         if scope == Scope::Device {
             group.known.learn(std::mem::take(&mut group.pending));
             let known = [group.known.so_far()].into();
-            group.fenced = Some(Snapshot { barrier: at.barrier, items: [].into(), known, is_wide: true });
+            group.fenced = Some(Snapshot { barrier: at.barrier, items: [].into(), known, is_device_scope: true });
         } else if let Some(barrier) = fences.first().map(|fence| fence.barrier) {
             let mut items: Vec<_> = fences.iter().flat_map(|fence| fence.items.iter().copied()).collect();
             items.sort_unstable();
             let known = fences.iter().flat_map(|fence| fence.known.iter().cloned()).collect();
-            group.fenced = Some(Snapshot { barrier, items: items.into(), known, is_wide: true });
+            group.fenced = Some(Snapshot { barrier, items: items.into(), known, is_device_scope: true });
         }
     }
 
-    /// `at` is later than all of the work-item's accesses.
+    /// Records a fence. `at` must be later than all of the work-item's accesses.
     pub fn fence(&mut self, local: usize, ordering: Ordering, at: Moment) {
         let own = self.items.entry(local).or_default();
         if ordering.acquire {
@@ -160,9 +164,10 @@ impl Order {
 
     fn snapshot(&self, local: usize, scope: Scope, at: Moment) -> Snapshot {
         let (items, known) = ([(local, at.time)].into(), self.known_to(local).collect());
-        Snapshot { barrier: at.barrier, items, known, is_wide: scope == Scope::Device }
+        Snapshot { barrier: at.barrier, items, known, is_device_scope: scope == Scope::Device }
     }
 
+    /// Records the acquiring half of an atomic.
     pub fn before_atomic(&mut self, local: usize, location: u64, touch: Touch, ordering: Ordering, at: Moment) {
         let Some(released) = self.locations.get(&location).filter(|_| touch.reads()) else { return };
         let own = self.items.entry(local).or_default();
@@ -170,7 +175,8 @@ impl Order {
         if ordering.acquire { own.known.learn(read) } else { own.pending.extend(read) }
     }
 
-    /// Gives the number of releases that it made. `at` is later than the atomic's own access.
+    /// Records the releasing half of an atomic, and returns the number of releases made. `at` must be later than the
+    /// atomic's own access.
     pub fn after_atomic(&mut self, local: usize, location: u64, touch: Touch, ordering: Ordering, at: Moment) -> usize {
         if !touch.writes() {
             return 0;
@@ -179,7 +185,7 @@ impl Order {
         let fenced = self.items.get(&local).and_then(|own| own.fenced.clone());
         let mut made = 0;
         for mut snapshot in [own, fenced, self.group.fenced.clone()].into_iter().flatten() {
-            snapshot.is_wide &= ordering.scope == Scope::Device;
+            snapshot.is_device_scope &= ordering.scope == Scope::Device;
             let (released, time, group) = (self.locations.entry(location).or_default(), at.time, at.group);
             if snapshot.known.iter().any(|(log, length)| *length > 1 || *length == 1 && log.borrow()[0].0.0 != location)
             {
@@ -191,19 +197,19 @@ impl Order {
         made
     }
 
-    /// Whether a chain of releases and acquires leads from an access to a work-item of the running group.
-    pub fn leads(&self, from: Mark, local: usize, group: u64) -> bool {
+    /// Whether a chain of releases and acquires orders the access `from` before work-item `local` of the running group.
+    pub fn orders(&self, from: AccessRecord, local: usize, group: u64) -> bool {
         let mut logs: VecDeque<_> = self.known_to(local).map(|log| (log, group)).collect();
         let (mut relays, mut read_to, mut seen) = (VecDeque::new(), FxHashMap::default(), FxHashMap::default());
         loop {
-            // The chain is nearly always one link, the latest, so that is tried first.
+            // The chain is nearly always just the latest acquire, so search breadth first and newest first.
             while let Some(((log, length), acquirer)) = logs.pop_front() {
                 let read = read_to.entry(Rc::as_ptr(&log)).or_insert(0);
                 let unread = std::mem::replace(read, length.max(*read)).min(length)..length;
                 for &((location, limit), time) in log.borrow()[unread].iter().rev() {
                     let Some(released) = self.locations.get(&location).filter(|_| time > from.time()) else { continue };
                     let reaches = move |release: &&Release| {
-                        release.group == acquirer || release.snapshot.is_wide && limit.is_none()
+                        release.group == acquirer || release.snapshot.is_device_scope && limit.is_none()
                     };
                     let since = seen.entry((location, limit, acquirer)).or_insert(from.time());
                     let times = (std::mem::replace(since, time.max(*since)), time);
@@ -222,15 +228,18 @@ impl Order {
     }
 }
 
-/// Those after the first time, up to the second.
+/// The releases with `after < time <= until`.
 fn between(releases: &[Release], (after, until): (u64, u64)) -> &[Release] {
     let [start, end] = [after, until.max(after)].map(|time| releases.partition_point(|release| release.time <= time));
     &releases[start..end]
 }
 
 impl Snapshot {
-    fn covers(&self, access: Mark) -> bool {
+    fn covers(&self, access: AccessRecord) -> bool {
         let own = self.items.binary_search_by_key(&access.local(), |item| item.0);
         access.time() < own.map_or(self.barrier, |index| self.items[index].1)
     }
 }
+
+#[cfg(test)]
+mod tests;

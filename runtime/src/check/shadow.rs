@@ -1,4 +1,4 @@
-//! The earlier accesses to each cell that a later one could still race with.
+//! Shadow memory: for each cell, the earlier accesses that a later one could still race with.
 
 use lapilli_compiler::abi::watch::Touch;
 use rustc_hash::FxHashMap;
@@ -7,14 +7,15 @@ const LOCAL_BITS: u32 = 16;
 const EVENT_BITS: u32 = 21;
 const KIND_BITS: u32 = 2;
 
-/// One access: who made it, when by its thread's clock, and where in the kernel. Time 0 means none.
+/// One access, packed into two words: its group and work-item, its time on the thread's clock, its event and its kind.
+/// Time 0 marks an empty slot.
 #[derive(Clone, Copy, Default)]
-pub struct Mark {
+pub struct AccessRecord {
     item: u64,
     stamp: u64,
 }
 
-/// Bit 0 is set if it writes, and bit 1 if it is atomic.
+/// Bit 0 is set for a write, and bit 1 for an atomic.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Kind(u64);
 
@@ -27,20 +28,20 @@ impl Kind {
     }
 }
 
-impl Mark {
+impl AccessRecord {
     #[inline]
-    pub fn new(group: u64, local: usize, time: u64, event: usize, touch: Touch) -> Mark {
+    pub fn new(group: u64, local: usize, time: u64, event: usize, touch: Touch) -> AccessRecord {
         let kind = u64::from(touch.writes()) | u64::from(touch.is_atomic()) << 1;
-        Mark {
+        AccessRecord {
             item: group << LOCAL_BITS | local as u64,
             stamp: (time << EVENT_BITS | event as u64) << KIND_BITS | kind,
         }
     }
 
-    /// The same access by the work-item this many lanes on.
+    /// The same access, made by the work-item `lane` lanes further on.
     #[inline]
-    pub fn in_lane(self, lane: usize) -> Mark {
-        Mark { item: self.item + lane as u64, ..self }
+    pub fn in_lane(self, lane: usize) -> AccessRecord {
+        AccessRecord { item: self.item + lane as u64, ..self }
     }
 
     #[inline]
@@ -54,7 +55,7 @@ impl Mark {
     }
 
     #[inline]
-    pub fn is_by_same_item(self, other: Mark) -> bool {
+    pub fn is_by_same_item(self, other: AccessRecord) -> bool {
         self.item == other.item
     }
 
@@ -73,55 +74,64 @@ impl Mark {
     }
 }
 
-/// What decides whether two accesses are in order.
-pub trait History {
-    fn is_before(&self, earlier: Mark, later: Mark) -> bool;
+/// The happens-before relation between accesses.
+pub trait HappensBefore {
+    fn happens_before(&self, earlier: AccessRecord, later: AccessRecord) -> bool;
 
-    /// Whether two concurrent accesses can stand for any number. With releases they cannot, since a later access may
-    /// come after those two and not the rest.
-    fn two_suffice(&self) -> bool;
+    /// Whether two concurrent accesses of one kind can represent any number of them. With releases they cannot, because
+    /// a later access may be ordered after those two but not after the rest.
+    fn two_records_suffice(&self) -> bool;
 
+    /// Counts shadow memory against the budget.
     fn spend(&self, bytes: usize);
 }
 
 pub struct Page {
     cells: usize,
-    /// A cell's marks are in the first few of these. Most cells have one, so each is made only when it is needed.
-    layers: Vec<Box<[Mark]>>,
-    /// The concurrent accesses beyond two of a kind.
-    surplus: FxHashMap<(usize, Kind), Vec<Mark>>,
+    /// Layer `n` holds each cell's `n`th record. Most cells have only one, so layers are allocated on demand.
+    layers: Vec<Box<[AccessRecord]>>,
+    /// Further concurrent accesses, by cell and kind, for when two of a kind do not suffice.
+    overflow: FxHashMap<(usize, Kind), Vec<AccessRecord>>,
 }
 
 impl Page {
     pub fn new(cells: usize) -> Page {
-        Page { cells, layers: Vec::new(), surplus: FxHashMap::default() }
+        Page { cells, layers: Vec::new(), overflow: FxHashMap::default() }
     }
 
-    /// For when every access so far comes before every later one.
-    pub fn settle(&mut self) {
-        self.surplus.clear();
+    /// Drops the overflow records. Every access so far must happen before every later one.
+    pub fn clear_overflow(&mut self) {
+        self.overflow.clear();
     }
 
-    /// Notes an access, or gives one that it races with. Marks from before `since` are of memory that has gone.
+    /// Records an access, or returns an earlier one that it races with. Records older than `since` are ignored, because
+    /// they belong to an earlier group's memory.
     #[inline(always)]
-    pub fn touch(&mut self, cell: usize, new: Mark, since: u64, history: &impl History) -> Result<(), Mark> {
+    pub fn record(
+        &mut self,
+        cell: usize,
+        new: AccessRecord,
+        since: u64,
+        history: &impl HappensBefore,
+    ) -> Result<(), AccessRecord> {
         let (kind, mut kept) = (new.kind(), 0);
-        // Of the concurrent marks of the same kind: how many, and whether all are of the one other group.
-        let (mut peers, mut stranger, mut are_strangers) = (0, None, true);
+        // Count the concurrent records of the same kind, and note whether they all come from a single other group. A
+        // barrier in that group would order them all, so they could not represent the new access.
+        let (mut peers, mut other_group, mut in_one_other_group) = (0, None, true);
         for layer in 0..self.layers.len() {
             let old = std::mem::take(&mut self.layers[layer][cell]);
             if old.time() < since.max(1) {
                 break;
             }
             if old.kind() == kind || old.kind().conflicts_with(kind) {
-                match history.is_before(old, new) {
-                    // Whatever would race with the old one races with the new.
+                match history.happens_before(old, new) {
+                    // Any later access that races with the old one also races with the new one, so drop the old one.
                     true if kind == Kind::WRITE || kind == old.kind() => continue,
                     true => {}
                     false if old.kind().conflicts_with(kind) => return Err(old),
                     false => {
-                        are_strangers &=
-                            old.group() != new.group() && *stranger.get_or_insert(old.group()) == old.group();
+                        in_one_other_group &=
+                            old.group() != new.group() && *other_group.get_or_insert(old.group()) == old.group();
                         peers += 1;
                     }
                 }
@@ -129,32 +139,40 @@ impl Page {
             self.layers[kept][cell] = old;
             kept += 1;
         }
-        if !self.surplus.is_empty() {
-            self.against_surplus(cell, new, history)?;
+        if !self.overflow.is_empty() {
+            self.check_overflow(cell, new, history)?;
         }
-        if peers < 2 || are_strangers {
+        if peers < 2 || in_one_other_group {
             if kept == self.layers.len() {
-                history.spend(self.cells * size_of::<Mark>());
-                self.layers.push(vec![Mark::default(); self.cells].into());
+                history.spend(self.cells * size_of::<AccessRecord>());
+                self.layers.push(vec![AccessRecord::default(); self.cells].into());
             }
             self.layers[kept][cell] = new;
-        } else if !history.two_suffice() {
-            let marks = self.surplus.entry((cell, kind)).or_default();
-            marks.pop_if(|last| last.is_by_same_item(new));
-            history.spend(size_of::<Mark>());
-            marks.push(new);
+        } else if !history.two_records_suffice() {
+            let records = self.overflow.entry((cell, kind)).or_default();
+            records.pop_if(|last| last.is_by_same_item(new));
+            history.spend(size_of::<AccessRecord>());
+            records.push(new);
         }
         Ok(())
     }
 
-    fn against_surplus(&mut self, cell: usize, new: Mark, history: &impl History) -> Result<(), Mark> {
+    fn check_overflow(
+        &mut self,
+        cell: usize,
+        new: AccessRecord,
+        history: &impl HappensBefore,
+    ) -> Result<(), AccessRecord> {
         for kind in (0..1 << KIND_BITS).map(Kind).filter(|kind| kind.conflicts_with(new.kind())) {
-            let marks = self.surplus.get(&(cell, kind)).map_or(&[][..], Vec::as_slice);
-            marks.iter().find(|&&old| !history.is_before(old, new)).map_or(Ok(()), |&rival| Err(rival))?;
+            let records = self.overflow.get(&(cell, kind)).map_or(&[][..], Vec::as_slice);
+            records.iter().find(|&&old| !history.happens_before(old, new)).map_or(Ok(()), |&rival| Err(rival))?;
             if new.kind() == Kind::WRITE {
-                self.surplus.remove(&(cell, kind));
+                self.overflow.remove(&(cell, kind));
             }
         }
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

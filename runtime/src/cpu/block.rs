@@ -1,4 +1,4 @@
-//! Memory for the processor's arrays.
+//! Allocates the memory of arrays on the CPU device.
 
 use std::alloc::{self, Layout};
 use std::any::Any;
@@ -12,11 +12,11 @@ use rustix::mm::{Advice, madvise};
 use crate::control::Mapped;
 use crate::usm::PIECE_BYTES;
 
-/// A line of the cache, and the widest vector.
+/// The size of a cache line, and of the widest vector.
 const ALIGNMENT: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
-/// A processor makes a load wait for a store whose address ends in the same bits, and arrays whose size is a power of two
-/// would collide so at every index. So each large block starts a step further into a span than the last one did.
+/// A CPU stalls a load behind a store whose address has the same low bits (4K aliasing), and arrays whose size is a
+/// power of two would collide at every index. So successive large blocks start one step further into this span.
 const STAGGER_SPAN: usize = 64 << 10;
 const STAGGER_STEP: usize = 81 * ALIGNMENT;
 
@@ -49,8 +49,8 @@ impl Block {
         let start = if is_large { staggered(allocation) } else { allocation };
         let skipped = start.align_offset(HUGE_PAGE_BYTES);
         if bytes >= skipped + HUGE_PAGE_BYTES {
-            // Large pages are quicker to fault in and to walk across. They are only a wish, which may be refused.
-            // SAFETY: the pages lie within the allocation, and the advice leaves their contents alone.
+            // Huge pages mean fewer page faults and TLB misses. This is only advice, so a refusal is ignored.
+            // SAFETY: the pages lie within the allocation, and the advice does not change their contents.
             unsafe {
                 madvise(start.add(skipped).cast(), (bytes - skipped) & !(HUGE_PAGE_BYTES - 1), Advice::LinuxHugepage)
             }
@@ -65,7 +65,7 @@ impl Block {
         Block { address: bytes.expose_provenance(), bytes: bytes.len(), owner: Owner::Other { _keeps_alive: owner } }
     }
 
-    /// Leaves borrowed memory alone.
+    /// Sets every 32-bit word. Borrowed memory is left unchanged.
     pub fn fill(&self, word: u32) {
         let Owner::Us { .. } = self.owner else { return };
         // SAFETY: the block is ours, aligned, and a whole number of words, and no launch is running on it.
@@ -77,7 +77,7 @@ impl Block {
     }
 }
 
-/// An aligned place less than a span into an allocation.
+/// The staggered start of a block: an aligned address less than [`STAGGER_SPAN`] into its allocation.
 fn staggered(allocation: *mut u8) -> *mut u8 {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let wanted = NEXT.fetch_add(STAGGER_STEP, Relaxed);
@@ -98,7 +98,7 @@ impl Drop for Block {
     fn drop(&mut self) {
         if let Owner::Us { allocation, layout, used } = &self.owner {
             used.fetch_sub(self.bytes as u64, Relaxed);
-            // SAFETY: it was allocated with this layout, and whatever used it held this block.
+            // SAFETY: the memory was allocated with this layout, and every user of it held this block.
             unsafe { alloc::dealloc(*allocation as *mut u8, *layout) };
         }
     }

@@ -1,4 +1,4 @@
-//! The processor as a device. It has no queue: a launch has ended when its call returns.
+//! The CPU device. It has no queue: a launch has finished when its call returns.
 
 mod block;
 mod threads;
@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use lapilli_compiler::Scratch;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
 use lapilli_compiler::abi::{layout, status};
-use lapilli_compiler::ir::Input;
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use smallvec::{SmallVec, smallvec};
@@ -23,11 +22,11 @@ use threads::Job;
 use crate::adapter::{pipeline_options, setting};
 use crate::cache::Module;
 use crate::check::Check;
-use crate::device::misplaced;
-use crate::reports::Status;
+use crate::device::{take_injected_failure, wrong_device};
+use crate::reports::{Status, with_status};
 use crate::{Activity, Adapter, Dispatch, Error, Injection, Interrupt, Kind, Reports, Result, session};
 
-/// Room for what a very large kernel spills from its registers.
+/// The stack size of a worker thread, large enough for the register spills of a very large kernel.
 const STACK_BYTES: usize = 64 << 20;
 
 pub fn adapter() -> Adapter {
@@ -46,7 +45,7 @@ pub fn adapter() -> Adapter {
             name: "cpu".to_owned(),
             features,
             push_constant_bytes: u32::MAX,
-            // These are the most that GPUs have, so that what runs on one runs here.
+            // These limits are the largest that GPUs have, so that any kernel that runs on a GPU runs here.
             shared_bytes: 64 << 10,
             max_group_items: 1024,
             max_group_size: [1024; 3],
@@ -59,7 +58,7 @@ pub fn adapter() -> Adapter {
     }
 }
 
-/// The machine's memory, or a container's share of it.
+/// The machine's memory, or the container's limit if there is one.
 fn memory_bytes() -> Option<u64> {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram())).ok()?;
@@ -71,11 +70,11 @@ pub struct Cpu {
     pool: ThreadPool,
     used: Arc<AtomicU64>,
     failing_allocations: AtomicU32,
-    /// Each launch takes a block for itself, so that those of several threads need not wait for each other.
+    /// Unused status blocks. Each launch takes its own, so that launches from several threads can run concurrently.
     spare: Mutex<Vec<Status<Block>>>,
     unread: Mutex<Reports>,
     profile: Mutex<Option<Vec<(Activity, Duration)>>>,
-    /// How often all launches have been told to stop.
+    /// Counts the requests to stop. A launch stops when this changes.
     stops: AtomicU64,
 }
 
@@ -100,21 +99,21 @@ impl Cpu {
         (self.used.load(Relaxed), 0)
     }
 
-    /// The bytes that arrays leave. The system would promise more, and end the process when they were touched.
-    pub fn room(&self) -> u64 {
+    /// The memory that arrays do not use. We enforce this limit because the OS overcommits, and would kill the process
+    /// when the pages were touched.
+    pub fn free_bytes(&self) -> u64 {
         self.adapter.memory_bytes.saturating_sub(self.used.load(Relaxed))
     }
 
-    pub fn shortage(&self, requested: u64) -> Error {
-        let (device, used) = (self.adapter.target.name.clone(), self.used.load(Relaxed));
-        Error::OutOfMemory { device, requested, used, total: self.adapter.memory_bytes }
+    pub fn out_of_memory(&self, requested: u64) -> Error {
+        self.adapter.out_of_memory(requested, self.used.load(Relaxed))
     }
 
     pub fn allocate(&self, bytes: u64) -> Result<Block> {
         self.usable()?;
-        let is_injected = self.failing_allocations.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok();
-        let block = (!is_injected && bytes <= self.room()).then(|| Block::new(bytes, self.used.clone()));
-        block.flatten().ok_or_else(|| self.shortage(bytes))
+        let is_injected = take_injected_failure(&self.failing_allocations);
+        let block = (!is_injected && bytes <= self.free_bytes()).then(|| Block::new(bytes, self.used.clone()));
+        block.flatten().ok_or_else(|| self.out_of_memory(bytes))
     }
 
     pub fn with_reports<T>(&self, take: impl FnOnce(&mut Reports) -> T) -> Result<T> {
@@ -140,7 +139,7 @@ impl Cpu {
         result
     }
 
-    /// A launch that another thread is making then ends as if that thread had been interrupted.
+    /// Stops every running launch, as if the thread that made it had been interrupted.
     pub fn stop(&self, _: Interrupt) -> Result<()> {
         self.stops.fetch_add(1, Relaxed);
         self.usable()
@@ -149,7 +148,7 @@ impl Cpu {
     fn status(&self) -> Result<Status<Block>> {
         let fresh = || Block::new(status::BYTES.into(), Arc::default()).map(Status::new);
         let spare = self.spare.lock().pop();
-        spare.or_else(fresh).ok_or_else(|| self.shortage(status::BYTES.into()))
+        spare.or_else(fresh).ok_or_else(|| self.out_of_memory(status::BYTES.into()))
     }
 
     pub fn run(
@@ -162,20 +161,20 @@ impl Cpu {
         self.usable()?;
         let Dispatch { ready, launch, .. } = *dispatch;
         let (variant, Module::Native(code)) = (&ready.program.variant, &*ready.program.module) else {
-            return Err(misplaced());
+            return Err(wrong_device());
         };
         let mut status = self.status()?;
         let serial = if ready.program.reports { status.expect(dispatch.launched(0)) } else { 0 };
         let (fields, known) = (variant.layout(), variant.inputs(launch, scratch)?);
         let mut inputs: SmallVec<[u64; 64]> = smallvec![0; fields.flat().count()];
-        layout::pack(fields.flat(), bytemuck::cast_slice_mut(&mut inputs), |input| match input {
-            Input::Status => status.address(),
-            Input::Serial => serial.into(),
-            other => known(other).unwrap_or(0),
-        });
+        layout::pack(
+            fields.flat(),
+            bytemuck::cast_slice_mut(&mut inputs),
+            with_status(status.address(), serial, &known),
+        );
         let (stops, mut is_stopped) = (self.stops.load(Relaxed), false);
         let mut should_stop = || {
-            // Another thread's launch may be keeping ours from the workers, so all are stopped.
+            // Another thread's launch may be occupying the workers, so an interrupt stops all launches.
             self.stops.fetch_add(interrupt().into(), Relaxed);
             is_stopped = self.stops.load(Relaxed) != stops;
             status.set_stop(is_stopped);

@@ -1,8 +1,8 @@
-//! Shares a launch's groups out among threads.
+//! Distributes a launch's groups among threads.
 //!
-//! If every group is short, each thread starts on a share of its own, which its caches may hold from the last launch, and
-//! the thread that made the launch takes part. Otherwise that one stays free to see an interrupt, and groups are claimed
-//! in order, so one that waits for an earlier one is sure to see it run.
+//! If every group is short, each thread starts on its own share, which may still be in its cache from the last launch,
+//! and the launching thread works too. Otherwise the launching thread only polls for interrupts, and groups are claimed
+//! in order, so that a group which waits for an earlier one cannot deadlock.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -19,17 +19,17 @@ use rayon::ThreadPool;
 use smallvec::SmallVec;
 
 use crate::check::{Check, Watcher};
-use crate::device::NAP;
+use crate::device::POLL_INTERVAL;
 
-/// These are in the compiler's estimated operations. This many are worth waking a thread for.
-const LEAST_SHARE: u64 = 1 << 21;
-/// A claim is at most this large, unless one group is larger. It takes some milliseconds at the most.
-const LARGEST_CLAIM: u64 = 1 << 25;
-/// How much slower the checker makes an operation.
+/// The least work that is worth waking a thread for. Costs here are in the compiler's estimated operations.
+const MIN_SHARE: u64 = 1 << 21;
+/// The most work that a thread claims at once, unless a single group is larger. It takes a few milliseconds at most.
+const MAX_CLAIM: u64 = 1 << 25;
+/// The factor by which the race checker slows an operation.
 const WATCHED_COST: u64 = 8;
-/// The others usually end sooner than a thread could wake from sleep.
+/// How long the launching thread spins for the workers, which usually finish sooner than it could wake from sleep.
 const SPIN: Duration = Duration::from_micros(200);
-/// A thread keeps a workspace of at most this many lines for its next launch.
+/// The largest workspace, in cache lines, that a thread keeps for its next launch.
 const KEPT_LINES: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
@@ -49,11 +49,11 @@ pub struct Job<'a> {
     groups: [u64; 3],
     total: u64,
     group_cost: u64,
-    is_brief: bool,
+    is_short: bool,
     check: Option<&'a Check<'a>>,
 }
 
-/// A run of groups. Each lies in a line of the cache of its own.
+/// A range of groups. It is aligned to a cache line to avoid false sharing.
 #[repr(align(64))]
 struct Share {
     /// The first group that no thread has claimed.
@@ -62,7 +62,7 @@ struct Share {
 }
 
 impl<'a> Job<'a> {
-    /// `code` and `inputs` are the variant's, for a launch that meets its conditions.
+    /// `code` and `inputs` must belong to `variant`, and `launch` must meet its conditions.
     pub fn new(
         code: &'a Loaded,
         inputs: &'a [u64],
@@ -80,56 +80,56 @@ impl<'a> Job<'a> {
             groups: launch.groups,
             total: launch.groups.iter().product(),
             group_cost,
-            is_brief: !variant.is_polled && group_cost <= LARGEST_CLAIM,
+            is_short: !variant.is_polled && group_cost <= MAX_CLAIM,
             check,
         }
     }
 
-    /// `should_stop` is asked now and then, and once it says so, has set the kernel's stop flag.
+    /// Runs the launch, polling `should_stop`. When that returns true, it must have set the kernel's stop flag.
     pub fn run(&self, pool: &ThreadPool, should_stop: &mut dyn FnMut() -> bool) {
-        let worth = if self.is_brief { self.group_cost.saturating_mul(self.total) / LEAST_SHARE } else { u64::MAX };
+        let worth = if self.is_short { self.group_cost.saturating_mul(self.total) / MIN_SHARE } else { u64::MAX };
         let most = if self.check.is_some_and(Check::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
         let threads = worth.min(self.total).clamp(1, most);
-        let count = if self.is_brief && self.check.is_none() { threads } else { 1 };
+        let count = if self.is_short && self.check.is_none() { threads } else { 1 };
         let edge = |index: u64| (index * self.total.div_ceil(count)).min(self.total);
         let shares: SmallVec<[Share; 1]> =
             (0..count).map(|index| Share { next: edge(index).into(), end: edge(index + 1) }).collect();
         let shares = &shares[..];
         let (mut asked, mut is_stopped) = (Instant::now(), false);
-        let mut look_up = || {
-            if !is_stopped && asked.elapsed() >= NAP {
+        let mut poll_interrupt = || {
+            if !is_stopped && asked.elapsed() >= POLL_INTERVAL {
                 (is_stopped, asked) = (should_stop(), Instant::now());
                 shares.iter().filter(|_| is_stopped).for_each(|share| share.next.store(share.end, Relaxed));
             }
         };
-        if self.is_brief && threads == 1 {
-            return self.work(shares, 0, threads, &mut look_up);
+        if self.is_short && threads == 1 {
+            return self.work(shares, 0, threads, &mut poll_interrupt);
         }
         pool.in_place_scope(|scope| {
             let (is_working, workers) = mpsc::channel::<()>();
-            for held in std::iter::repeat_n(is_working, (threads - u64::from(self.is_brief)) as usize) {
+            for held in std::iter::repeat_n(is_working, (threads - u64::from(self.is_short)) as usize) {
                 scope.spawn(move |_| {
                     let own = 1 + rayon::current_thread_index().unwrap_or(0) % (shares.len() - 1).max(1);
                     self.work(shares, own, threads, &mut || ());
                     drop(held);
                 });
             }
-            if self.is_brief {
-                self.work(shares, 0, threads, &mut look_up);
+            if self.is_short {
+                self.work(shares, 0, threads, &mut poll_interrupt);
                 let spin_until = Instant::now() + SPIN;
                 while workers.try_recv() == Err(TryRecvError::Empty) && Instant::now() < spin_until {
                     std::thread::yield_now();
                 }
             }
-            while workers.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
-                look_up();
+            while workers.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                poll_interrupt();
             }
         });
     }
 
-    /// Claims get smaller towards the end, so that the threads finish together.
+    /// Claims the next groups of a share. Claims shrink towards the end, so that the threads finish together.
     fn claim(&self, share: &Share, claimants: u64) -> Option<Range<u64>> {
-        let [least, most] = [LEAST_SHARE / 8, LARGEST_CLAIM].map(|cost| (cost / self.group_cost).max(1));
+        let [least, most] = [MIN_SHARE / 8, MAX_CLAIM].map(|cost| (cost / self.group_cost).max(1));
         let end = |first: u64| share.end.min(first + ((share.end - first) / (4 * claimants)).clamp(least, most));
         let first = share.next.fetch_update(Relaxed, Relaxed, |first| (first < share.end).then(|| end(first))).ok()?;
         Some(first..end(first))
@@ -142,14 +142,14 @@ impl<'a> Job<'a> {
         let [shared, private, frames] = [0, sizes[0], sizes[0] + sizes[1]].map(|line| start.wrapping_add(line).cast());
         let (mut watcher, [width, height, _]) = (self.check.map(Watcher::new), self.groups);
         let inputs = self.inputs.as_ptr().cast();
-        // SAFETY: the areas have the sizes that the variant asked for, and are this thread's alone. The launch meets the
-        // variant's conditions, so its checks keep it within its arrays, which the caller holds.
+        // SAFETY: the workspace areas have the sizes that the variant asked for, and only this thread uses them. The
+        // launch meets the variant's conditions, so its checks keep it within its arrays, which the caller keeps alive.
         let call = |hook, x, row: u64, count| unsafe {
             (self.code.entry)(inputs, shared, private, frames, hook, x, row % height, row / height, count);
         };
         call(null_mut(), 0, 0, OPENING);
-        let in_turn = shares.iter().cycle().skip(own).take(shares.len());
-        let claims = in_turn.flat_map(|share| std::iter::from_fn(|| self.claim(share, threads / shares.len() as u64)));
+        let rotated = shares.iter().cycle().skip(own).take(shares.len());
+        let claims = rotated.flat_map(|share| std::iter::from_fn(|| self.claim(share, threads / shares.len() as u64)));
         for Range { start: mut group, end } in claims {
             while group < end {
                 let count = if watcher.is_some() { 1 } else { (end - group).min(width - group % width) };

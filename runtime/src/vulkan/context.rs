@@ -1,4 +1,4 @@
-//! One logical device, and the timeline that says how far its work has got.
+//! A logical Vulkan device, and the timeline semaphore that tracks its progress. A *time* is a value of that semaphore.
 //!
 //! Every other Vulkan object holds its context, so the device is destroyed last.
 
@@ -19,12 +19,12 @@ pub struct Context {
     pub device: ash::Device,
     pub timeline: vk::Semaphore,
     pub layout: vk::PipelineLayout,
-    /// The value that the timeline reaches once all that has been recorded is done.
+    /// The time at which all the work recorded so far is complete.
     pub recorded: AtomicU64,
     pub failing_allocations: AtomicU32,
     is_lost: AtomicBool,
     will_be_lost: AtomicBool,
-    /// Pipelines that are no longer wanted, each with the time after which no work uses it.
+    /// Dropped pipelines, each with the time after which it can be destroyed.
     retired: Mutex<Vec<(u64, vk::Pipeline)>>,
 }
 
@@ -78,7 +78,7 @@ impl Context {
         if self.is_lost() { Err(Error::Lost(self.adapter.target.name.clone())) } else { Ok(()) }
     }
 
-    /// Passes on the driver's answer, and notes a lost device.
+    /// Converts a driver result, and remembers if the device was lost.
     pub fn check<T>(&self, result: VkResult<T>) -> Result<T> {
         if self.will_be_lost.load(Relaxed) || matches!(result, Err(vk::Result::ERROR_DEVICE_LOST)) {
             self.is_lost.store(true, Relaxed);
@@ -92,7 +92,7 @@ impl Context {
         self.check(unsafe { self.device.get_semaphore_counter_value(self.timeline) })
     }
 
-    /// Sleeps until the timeline reaches a value that has been submitted, and says whether it did in time.
+    /// Waits for the timeline to reach a submitted value, and returns false on a timeout.
     pub fn sleep_until(&self, time: u64, timeout: Duration) -> Result<bool> {
         let (semaphores, values) = ([self.timeline], [time]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
@@ -109,14 +109,16 @@ impl Context {
 
     pub fn destroy_retired(&self, completed: u64) {
         for (_, pipeline) in self.retired.lock().extract_if(.., |entry| entry.0 <= completed) {
-            // SAFETY: its owner has let it go, and all the work that was recorded by then is done.
+            // SAFETY: the pipeline has been dropped, and all the work recorded before then is complete.
             unsafe { self.device.destroy_pipeline(pipeline, None) };
         }
     }
 
-    /// Waits for all work before objects are destroyed. False in a forked process, which must leave them alone.
+    /// Waits for all work, so that objects can be destroyed. Returns false in a forked process, which must not destroy
+    /// them.
     pub fn may_destroy(&self) -> bool {
-        // SAFETY: only the last holder of the queue, or of an object that outlived it, gets here.
+        // SAFETY: no other thread is using the queue, since this is only called while dropping it or an object that
+        // outlived it.
         session::not_forked()
             .is_ok_and(|()| unsafe { self.device.device_wait_idle() } != Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY))
     }
@@ -126,7 +128,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         if self.may_destroy() {
             self.destroy_retired(u64::MAX);
-            // SAFETY: the device is idle, and whatever else it made has been dropped, since that held this context.
+            // SAFETY: the device is idle. Its other objects each held this context, so they have been dropped.
             unsafe {
                 self.device.destroy_pipeline_layout(self.layout, None);
                 self.device.destroy_semaphore(self.timeline, None);

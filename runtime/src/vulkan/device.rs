@@ -1,6 +1,6 @@
-//! An open device: allocation, waiting and stopping.
+//! An open Vulkan device: waiting for its work, stopping it, and submitting batches in the background.
 //!
-//! The lock on the queue is never held during a wait, so a thread that waits holds up no other.
+//! The queue's lock is never held during a wait, so a waiting thread does not block the others.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
@@ -12,27 +12,29 @@ use parking_lot::{Mutex, MutexGuard};
 use super::context::Context;
 use super::memory::{Buffer, Place, Pool};
 use super::profile::Profile;
-use super::queue::{PATIENCE, Queue};
+use super::queue::{BATCH_TIMEOUT, Queue};
 use super::{Physical, validation};
-use crate::device::NAP;
+use crate::device::POLL_INTERVAL;
 use crate::reports::{Reports, Status};
 use crate::{Activity, Adapter, Error, Injection, Interrupt, Kind, Owner, Result};
 
-/// Waking from sleep takes longer than a short kernel does, so a wait spins first, unless the device is the processor.
+/// A wait spins this long before it sleeps, because waking takes longer than a short kernel. Software devices do not
+/// spin, since they need the CPU themselves.
 const SPIN: Duration = Duration::from_millis(5);
-/// How long the thread that submits left-over work stays awake after the last submission.
-const VIGIL: Duration = Duration::from_millis(100);
+/// How long the flusher thread stays awake after the last submission.
+const FLUSHER_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// The state behind the queue's lock.
 pub(crate) struct Work {
     pub queue: Queue,
     pub status: Status<Buffer>,
     unread: Reports,
-    /// Each thread that has launched since the device was last seen idle, and when its last launch is done.
+    /// Each thread that has launched since the device was last idle, and the time at which its last launch completes.
     pub launchers: Vec<(Owner, u64)>,
     pub profile: Option<Profile>,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
-    /// While the stop flag is set, how far the work had got before that.
+    /// While the stop flag is set, the time that had completed when it was set.
     pub stopped_at: Option<u64>,
     is_flusher_awake: bool,
 }
@@ -55,7 +57,7 @@ impl Gpu {
             Mutex::new(Work { queue, status, unread, launchers, profile, backlog, stopped_at, is_flusher_awake });
         let device = Arc::new(Gpu { work, flusher: OnceLock::new(), pool, context });
         let weak = Arc::downgrade(&device);
-        let flusher = std::thread::Builder::new().name("lapilli-flusher".into()).spawn(move || flush_leftovers(&weak));
+        let flusher = std::thread::Builder::new().name("lapilli-flusher".into()).spawn(move || flush_batches(&weak));
         let flusher = flusher.map_err(|_| Error::Driver(ash::vk::Result::ERROR_OUT_OF_HOST_MEMORY))?;
         device.flusher.get_or_init(|| flusher.thread().clone());
         Ok(device)
@@ -78,17 +80,13 @@ impl Gpu {
         Ok(self.work.lock())
     }
 
-    /// Makes sure that what has just been recorded starts soon, whatever the host does next.
+    /// Ensures that the work just recorded is submitted soon, even if the host never waits for it.
     pub(crate) fn start_soon(&self, work: &mut Work) -> Result<()> {
         work.queue.pace()?;
         if work.queue.has_open_batch() && !std::mem::replace(&mut work.is_flusher_awake, true) {
             self.flusher.get().into_iter().for_each(Thread::unpark);
         }
         Ok(())
-    }
-
-    pub(crate) fn allocate(&self, bytes: u64, place: Place) -> Result<Buffer> {
-        self.pool.allocate(bytes, place)
     }
 
     pub fn memory_usage(&self) -> (u64, u64) {
@@ -108,7 +106,7 @@ impl Gpu {
                 return Ok(());
             }
         }
-        while !self.context.sleep_until(time, NAP)? {
+        while !self.context.sleep_until(time, POLL_INTERVAL)? {
             if interrupt() {
                 self.stop(interrupt)?;
                 return Err(Error::Interrupted);
@@ -131,7 +129,7 @@ impl Gpu {
                 work.backlog = 0;
                 work.launchers.clear();
                 if let Some(stopped_at) = work.stopped_at.take() {
-                    // Nobody expects the results of a launch that they interrupted.
+                    // An interrupted launch has no expected results, so do not report that it was cut short.
                     for (_, failures) in &mut work.unread.failures {
                         failures.cut_short.take_if(|launch| launch.time > stopped_at);
                     }
@@ -139,8 +137,8 @@ impl Gpu {
                 }
                 break;
             }
-            // Another thread has queued more. The block cannot be read under a running kernel, so if there is
-            // anything in it, that work is waited for too.
+            // Another thread has queued more work. The status block cannot be collected while a kernel runs, so if it
+            // holds anything, wait for that work too.
             if work.status.is_quiet() && work.stopped_at.is_none() {
                 break;
             }
@@ -167,7 +165,7 @@ impl Gpu {
         Ok(take(&mut self.work()?.unread))
     }
 
-    /// Copies, and launches that are essential, still run.
+    /// Stops the running kernel and cancels the queued ones. Copies and essential launches still run.
     pub fn stop(&self, interrupt: Interrupt) -> Result<()> {
         {
             let mut work = self.work()?;
@@ -194,18 +192,18 @@ impl Drop for Gpu {
     }
 }
 
-/// Submits a batch that has waited long enough for more launches.
-fn flush_leftovers(device: &Weak<Gpu>) {
+/// The flusher thread. It submits an open batch once no submission has happened for [`BATCH_TIMEOUT`].
+fn flush_batches(device: &Weak<Gpu>) {
     std::thread::park();
     loop {
-        std::thread::sleep(PATIENCE);
+        std::thread::sleep(BATCH_TIMEOUT);
         let Some(device) = device.upgrade() else { return };
         let Ok(mut work) = device.work() else { return };
         // A failure marks the device as lost, which its next use reports.
-        if work.queue.idle_for() > PATIENCE && work.queue.submit().is_err() {
+        if work.queue.idle_for() > BATCH_TIMEOUT && work.queue.submit().is_err() {
             return;
         }
-        work.is_flusher_awake = work.queue.idle_for() < VIGIL;
+        work.is_flusher_awake = work.queue.idle_for() < FLUSHER_IDLE_TIMEOUT;
         if !work.is_flusher_awake {
             drop(work);
             drop(device);

@@ -1,9 +1,9 @@
-//! Records a launch as one or more dispatches.
+//! Records a launch as one or more dispatches, in a way that an interrupt can cancel.
 //!
-//! A dispatch that has been submitted cannot be withdrawn, and short work-items never look at the stop flag. So a
-//! heavy grid is cut into *chunks* of bounded cost, and once enough work is queued, each chunk reads its group count
-//! from memory, which an interrupt sets to zero. A device reads all the counts up to the next barrier at once, so
-//! barriers keep that much work bounded too.
+//! A submitted dispatch cannot be withdrawn, and short work-items never poll the stop flag. So a costly grid is split
+//! into *chunks* of bounded cost. Once enough work is queued, chunks become indirect dispatches, whose group counts an
+//! interrupt sets to zero. A device reads ahead all the counts up to the next barrier, so barriers are inserted to
+//! bound the work that can no longer be cancelled.
 
 use ash::vk;
 use lapilli_compiler::Scratch;
@@ -15,15 +15,16 @@ use smallvec::SmallVec;
 use super::profile::Profile;
 use super::queue::Reader;
 use super::{Gpu, Pipeline};
+use crate::reports::with_status;
 use crate::{Activity, Dispatch, Kind, Result};
 
 pub const PUSH_BYTES: usize = 256;
-/// The most chunks that are recorded in one go.
+/// The most chunks that one call records.
 const CHUNKS_AT_ONCE: u64 = 256;
 const COUNTS_BYTES: u32 = 16;
 
 impl Gpu {
-    /// The operations that the device does in a few hundredths of a second, and the groups that keep it busy.
+    /// The operations that the device does in a few hundredths of a second, and the number of groups that saturates it.
     fn chunk_limits(&self) -> (u64, u64) {
         match self.adapter().kind {
             Kind::Discrete => (1 << 39, 4096),
@@ -32,11 +33,11 @@ impl Gpu {
         }
     }
 
-    pub(crate) fn longest_backlog(&self) -> u32 {
+    pub(crate) fn max_backlog(&self) -> u32 {
         if self.adapter().kind == Kind::Software { 512 } else { 4096 }
     }
 
-    /// The groups along each axis of one chunk.
+    /// The number of groups along each axis of one chunk.
     fn chunk_shape(&self, launch: &Launch, group_cost: u64) -> [u64; 3] {
         let (budget, least_groups) = self.chunk_limits();
         let mut room = (budget / group_cost).max(least_groups);
@@ -59,7 +60,7 @@ impl Gpu {
         let known = variant.inputs(launch, scratch)?;
         let mut guard = self.work()?;
         let work = &mut *guard;
-        if work.stopped_at.is_some() || work.backlog >= self.longest_backlog() {
+        if work.stopped_at.is_some() || work.backlog >= self.max_backlog() {
             return Ok(false);
         }
         let budget = self.chunk_limits().0;
@@ -88,17 +89,14 @@ impl Gpu {
         let launched = || dispatch.launched(time);
         let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
 
-        let value = |input| match input {
-            Input::Status => status,
-            Input::Serial => serial.into(),
-            other => known(other).unwrap_or(0),
-        };
+        let value = with_status(status, serial, &known);
         let mut spilled: SmallVec<[u32; 128]> = smallvec::smallvec![0; spill_bytes as usize / 4];
         pack(fields.spilled.iter().copied(), &mut spilled, value);
         let (.., spill) = batch.place(&spilled);
 
         if std::mem::replace(&mut batch.pipeline, pipeline.handle) != pipeline.handle {
-            // SAFETY: the buffer is being recorded under the lock, and a pipeline is destroyed only after its work.
+            // SAFETY: the command buffer is being recorded under the lock, and a pipeline is only destroyed after the
+            // work that uses it.
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
         let record_chunk = |chunk: u64| {

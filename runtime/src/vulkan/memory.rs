@@ -1,7 +1,7 @@
-//! Buffers, and the pool that they go back to.
+//! Vulkan buffers, and the pool that recycles them.
 //!
-//! Work runs in order, so a freed device buffer can be handed out again at once, even while a launch still uses it.
-//! It is destroyed, or if the host can write it, reused, only after that work is done.
+//! Work runs in order, so a freed device buffer can be reused at once, even while a launch still uses it. Destroying a
+//! buffer, or reusing one that the host can write, has to wait until that work is complete.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 
 use super::context::Context;
 use crate::control::Mapped;
+use crate::device::take_injected_failure;
 use crate::{Error, Result, session};
 
-/// Enough for the widest access, and for a whole line of any cache.
+/// Enough for the widest access, and for any cache line.
 const ALIGNMENT: u64 = 256;
 const BLOCK_BYTES: u64 = 64 << 20;
-/// The pool keeps at most this many buffers, and this part of the device's memory.
+/// The pool keeps at most this many buffers, and at most `1 / POOLED_SHARE` of the device's memory.
 const POOLED_BUFFERS: usize = 256;
 const POOLED_SHARE: u64 = 8;
 
@@ -28,7 +29,7 @@ pub enum Place {
     Device,
     /// Cached host memory that kernels address directly.
     Host,
-    /// The same, for copies.
+    /// Cached host memory for uploads and downloads.
     Staging,
     /// Mapped memory, on the device if possible, where a running kernel sees what the host writes.
     Control,
@@ -67,7 +68,7 @@ impl Mapped for Buffer {
 }
 
 impl Buffer {
-    /// At least the bytes that were asked for.
+    /// The size in bytes, which is at least what was requested.
     pub fn capacity(&self) -> u64 {
         self.block.capacity
     }
@@ -84,7 +85,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // In a forked process, a thread that is gone may hold the lock.
+        // In a forked process, the lock may be held by a thread that no longer exists.
         if session::not_forked().is_ok() {
             let freed = Freed {
                 block: std::mem::take(&mut self.block),
@@ -118,7 +119,8 @@ pub struct Pool {
     context: Arc<Context>,
 }
 
-/// Sizes are rounded up by at most an eighth, so that arrays of about one size can use each other's buffers.
+/// Rounds a size up, by at most an eighth or to the alignment, so that arrays of similar size can reuse each other's
+/// buffers.
 fn size_class(bytes: u64) -> Option<u64> {
     bytes.max(1).checked_next_multiple_of((1 << bytes.max(1).ilog2() >> 3).clamp(ALIGNMENT, 2 << 20))
 }
@@ -155,8 +157,7 @@ impl Pool {
         self.context.usable()?;
         let completed = if place == Place::Device { u64::MAX } else { self.context.completed()? };
         let (adapter, mut state) = (self.context.adapter, self.state.lock());
-        let is_injected =
-            self.context.failing_allocations.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok();
+        let is_injected = take_injected_failure(&self.context.failing_allocations);
         let capacity = size_class(bytes).filter(|&capacity| !is_injected && capacity <= adapter.memory_bytes);
         let suits = |freed: &Freed| {
             Some(freed.block.capacity) == capacity && freed.place == place && freed.busy_until <= completed
@@ -168,18 +169,12 @@ impl Pool {
                 capacity.and_then(|capacity| self.create(&mut state.allocator, capacity, place))
             }
         };
-        let shortage = || Error::OutOfMemory {
-            device: adapter.target.name.clone(),
-            requested: bytes,
-            used: state.used,
-            total: adapter.memory_bytes,
-        };
-        let block = block.ok_or_else(shortage)?;
+        let block = block.ok_or_else(|| adapter.out_of_memory(bytes, state.used))?;
         state.used += if place.holds_arrays() { block.capacity } else { 0 };
         Ok(Buffer { block, place, pool: self.clone() })
     }
 
-    /// Destroys the oldest idle buffers until the pool is within its bounds, or with `everything`, empty.
+    /// Destroys the oldest idle buffers until the pool is within its limits, or all of them with `everything`.
     pub fn trim(&self, everything: bool) -> Result<()> {
         self.shrink(&mut self.state.lock(), if everything { 0 } else { POOLED_BUFFERS })
     }

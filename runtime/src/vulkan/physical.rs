@@ -1,4 +1,4 @@
-//! Finds the machine's Vulkan devices, and what each can do.
+//! Discovers the machine's Vulkan devices, with their features and limits.
 
 use std::ffi::CStr;
 
@@ -6,7 +6,7 @@ use ash::vk;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
 
 use super::validation;
-use crate::adapter::{Adapter, Kind, listed, pipeline_options, setting};
+use crate::adapter::{Adapter, Kind, listed, pipeline_options, setting, validates};
 
 pub struct Physical {
     pub instance: ash::Instance,
@@ -19,7 +19,7 @@ pub struct Physical {
     pub max_groups: [u32; 3],
 }
 
-/// The usable devices, or why there are none. The loader and the instance stay for the whole process.
+/// Returns the usable devices, or why there are none. The loader and the instance live as long as the process.
 pub fn discover() -> Result<Vec<Adapter>, String> {
     // SAFETY: the library is the system's Vulkan loader, and it is never unloaded.
     let entry = unsafe { ash::Entry::load() }.map_err(|_| "the Vulkan loader, libvulkan.so.1, was not found")?;
@@ -53,13 +53,13 @@ fn create_instance(entry: &ash::Entry) -> Result<ash::Instance, vk::Result> {
     let checks = [vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION];
     let mut features = vk::ValidationFeaturesEXT::default().enabled_validation_features(&checks);
     let mut info = vk::InstanceCreateInfo::default().application_info(&application);
-    let validates = validation::is_wanted("layer");
-    if validates {
+    let has_layer = validates("layer");
+    if has_layer {
         info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions).push_next(&mut features);
     }
     // SAFETY: all that `info` points to outlives the call.
     let instance = unsafe { entry.create_instance(&info, None) }?;
-    if validates {
+    if has_layer {
         validation::listen(entry, &instance)?;
     }
     Ok(instance)
@@ -86,7 +86,7 @@ fn examine(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Ada
     };
     let (mut v11, mut v12) =
         (vk::PhysicalDeviceVulkan11Properties::default(), vk::PhysicalDeviceVulkan12Properties::default());
-    // SAFETY: the device has Vulkan 1.2, and so knows both structures.
+    // SAFETY: the device has Vulkan 1.2, so it supports both structures.
     unsafe {
         instance.get_physical_device_properties2(
             physical,
@@ -148,7 +148,7 @@ fn has_extension(instance: &ash::Instance, physical: vk::PhysicalDevice, name: &
     extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
 }
 
-/// `None` if the device lacks what every kernel needs.
+/// Queries the device's features. Returns `None` if it lacks one that every kernel needs.
 fn features(
     instance: &ash::Instance,
     physical: vk::PhysicalDevice,
@@ -172,9 +172,9 @@ fn features(
     use vk::SubgroupFeatureFlags as Subgroup;
     let operations = Subgroup::BASIC | Subgroup::VOTE | Subgroup::BALLOT | Subgroup::SHUFFLE | Subgroup::ARITHMETIC;
     let has_subgroups = subgroups.subgroup_supported_operations.contains(operations);
-    // Where the widths are not independent, a mode can be asked for only if both have it.
+    // Unless denormal modes are independent, one can be requested only if both float widths support it.
     let independent = u32::from(floats.denorm_behavior_independence != vk::ShaderFloatControlsIndependence::NONE);
-    // NVIDIA's driver honours the mode for float32 without saying so. The probe confirms that before we rely on it.
+    // NVIDIA's driver preserves float32 denormals without advertising it. The probe confirms that before it is used.
     let is_nvidia = u32::from(floats.driver_id == vk::DriverId::NVIDIA_PROPRIETARY);
     let (single, double) = (floats.shader_denorm_preserve_float32 | is_nvidia, floats.shader_denorm_preserve_float64);
     let mut features = Features::default();

@@ -1,4 +1,4 @@
-//! A SPIR-V module, with a pipeline for each device, group size and size of local memory that it has run with.
+//! A SPIR-V module and its pipelines: one for each device, group size and local memory size that it has run with.
 
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ impl Spirv {
         self.pipelines.lock().iter().rev().find(suits).cloned()
     }
 
-    /// The driver's own work is kept on disk too, so that a later process need not wait for it.
+    /// Creates a pipeline. The driver's pipeline cache is saved to disk, so that a later process skips that
+    /// compilation.
     pub(crate) fn build_pipeline(&self, context: &Arc<Context>, constants: Constants) -> Result<Arc<Pipeline>> {
         let key = blake3::keyed_hash(
             &self.key,
@@ -55,7 +56,7 @@ impl Spirv {
         .into();
         let (stored, device) = (disk::load(&key), &context.device);
         let info = vk::PipelineCacheCreateInfo::default().initial_data(stored.as_deref().unwrap_or_default());
-        // SAFETY: the data is exactly what a driver with this identifier gave, and the cache is used by nothing else.
+        // SAFETY: the data came from a driver with the same cache UUID, and nothing else uses the cache object.
         let (made, data) = unsafe {
             let cache = context.check(device.create_pipeline_cache(&info, None))?;
             let made = self.create(context, constants, cache, vk::PipelineCreateFlags::empty());
@@ -111,14 +112,14 @@ impl Spirv {
         })
     }
 
-    /// What the driver says of its code for a pipeline, such as the registers that it takes, if it says anything.
+    /// The driver's statistics for a pipeline, such as its register count. Empty if the driver offers none.
     pub(crate) fn statistics(&self, pipeline: &Pipeline) -> Result<Vec<(String, String)>> {
         let context = &pipeline.context;
         context.usable()?;
         if !context.physical.has_statistics {
             return Ok(Vec::new());
         }
-        // Asking for them may change how a pipeline is made, so it is done for a copy.
+        // Capturing statistics may change how a pipeline is compiled, so capture them from a copy.
         let copy = self.create(
             context,
             pipeline.constants.clone(),

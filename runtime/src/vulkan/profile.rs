@@ -1,4 +1,4 @@
-//! Times launches and copies by the device's own clock.
+//! Times launches and copies with the device's timestamp queries.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use ash::vk;
 use super::context::Context;
 use crate::{Activity, Result};
 
-/// More than can be queued between two drains.
+/// The capacity of a profile, which exceeds what can be queued between two drains.
 const OPERATIONS: u32 = 8192;
 
 pub struct Profile {
     queries: vk::QueryPool,
-    /// Each has two queries, in order.
+    /// The activities whose timestamps have not been read. Activity `n` uses queries `2n` and `2n + 1`.
     running: Vec<Activity>,
     pub finished: Vec<(Activity, Duration)>,
     context: Arc<Context>,
@@ -72,7 +72,7 @@ impl Profile {
 
 impl Drop for Profile {
     fn drop(&mut self) {
-        // With work still running, the pool is left to go with the device.
+        // If work is still running, the query pool is left to be freed with the device.
         if self.running.is_empty() && crate::session::not_forked().is_ok() {
             // SAFETY: every query that was recorded has been read, so no work uses the pool.
             unsafe { self.context.device.destroy_query_pool(self.queries, None) };

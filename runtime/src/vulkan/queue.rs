@@ -1,7 +1,7 @@
 //! Records work into command buffers, and decides when to submit them.
 //!
-//! A submission costs several launches. So the first launch of a burst goes at once, and the rest in batches that
-//! double in size. Each operation is separated from the next by a memory barrier.
+//! A submission costs as much as several launches. So the first launch of a burst is submitted at once, and the rest in
+//! batches that double in size. A memory barrier separates each operation from the next.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,31 +15,32 @@ use super::memory::{Buffer, Place, Pool};
 use crate::Result;
 use crate::control::{self, Control, Mapped};
 
-/// How long recorded work may wait for more.
-pub const PATIENCE: Duration = Duration::from_micros(500);
-const LARGEST_BATCH: u32 = 128;
+/// How long an open batch waits for more work before it is submitted.
+pub const BATCH_TIMEOUT: Duration = Duration::from_micros(500);
+const MAX_BATCH: u32 = 128;
 const ARENA_BYTES: u32 = 64 << 10;
 
 /// What must wait at a barrier, besides kernels and copies.
 pub enum Reader {
     Device,
     Host,
-    /// The reading of a dispatch's group counts, which a device would otherwise do far ahead.
+    /// The read of an indirect dispatch's group counts, which a device would otherwise do far ahead.
     Counts,
 }
 
+/// One command buffer, which is submitted as a unit.
 pub struct Batch {
     pub commands: vk::CommandBuffer,
     pub pipeline: vk::Pipeline,
     /// The estimated operations of its dispatches that cannot be cancelled.
     pub committed_cost: u64,
-    /// Where the group counts of its other dispatches lie in the arena.
+    /// The arena offsets of the group counts of its indirect dispatches, which can be cancelled.
     pub cancellable: Vec<u32>,
     /// Holds those counts, and inputs that do not fit in push constants.
     arena: Option<Control<Buffer>>,
     arena_used: u32,
     operations: u32,
-    /// The timeline's value once it is done.
+    /// The timeline value that it signals on completion.
     pub time: u64,
 }
 
@@ -90,8 +91,8 @@ impl Queue {
         self.submitted.iter().chain(&self.open).fold(0, |cost, batch| cost.saturating_add(batch.committed_cost))
     }
 
-    /// The batch in which to record the next operation, which runs after all earlier ones. It has room for this many
-    /// bytes in its arena.
+    /// Returns the batch in which to record the next operation, ordered after all earlier ones, with `arena_bytes` free
+    /// in its arena.
     pub fn next_operation(&mut self, arena_bytes: u32) -> Result<&mut Batch> {
         if self.open.as_ref().is_some_and(|batch| batch.arena_used + arena_bytes > ARENA_BYTES) {
             self.submit()?;
@@ -139,17 +140,17 @@ impl Queue {
         })
     }
 
-    /// Submits the open batch if it is full, or is the first for a while.
+    /// Submits the open batch if it is full, or if it starts a new burst.
     pub fn pace(&mut self) -> Result<()> {
         let operations = self.open.as_ref().map_or(0, |batch| batch.operations);
-        if operations >= self.batch_size || operations == 1 && self.idle_for() > PATIENCE {
-            self.batch_size = (2 * operations).min(LARGEST_BATCH);
+        if operations >= self.batch_size || operations == 1 && self.idle_for() > BATCH_TIMEOUT {
+            self.batch_size = (2 * operations).min(MAX_BATCH);
             self.submit()?;
         }
         Ok(())
     }
 
-    /// Submits the open batch, and gives the time at which all work is done.
+    /// Submits the open batch, and returns the time at which all work is complete.
     pub fn submit(&mut self) -> Result<u64> {
         if let Some(batch) = self.open.take() {
             batch.barrier(&self.context, Reader::Host);
@@ -167,7 +168,7 @@ impl Queue {
                     .end_command_buffer(commands[0])
                     .and_then(|()| device.queue_submit(self.queue, &[info], vk::Fence::null()))
             };
-            // After any failure here the timeline would never reach this batch, so the device is as good as lost.
+            // After any failure here the timeline would never reach this batch, so treat the device as lost.
             self.context.check(sent.map_err(|_| vk::Result::ERROR_DEVICE_LOST))?;
             self.last_submission = Instant::now();
         }
@@ -180,7 +181,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Takes back the batches that are done by this time, and says whether that is all of them.
+    /// Recycles the batches that are complete at this time, and returns whether none remain.
     pub fn finished(&mut self, time: u64) -> bool {
         self.spare.extend(std::iter::from_fn(|| self.submitted.pop_front_if(|batch| batch.time <= time)));
         self.submitted.is_empty() && self.open.is_none()
@@ -191,7 +192,7 @@ impl Queue {
         self.batch_size = 1;
     }
 
-    /// Empties every dispatch that has not started and can be cancelled.
+    /// Zeroes the group count of every indirect dispatch, which cancels those that have not started.
     pub fn cancel(&mut self) {
         for batch in self.submitted.iter_mut().chain(&mut self.open) {
             batch
@@ -221,7 +222,7 @@ impl Batch {
         unsafe { context.device.cmd_pipeline_barrier(self.commands, stages, after, flags, &barriers, &[], &[]) };
     }
 
-    /// Puts words in the arena, for which room was asked. Gives their buffer, offset and address.
+    /// Writes words into the space reserved by [`Queue::next_operation`], and returns their buffer, offset and address.
     pub fn place(&mut self, words: &[u32]) -> (vk::Buffer, u32, u64) {
         let offset = self.arena_used;
         self.arena_used += (4 * words.len() as u32).next_multiple_of(16);

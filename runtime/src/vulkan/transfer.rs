@@ -1,6 +1,6 @@
 //! Copies between host memory and the device, through pooled staging buffers.
 //!
-//! A large copy goes in chunks, so that the device moves one while the host's threads move the next.
+//! A large copy is pipelined in chunks: the device transfers one while host threads copy the next.
 
 use std::collections::VecDeque;
 
@@ -31,7 +31,8 @@ impl Gpu {
             (Place::Device, Place::Staging | Place::Host) => "upload",
             _ => "copy",
         };
-        // SAFETY: the region is not empty and lies within both buffers, which outlive the work through their pool.
+        // SAFETY: the region is not empty and lies within both buffers, which the pool keeps until the work is
+        // complete.
         self.transfer(kind, bytes, |device, commands| unsafe {
             device.cmd_copy_buffer(commands, from.handle(), to.handle(), &[region])
         })
@@ -39,7 +40,7 @@ impl Gpu {
 
     /// Queues the filling of a whole buffer with one word.
     pub(crate) fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
-        // SAFETY: the buffer outlives the work through its pool.
+        // SAFETY: the pool keeps the buffer until the work is complete.
         self.transfer("fill", buffer.capacity(), |device, commands| unsafe {
             device.cmd_fill_buffer(commands, buffer.handle(), 0, vk::WHOLE_SIZE, word)
         })
@@ -66,14 +67,14 @@ impl Gpu {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.work().is_ok_and(|work| work.backlog >= self.longest_backlog())
+        self.work().is_ok_and(|work| work.backlog >= self.max_backlog())
     }
 
     fn staging(&self, bytes: usize) -> Result<Buffer> {
         self.pool.allocate(bytes.min(CHUNK_BYTES).next_power_of_two() as u64, Place::Staging)
     }
 
-    /// The bytes have been read on return, though the last of them may still be on their way.
+    /// Queues an upload. On return, `bytes` has been read, but the last chunks may still be in flight.
     pub(crate) fn upload(
         &self,
         buffer: &Buffer,
@@ -93,7 +94,7 @@ impl Gpu {
             in_flight.push_back((staging, self.work()?.queue.submit()?));
         }
         drop(in_flight);
-        // Uploads that are queued behind a long kernel each hold their staging memory.
+        // Uploads queued behind a long kernel each hold staging memory, so drain before that grows too large.
         if self.pool.busy_staging()? > (4 * CHUNKS_IN_FLIGHT * CHUNK_BYTES) as u64 {
             self.drain(interrupt)
         } else {

@@ -1,7 +1,7 @@
 //! An array's memory on a Vulkan device.
 //!
-//! While the host has a view of shared memory on a discrete GPU, that memory has a *mirror* on the host, which holds
-//! the true contents: each operation copies in the part that it touches, and copies out what it may have written.
+//! While the host has a view of shared memory on a discrete GPU, the authoritative contents are in a *mirror* in host
+//! memory. Each operation uploads the range that it accesses, and downloads the range that it may have written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::{Interrupt, Result, Usm};
 
 pub struct Allocation {
     gpu: Arc<Gpu>,
-    /// What kernels address.
+    /// The buffer that kernels access.
     buffer: Buffer,
     mirror: Mutex<Option<Buffer>>,
 }
@@ -26,7 +26,7 @@ impl Allocation {
     pub fn new(gpu: &Arc<Gpu>, usm: Usm, bytes: u64) -> Result<Allocation> {
         let is_unified = gpu.adapter().target.has(Feature::UnifiedMemory);
         let place = if usm == Usm::Host || usm == Usm::Shared && is_unified { Place::Host } else { Place::Device };
-        Ok(Allocation { gpu: gpu.clone(), buffer: gpu.allocate(bytes, place)?, mirror: Mutex::default() })
+        Ok(Allocation { gpu: gpu.clone(), buffer: gpu.pool.allocate(bytes, place)?, mirror: Mutex::default() })
     }
 
     pub fn address(&self) -> u64 {
@@ -41,18 +41,19 @@ impl Allocation {
         self.buffer.place == Place::Host || self.mirror.lock().is_some()
     }
 
-    /// Gives `keep` the host's address of the contents, which are current once the queued work is done.
-    pub fn show<T>(&self, keep: impl FnOnce(usize) -> T) -> Result<T> {
+    /// Calls `keep` with the host address of the contents, creating the mirror if needed. They are up to date once the
+    /// queued work is complete.
+    pub fn with_host_address<T>(&self, keep: impl FnOnce(usize) -> T) -> Result<T> {
         let mut mirror = self.mirror.lock();
         if mirror.is_none() && self.buffer.place == Place::Device {
-            let made = self.gpu.allocate(self.capacity(), Place::Host)?;
+            let made = self.gpu.pool.allocate(self.capacity(), Place::Host)?;
             self.gpu.copy((&made, 0), (&self.buffer, 0), self.capacity())?;
             *mirror = Some(made);
         }
         Ok(keep(mirror.as_ref().unwrap_or(&self.buffer).mapping().expose_provenance()))
     }
 
-    /// Once no view is left, the memory stays on the device.
+    /// Uploads these bytes from the mirror. If no view is left, it uploads everything and drops the mirror.
     pub fn before_work(&self, bytes: Range<u64>, is_viewed: impl FnOnce() -> bool) -> Result<()> {
         let mut mirror = self.mirror.lock();
         let Some(host) = mirror.as_ref() else { return Ok(()) };

@@ -1,4 +1,5 @@
-//! Optional checks of what goes to the driver. `LAPILLI_VALIDATE` lists them: `spirv` and `layer`.
+//! Optional validation of what is sent to the driver. `LAPILLI_VALIDATE` enables it: `spirv` runs `spirv-val` on each
+//! module, and `layer` turns on Vulkan's validation layer.
 
 use std::ffi::c_void;
 use std::io::Write;
@@ -7,13 +8,10 @@ use std::process::{Command, Stdio};
 use ash::vk;
 use parking_lot::Mutex;
 
+use crate::adapter::validates;
 use crate::{Error, Result};
 
-static COMPLAINTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-pub fn is_wanted(check: &str) -> bool {
-    std::env::var("LAPILLI_VALIDATE").is_ok_and(|checks| checks.split(',').any(|wanted| wanted == check))
-}
+static MESSAGES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub fn check_spirv(bytes: &[u8]) -> Result<()> {
     let run = || {
@@ -23,7 +21,7 @@ pub fn check_spirv(bytes: &[u8]) -> Result<()> {
         child.stdin.take().map(|mut input| input.write_all(bytes)).transpose()?;
         child.wait_with_output()
     };
-    match is_wanted("spirv").then(run) {
+    match validates("spirv").then(run) {
         Some(Err(error)) => Err(Error::Validation(format!("cannot run spirv-val: {error}"))),
         Some(Ok(output)) if !output.status.success() => {
             Err(Error::Validation(String::from_utf8_lossy(&output.stderr).into_owned()))
@@ -32,22 +30,24 @@ pub fn check_spirv(bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// Fails with whatever the validation layer has said since the last call.
+/// Returns an error with the validation layer's messages since the last call, if there are any.
 pub fn check_layer() -> Result<()> {
-    let complaints = std::mem::take(&mut *COMPLAINTS.lock());
-    if complaints.is_empty() { Ok(()) } else { Err(Error::Validation(complaints.join("\n"))) }
+    let messages = std::mem::take(&mut *MESSAGES.lock());
+    if messages.is_empty() { Ok(()) } else { Err(Error::Validation(messages.join("\n"))) }
 }
 
 pub fn listen(entry: &ash::Entry, instance: &ash::Instance) -> std::result::Result<(), vk::Result> {
     let info = vk::DebugUtilsMessengerCreateInfoEXT::default()
         .message_severity(vk::DebugUtilsMessageSeverityFlagsEXT::ERROR | vk::DebugUtilsMessageSeverityFlagsEXT::WARNING)
         .message_type(vk::DebugUtilsMessageTypeFlagsEXT::VALIDATION)
-        .pfn_user_callback(Some(complain));
+        .pfn_user_callback(Some(on_message));
     // SAFETY: the instance has the extension, and like the messenger it lasts as long as the process.
     unsafe { ash::ext::debug_utils::Instance::new(entry, instance).create_debug_utils_messenger(&info, None) }.map(drop)
 }
 
-unsafe extern "system" fn complain(
+/// # Safety
+/// Only the validation layer may call this.
+unsafe extern "system" fn on_message(
     _: vk::DebugUtilsMessageSeverityFlagsEXT,
     _: vk::DebugUtilsMessageTypeFlagsEXT,
     data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
@@ -55,6 +55,6 @@ unsafe extern "system" fn complain(
 ) -> vk::Bool32 {
     // SAFETY: Vulkan passes valid callback data, whose message is a C string, for the length of the call.
     let message = unsafe { (*data).message_as_c_str() };
-    COMPLAINTS.lock().push(message.unwrap_or_default().to_string_lossy().into_owned());
+    MESSAGES.lock().push(message.unwrap_or_default().to_string_lossy().into_owned());
     vk::FALSE
 }

@@ -1,5 +1,7 @@
-//! How values are held on a processor: one for all lanes or one for each, and in registers or in a subgroup's frame.
-//! For Vulkan, nothing is a vector and nothing is in a frame.
+//! Represents values on the CPU, as scalars or vectors and in registers or in the subgroup's frame, and suspends and
+//! resumes subgroups at barriers.
+//!
+//! The shared emitter calls these methods for Vulkan too, where no value is a vector or in a frame.
 
 use inkwell::types::{BasicTypeEnum, VectorType};
 use inkwell::values::{BasicValueEnum, InstructionOpcode, IntValue, PointerValue};
@@ -24,7 +26,7 @@ impl<'c> Emitter<'c, '_> {
         self.native.as_ref().is_some_and(|native| native.lanes.shapes.of_id(id).is_vector())
     }
 
-    pub fn is_kept(&self, id: u32) -> bool {
+    pub fn is_in_frame(&self, id: u32) -> bool {
         self.native.as_ref().is_some_and(|native| native.lanes.frames.slots.contains_key(&id))
     }
 
@@ -32,12 +34,12 @@ impl<'c> Emitter<'c, '_> {
         vector_of(llvm_type(self.context, ty), if self.is_vector(id) { self.lanes() as usize } else { 1 })
     }
 
-    /// A value in the form that the temporary or variable with this id has.
+    /// `value` as a vector if the temporary or variable `id` is one, and as a scalar otherwise.
     pub fn value_for(&self, id: u32, value: Value) -> Result<BasicValueEnum<'c>, Error> {
-        if self.is_vector(id) { self.spread(value) } else { self.value(value) }
+        if self.is_vector(id) { self.to_vector(value) } else { self.value(value) }
     }
 
-    /// Repeats a single value in every lane.
+    /// Broadcasts a scalar to every lane.
     pub fn splat(&self, value: BasicValueEnum<'c>) -> Result<BasicValueEnum<'c>, Error> {
         let (BasicTypeEnum::VectorType(ty), false) =
             (vector_of(value.get_type(), self.lanes() as usize), value.is_vector_value())
@@ -49,8 +51,8 @@ impl<'c> Emitter<'c, '_> {
         Ok(self.b.build_shuffle_vector(first, ty.get_poison(), from_first, "")?.into())
     }
 
-    /// A value for each lane.
-    pub fn spread(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
+    /// `value` as a vector. A linear value becomes `first + lane * stride`.
+    pub fn to_vector(&self, value: Value) -> Result<BasicValueEnum<'c>, Error> {
         let first = self.value(value)?;
         let Shape::Linear(stride @ (..=-1 | 1..)) = self.shape(value) else { return self.splat(first) };
         let ty = llvm_type(self.context, value.ty().integer()).into_int_type();
@@ -64,10 +66,10 @@ impl<'c> Emitter<'c, '_> {
         Ok(self.b.build_binop(InstructionOpcode::Add, self.splat(first)?, steps, "")?)
     }
 
-    /// One bit for each lane.
+    /// A condition as a 64-bit integer with one bit for each lane.
     pub(super) fn ballot(&self, condition: Value) -> Result<BasicValueEnum<'c>, Error> {
         let narrow = self.context.custom_width_int_type(self.lanes().try_into().unwrap_or(std::num::NonZeroU32::MIN));
-        let bits = self.b.build_bit_cast(self.spread(condition)?, narrow.map_err(Error::bug)?, "")?.into_int_value();
+        let bits = self.b.build_bit_cast(self.to_vector(condition)?, narrow.map_err(Error::bug)?, "")?.into_int_value();
         Ok(self.b.build_int_z_extend_or_bit_cast(bits, self.context.i64_type(), "")?.into())
     }
 
@@ -75,15 +77,15 @@ impl<'c> Emitter<'c, '_> {
         if self.shape(value) == Shape::UNIFORM {
             return self.value(value);
         }
-        let values = self.spread(value)?.into_vector_value();
+        let values = self.to_vector(value)?.into_vector_value();
         let pick = |lane: IntValue<'c>| self.b.build_extract_element(values, lane, "");
-        let lanes = if self.shape(lane) == Shape::UNIFORM { self.value(lane)? } else { self.spread(lane)? };
+        let lanes = if self.shape(lane) == Shape::UNIFORM { self.value(lane)? } else { self.to_vector(lane)? };
         let last = self.constant_like(lanes, Value::i32(self.lanes() as i32 - 1))?;
         let lanes = self.b.build_binop(InstructionOpcode::And, lanes, last, "")?;
         if !lanes.is_vector_value() {
             return Ok(pick(lanes.into_int_value())?);
         }
-        // LLVM makes one permutation of these.
+        // LLVM folds these extracts and inserts into one permutation.
         let lanes = lanes.into_vector_value();
         let gathered = (0..self.lanes().into()).try_fold(values.get_type().get_poison(), |gathered, own| {
             let lane = self.b.build_extract_element(lanes, self.word(own), "")?.into_int_value();
@@ -92,7 +94,7 @@ impl<'c> Emitter<'c, '_> {
         Ok(gathered?.into())
     }
 
-    /// The place of a value that is kept in the frame, and its alignment.
+    /// The address and alignment of a value that is spilled to the frame.
     pub fn frame_slot(&self, id: u32) -> Result<Option<(PointerValue<'c>, u32)>, Error> {
         let slot =
             self.native.as_ref().and_then(|native| native.lanes.frames.slots.get(&id).zip(native.resumption.as_ref()));
@@ -101,7 +103,8 @@ impl<'c> Emitter<'c, '_> {
         Ok(Some((place.into_pointer_value(), alignment as u32)))
     }
 
-    pub(super) fn resume(&mut self, inst: &Inst, turn: Label) -> Result<(), Error> {
+    /// Finds the subgroup's frame and reads its resume point. `connect_barriers` adds the jump to that point.
+    pub(super) fn resume(&mut self, inst: &Inst, suspend: Label) -> Result<(), Error> {
         let bytes = self.native.as_ref().map_or(0, |native| native.lanes.frames.bytes);
         let offset = self.b.build_int_mul(self.integer(inst.args[0])?, self.integer(Value::i64(bytes as i64))?, "")?;
         let frame = self.offset(self.own.get_params()[entry::FRAMES], offset.into());
@@ -114,14 +117,14 @@ impl<'c> Emitter<'c, '_> {
         start.move_after(dispatch).ok();
         self.b.position_at_end(start);
         let places = vec![(self.word(Frames::START), start)];
-        let resumption = Resumption { frame, dispatch: (dispatch, place.into_int_value()), places, turn };
+        let resumption = Resumption { frame, dispatch: (dispatch, place.into_int_value()), places, suspend };
         if let Some(native) = &mut self.native {
             native.resumption = Some(resumption);
         }
         Ok(())
     }
 
-    /// Notes where this subgroup is to go on, and gives way to the next.
+    /// Suspends the subgroup: stores its resume point, and yields to the next subgroup.
     pub(super) fn barrier(&mut self) -> Result<(), Error> {
         let after = self.block("barrier");
         let resumption = self.native.as_mut().and_then(|native| native.resumption.as_mut());
@@ -129,17 +132,17 @@ impl<'c> Emitter<'c, '_> {
         let number = self.context.i32_type().const_int(Frames::START + resumption.places.len() as u64, false);
         resumption.places.push((number, after));
         self.b.build_store(resumption.frame.into_pointer_value(), number)?;
-        let end = self.ends[&resumption.turn];
+        let end = self.ends[&resumption.suspend];
         self.jump(end, after)
     }
 
-    /// For when all the barriers are known.
+    /// Emits the switch over the resume points, once every barrier has been emitted.
     pub fn connect_barriers(&self) -> Result<(), Error> {
-        if let Some(Resumption { dispatch: (block, place), places, turn, .. }) =
+        if let Some(Resumption { dispatch: (block, place), places, suspend, .. }) =
             self.native.as_ref().and_then(|native| native.resumption.as_ref())
         {
             self.b.position_at_end(*block);
-            self.b.build_switch(*place, self.ends[turn], places)?;
+            self.b.build_switch(*place, self.ends[suspend], places)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Accesses on a processor: single, side by side or scattered, and atomic.
+//! Emits memory accesses for the CPU: scalar, contiguous, gather and scatter, and atomic.
 
 use inkwell::AtomicOrdering;
 use inkwell::attributes::AttributeLoc;
@@ -11,9 +11,10 @@ use crate::error::Error;
 use crate::ir::{Access, Atomic, Inst, Op, Ordering, Sign, Value};
 use crate::llvm::build::{Emitter, align, vector_of};
 use crate::llvm::calls::attribute;
+use crate::llvm::llvm_error;
 
 impl<'c> Emitter<'c, '_> {
-    /// The last operand is a mask, if there is one more than a single access has.
+    /// Emits a load or a store. An extra last operand is the mask.
     pub(super) fn access(&self, inst: &Inst, access: Access) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let (place, stored) = (inst.args[0], matches!(inst.op, Op::Store(_)).then(|| inst.args[1]));
         if [place].into_iter().chain(stored).all(|value| self.shape(value) == Shape::UNIFORM) {
@@ -22,36 +23,29 @@ impl<'c> Emitter<'c, '_> {
                 None => self.load(access, self.value(place)?, 1).map(Some),
             };
         }
-        let is_adjacent = self.shape(place) == Shape::Linear(access.storage.size().into());
-        let place = if is_adjacent { self.value(place)? } else { self.spread(place)? };
-        let mask = self.spread(inst.args.get(1 + usize::from(stored.is_some())).copied().unwrap_or(Value::TRUE))?;
+        let is_contiguous = self.shape(place) == Shape::Linear(access.storage.size().into());
+        let place = if is_contiguous { self.value(place)? } else { self.to_vector(place)? };
+        let mask = self.to_vector(inst.args.get(1 + usize::from(stored.is_some())).copied().unwrap_or(Value::TRUE))?;
         let ty = vector_of(self.stored_type(access.storage), self.lanes() as usize);
         let resize = |opcode, value: BasicValueEnum<'c>, ty| {
             if access.storage.size() < 4 { self.b.build_cast(opcode, value, ty, "") } else { Ok(value) }
         };
         let (name, args, place_index) = match stored {
             Some(value) => {
-                let value = resize(InstructionOpcode::Trunc, self.spread(value)?, ty)?;
-                (if is_adjacent { "masked.store" } else { "masked.scatter" }, [value, place, mask], 1)
+                let value = resize(InstructionOpcode::Trunc, self.to_vector(value)?, ty)?;
+                (if is_contiguous { "masked.store" } else { "masked.scatter" }, [value, place, mask], 1)
             }
-            None => (if is_adjacent { "masked.load" } else { "masked.gather" }, [place, mask, ty.const_zero()], 0),
+            None => (if is_contiguous { "masked.load" } else { "masked.gather" }, [place, mask, ty.const_zero()], 0),
         };
         let call = self.intrinsic(name, &[ty, place.get_type()], &args)?;
         call.add_attribute(
             AttributeLoc::Param(place_index),
             attribute(self.context, "align", access.storage.size().into()),
         );
-        self.b
-            .get_insert_block()
-            .and_then(|block| block.get_last_instruction())
-            .map(|call| self.separate(call, access))
-            .transpose()?;
+        self.last_instruction().map(|call| self.add_alias_scopes(call, access)).transpose()?;
         let words = vector_of(self.context.i32_type().into(), self.lanes() as usize);
-        Ok(call
-            .try_as_basic_value()
-            .basic()
-            .map(|loaded| resize(InstructionOpcode::ZExt, loaded, words))
-            .transpose()?)
+        let loaded = call.try_as_basic_value().basic();
+        Ok(loaded.map(|loaded| resize(InstructionOpcode::ZExt, loaded, words)).transpose()?)
     }
 
     pub(super) fn atomic(
@@ -65,7 +59,7 @@ impl<'c> Emitter<'c, '_> {
         let (place, ordering) = (args[0].into_pointer_value(), ordering(order));
         let make_atomic = |instruction: InstructionValue| {
             align(instruction, access.storage.size())?;
-            instruction.set_atomic_ordering(ordering).map_err(|error| Error::bug(error.to_string()))
+            instruction.set_atomic_ordering(ordering).map_err(llvm_error)
         };
         let update = match atomic {
             Atomic::Load => {
@@ -89,7 +83,8 @@ impl<'c> Emitter<'c, '_> {
             Atomic::Or => Update::LLVMAtomicRMWBinOpOr,
             Atomic::Xor => Update::LLVMAtomicRMWBinOpXor,
         };
-        // SAFETY: the operand is a single number of the kind that the operation takes. inkwell allows only integers.
+        // SAFETY: the operand is a scalar of the type that the operation takes. inkwell's wrapper accepts only
+        // integers.
         Ok(Some(unsafe {
             let (place, operand) = (place.as_value_ref(), args[1].as_value_ref());
             BasicValueEnum::new(LLVMBuildAtomicRMW(self.b.as_mut_ptr(), update, place, operand, ordering.into(), 0))
@@ -107,7 +102,7 @@ impl<'c> Emitter<'c, '_> {
     }
 }
 
-/// An order both ways stands for sequential consistency too.
+/// The IR does not distinguish acquire-release from sequential consistency, so it gets the stronger of the two.
 fn ordering(order: Ordering) -> AtomicOrdering {
     match (order.acquire, order.release) {
         (false, false) => AtomicOrdering::Monotonic,

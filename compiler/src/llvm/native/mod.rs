@@ -1,4 +1,4 @@
-//! Builds a kernel's module for a processor, and its object code.
+//! Builds a kernel's LLVM module for the CPU, and compiles it to object code.
 
 mod lanes;
 mod memory;
@@ -18,40 +18,41 @@ use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 
 use super::build::{Emitter, declare, llvm_type};
 use super::calls::attribute;
-use super::{Unit, optimise};
+use super::{Unit, llvm_error, optimise};
 use crate::abi::entry;
 use crate::abi::target::CpuTarget;
 use crate::cpu::{self, Lanes};
 use crate::error::Error;
-use crate::ir::{Label, Routine, Shared, Type, Value};
+use crate::ir::{Label, Routine, Shared, Value};
 use crate::typed::TypedKernel;
 
-/// The work-items are vectorised already, so these only tidy up.
+/// The LLVM passes for the CPU. The kernel is already vectorised, so they only clean up.
 const PASSES: &str = "function(lower-expect,sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
     cgscc(inline),function(early-cse,jump-threading,simplifycfg,loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-unroll-full),\
     sccp,gvn,instcombine<no-verify-fixpoint>,dse,loop-mssa(licm<allowspeculation>),adce,simplifycfg),globaldce";
 
-/// What an [`Emitter`] needs besides, for a processor.
+/// The extra state that an [`Emitter`] needs for the CPU.
 pub(super) struct Native<'c, 'a> {
     lanes: &'a Lanes,
     resumption: Option<Resumption<'c>>,
-    /// The functions that have been declared and are yet to be built, each with its lanes.
+    /// The functions that are declared but not yet built, each with its number of lanes.
     callees: Vec<(Shared<Routine>, u32, FunctionValue<'c>)>,
 }
 
-/// How a subgroup gets back to where it was.
+/// The state for resuming a subgroup after a barrier.
 struct Resumption<'c> {
     frame: BasicValueEnum<'c>,
-    /// The block that is to end by jumping to the place with this number.
+    /// The block that will end in the switch over resume points, and the number that it switches on.
     dispatch: (BasicBlock<'c>, IntValue<'c>),
     places: Vec<(IntValue<'c>, BasicBlock<'c>)>,
-    turn: Label,
+    /// The label to exit to when the subgroup suspends.
+    suspend: Label,
 }
 
-/// Also readies LLVM to make and to load code for it.
+/// Describes the host CPU, and initialises LLVM to compile and load code for it.
 pub fn host_cpu() -> CpuTarget {
     static READY: Once = Once::new();
-    // SAFETY: these only register the host's target, and no other thread does so at once.
+    // SAFETY: these only register the host target, and `Once` keeps other threads from doing so concurrently.
     READY.call_once(|| unsafe {
         LLVM_InitializeNativeTarget();
         LLVM_InitializeNativeAsmPrinter();
@@ -69,7 +70,7 @@ fn cpu(typed: &TypedKernel) -> Result<&CpuTarget, Error> {
 
 fn machine(unit: &Unit, host: &CpuTarget) -> Result<TargetMachine, Error> {
     let triple = TargetMachine::get_default_triple();
-    let target = Target::from_triple(&triple).map_err(|error| Error::bug(error.to_string()))?;
+    let target = Target::from_triple(&triple).map_err(llvm_error)?;
     let level = if is_optimised(unit) { OptimizationLevel::Default } else { OptimizationLevel::None };
     let made =
         target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small);
@@ -87,7 +88,7 @@ fn object_for(host: &CpuTarget, unit: &Unit, typed: &TypedKernel) -> Result<Vec<
     let module = build(&context, &machine, unit, typed, false)?;
     finish(&module, &machine, unit)?;
     let object = machine.write_to_memory_buffer(&module, FileType::Object);
-    Ok(object.map_err(|error| Error::bug(error.to_string()))?.as_slice().to_vec())
+    Ok(object.map_err(llvm_error)?.as_slice().to_vec())
 }
 
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
@@ -123,7 +124,7 @@ fn build<'c>(
     let mut emitter = Emitter::new(context, &module, own, function, &unit.allocs, typed);
     (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
     for field in unit.layout.flat() {
-        // The first block holds nothing else yet, so the function's own builder can borrow it.
+        // The main builder has no block yet, so point it at the entry block for these loads.
         own.get_first_basic_block().into_iter().for_each(|entry| emitter.b.position_at_end(entry));
         let place = emitter.offset(own.get_params()[entry::INPUTS], emitter.value(Value::i64(field.offset.into()))?);
         let name = crate::ir::print::input_name(field.input, &typed.slot_names);
@@ -142,14 +143,10 @@ fn build<'c>(
 }
 
 impl<'c, 'a> Emitter<'c, 'a> {
-    /// Gives the functions that it was the first to call.
+    /// Emits the function, and returns the callees that it declared, which still have to be built.
     fn finish_natively(mut self, lanes: &'a Lanes) -> Result<Vec<(Shared<Routine>, u32, FunctionValue<'c>)>, Error> {
         self.native = Some(Native { lanes, resumption: None, callees: Vec::new() });
         self.finish()?;
         Ok(self.native.map_or(Vec::new(), |native| native.callees))
-    }
-
-    fn word(&self, value: u64) -> IntValue<'c> {
-        llvm_type(self.context, Type::I32).into_int_type().const_int(value, false)
     }
 }

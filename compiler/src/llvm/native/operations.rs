@@ -1,4 +1,4 @@
-//! What each operation is on a processor.
+//! Emits each IR operation for the CPU.
 
 use inkwell::intrinsics::Intrinsic;
 use inkwell::llvm_sys::core::LLVMBuildFreeze;
@@ -20,7 +20,7 @@ impl<'c> Emitter<'c, '_> {
             Op::Atomic(atomic, access, order) => self.atomic(inst, atomic, access, order),
             Op::Fence(order) => self.fence(order).map(|()| None),
             Op::Prefetch => self.prefetch(inst.args[0]).map(|()| None),
-            Op::Resume(turn) => self.resume(inst, turn).map(|()| None),
+            Op::Resume(suspend) => self.resume(inst, suspend).map(|()| None),
             Op::Barrier(_) => self.barrier().map(|()| None),
             Op::Watch(event) => self.watch(event, &inst.args).map(|()| None),
             Op::Id(Id::SubgroupLane) => self.value(Value::zero(ty)).map(Some),
@@ -34,20 +34,20 @@ impl<'c> Emitter<'c, '_> {
     fn compute(&self, inst: &Inst, ty: Type) -> Result<BasicValueEnum<'c>, Error> {
         let unlowered = || Error::bug(format!("{:?} was not lowered", inst.op));
         let result = inst.results.first().ok_or_else(unlowered)?;
-        // A gather from one base is cheaper, and so is a choice of whole vectors.
-        let stays_single = |index: usize| {
+        // Keep a uniform base pointer or select condition scalar, which makes the gather or the select cheaper.
+        let stays_scalar = |index: usize| {
             index == 0 && (inst.op == Op::Select || ty == Type::Ptr) && self.shape(inst.args[0]) == cpu::Shape::UNIFORM
         };
         let operand =
-            |(index, &arg)| if stays_single(index) { self.value(arg) } else { self.value_for(result.id, arg) };
+            |(index, &arg)| if stays_scalar(index) { self.value(arg) } else { self.value_for(result.id, arg) };
         let args = inst.args.iter().enumerate().map(operand).collect::<Result<Vec<_>, _>>()?;
         let unary = |name: &str, args: &[BasicValueEnum<'c>]| {
             self.intrinsic(name, &[args[0].get_type()], args)?.try_as_basic_value().basic().ok_or_else(unlowered)
         };
         match (self.arithmetic(inst, &args, ty)?, &inst.op) {
             (Some(value), Op::Convert(_)) if inst.args[0].ty().is_float() && !ty.is_float() => {
-                // An idle lane may hold a float that is out of range, and its poison must not reach a mask.
-                // SAFETY: any value can be frozen.
+                // An inactive lane may hold an out-of-range float, and the resulting poison must not reach a mask.
+                // SAFETY: `freeze` accepts any value.
                 Ok(unsafe {
                     BasicValueEnum::new(LLVMBuildFreeze(self.b.as_mut_ptr(), value.as_value_ref(), c"".as_ptr()))
                 })
@@ -60,15 +60,11 @@ impl<'c> Emitter<'c, '_> {
             }
             (None, Op::Math(Math::HighestBit)) => {
                 let (zeros, top) = (unary("ctlz", &[args[0], self.value(Value::FALSE)?])?, i64::from(ty.bits()) - 1);
-                Ok(self.b.build_binop(
-                    InstructionOpcode::Sub,
-                    self.constant_like(zeros, Value::integer(ty, top))?,
-                    zeros,
-                    "",
-                )?)
+                let top = self.constant_like(zeros, Value::integer(ty, top))?;
+                Ok(self.b.build_binop(InstructionOpcode::Sub, top, zeros, "")?)
             }
             (None, Op::Math(math)) => unary(math.name(), &args),
-            (None, op) => unary(calls::extreme(op).ok_or_else(unlowered)?, &args),
+            (None, op) => unary(calls::min_max_name(op).ok_or_else(unlowered)?, &args),
         }
     }
 
@@ -84,7 +80,8 @@ impl<'c> Emitter<'c, '_> {
         Ok(self.b.build_call(function.ok_or_else(|| Error::bug(format!("LLVM has no `{name}`")))?, &args, "")?)
     }
 
-    /// A function has one form for uniform arguments, and one for vectors that takes the mask too.
+    /// Calls a function that is not inlined. It has a scalar version for uniform arguments, and a vector version that
+    /// also takes the mask.
     fn call_routine(&mut self, routine: &Shared<Routine>, inst: &Inst) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let (result, function) = (inst.results[0], &routine.function);
         let (lanes, given) =
@@ -102,12 +99,13 @@ impl<'c> Emitter<'c, '_> {
         Ok(self.b.build_call(callee, &args, "")?.try_as_basic_value().basic())
     }
 
-    /// Calls the [`crate::abi::watch::Hook`]. The operands are the place, the first work-item, and perhaps a mask.
+    /// Calls the race checker's [`crate::abi::watch::Hook`]. The operands are the address or cell, the first work-item,
+    /// and an optional mask.
     fn watch(&self, event: u32, args: &[Value]) -> Result<(), Error> {
         let (start, stride) = match self.shape(args[0]) {
             cpu::Shape::Linear(stride) if stride != SCATTERED => (self.value(args[0])?, stride),
             _ => {
-                let places = self.spread(args[0])?;
+                let places = self.to_vector(args[0])?;
                 let buffer = self.entry.build_alloca(places.get_type(), "places")?;
                 self.b.build_store(buffer, places)?;
                 (self.b.build_ptr_to_int(buffer, self.context.i64_type(), "")?.into(), SCATTERED)

@@ -1,10 +1,11 @@
-//! Finds the one x86 instruction that LLVM 22 is known to get wrong.
+//! Detects the one x86 instruction that LLVM 22 is known to miscompile.
 //!
-//! It gives `vpternlog` a wrong truth table when it folds both a blend and a load into it, as it would for
-//! `x & M | y & ~M if c else x`. The back end forms that pattern from many others, so the finished code is searched.
+//! LLVM gives `vpternlog` a wrong truth table when it folds both a blend and a load into it, as it would for
+//! `x & M | y & ~M if c else x`. The back end derives that pattern from many others, so it cannot be avoided in the
+//! IR. The object code is searched instead.
 
-/// Whether the bytes may hold an AVX-512 `vpternlog` that blends under a mask. Its operands say
-/// nothing, since the load may have been hoisted out again.
+/// Whether the code may contain an AVX-512 `vpternlog` with merge masking. The operands are not examined, because the
+/// load may have been hoisted out again after the fold.
 pub fn may_be_miscompiled(code: &[u8]) -> bool {
     const EVEX: u8 = 0x62;
     const OPCODE: u8 = 0x25;
