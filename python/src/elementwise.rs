@@ -146,3 +146,9 @@ pub fn for_each_element(kernel: &Bound<KernelBase>, args: &Bound<PyTuple>) -> Py
     let geometry = Geometry { grid: Kind::Range(shape.len().min(3) as u8), global, local: None };
     launch(kernel, &Grid { geometry, is_sycl: true }, &aligned, None, None).map(|()| true)
 }
+
+/// NumPy's names for the element-wise functions that kernels have.
+#[pyfunction]
+pub fn ufunc_names() -> Vec<&'static str> {
+    lapilli_compiler::front::ufunc_names()
+}

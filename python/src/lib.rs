@@ -46,7 +46,7 @@ mod native {
             interrupt, is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile,
             synchronize, vulkan_problem,
         },
-        elementwise::{for_each_element, result_for},
+        elementwise::{for_each_element, result_for, ufunc_names},
         exit::{ExitToken, note_fork},
         grid::{Grid, NdRange, Range},
         guards::Read,

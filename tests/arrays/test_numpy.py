@@ -20,6 +20,11 @@ SEEDS = range(4 * ROUNDS)
 EXACT = "add subtract negative floor_divide minimum maximum fmin fmax floor ceil trunc rint fmod copysign".split()
 
 
+def test_the_public_ufuncs_are_those_that_a_device_has():
+    public = {value.ufunc for name in lp.__all__ if isinstance(value := getattr(lp, name), type(lp.add))}
+    assert public == UFUNCS | {np.divmod}
+
+
 @pytest.mark.parametrize("name", sorted(ufunc.__name__ for ufunc in UFUNCS))
 def test_each_ufunc(compiled, name):
     source, ufunc = Source(list(name.encode())), getattr(np, name)

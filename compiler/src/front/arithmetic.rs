@@ -1,5 +1,6 @@
 //! Python's operators on numbers.
 
+use super::ufunc::{HYPOT, POW};
 use super::value::Number;
 use super::{Res, Scope};
 use crate::abi::target::Feature;
@@ -55,11 +56,8 @@ impl Scope<'_, '_> {
             (Kind::Bool, _) => Scalar::of(DType::I8),
             _ => ty,
         };
-        let exponent = b.known().map(|value| value as f64).or(b
-            .re
-            .constant()
-            .filter(|_| b.ty.kind() == Kind::Float)
-            .map(|c| c.float()));
+        let float_constant = b.re.constant().filter(|_| b.ty.kind() == Kind::Float).map(|constant| constant.float());
+        let exponent = b.known().map(|value| value as f64).or(float_constant);
         self.typer.constant_powers +=
             usize::from(op == Pow && exponent.is_some() && self.def.info.role != Role::Library);
         // A mask keeps the low bits of a negative Python int, which would not fit an unsigned type.
@@ -89,10 +87,9 @@ impl Scope<'_, '_> {
             BinaryOp::Add => self.b.add(a, b),
             BinaryOp::Sub => self.b.sub(a, b),
             BinaryOp::FloorDiv | BinaryOp::Mod => {
-                let is_divisor = self.b.ne(b, zero);
                 let (operation, name) =
                     if op == BinaryOp::Mod { (Op::Mod(sign), "modulo") } else { (Op::Div(sign), "division") };
-                self.b.check(is_divisor, Message::fault("ZeroDivisionError", &format!("integer {name} by zero")), &[]);
+                self.check_nonzero(b, "ZeroDivisionError", &format!("integer {name} by zero"));
                 self.b.op(operation, &[a, b])
             }
             BinaryOp::Shl | BinaryOp::Shr => {
@@ -195,7 +192,7 @@ impl Scope<'_, '_> {
             }
             Kind::Float if exponent == Some(0.5) && self.options.fastmath => self.correctly_rounded(Math::Sqrt, &[a]),
             Kind::Float if exponent == Some(0.5) => self.library_number("half_power", &[a]),
-            Kind::Float => self.float_function("pow", &[a, b]),
+            Kind::Float => self.float_function(POW, &[a, b]),
             _ => {
                 let is_whole = self.compare_numbers(CompareOp::Ge, b, Number::int(Value::i64(0)))?.re;
                 let shown = self.cast(b, Scalar::INT)?.re;
@@ -270,7 +267,7 @@ impl Scope<'_, '_> {
             }
             (Kind::Complex, _) => {
                 let parts = [number.re, number.im].map(|part| Number::new(number.ty.real(), part));
-                self.float_function("hypot", &parts)?.re
+                self.float_function(HYPOT, &parts)?.re
             }
             _ => self.b.math(Math::Abs, &[number.re]),
         };

@@ -1,25 +1,26 @@
 //! Arithmetic on whole arrays. It allocates nothing: each element is computed where it is used.
 
 use super::index::Window;
+use super::ufunc::Ufunc;
 use super::value::{Lazy, LazyOp, Number, Val};
 use super::{Res, Scope, Stop};
 use crate::ir::dtype::{DType, Scalar};
 use crate::ir::{Message, Value};
 
 impl Scope<'_, '_> {
-    /// Applies the NumPy ufunc of this name to numbers, or lazily to arrays.
-    pub(super) fn ufunc(&mut self, name: &str, operands: Vec<Val>) -> Res<Val> {
+    /// Applies a ufunc to numbers, or lazily to arrays.
+    pub(super) fn ufunc(&mut self, ufunc: Ufunc, operands: Vec<Val>) -> Res<Val> {
         let mut operands = operands.into_iter().map(|val| self.array_operand(val)).collect::<Res<Vec<_>>>()?;
-        self.without_huge(name, &mut operands);
+        self.replace_huge_integers(ufunc, &mut operands);
         let mut shape = Vec::new();
         for other in operands.iter().filter_map(Val::shape) {
             shape = self.broadcast(&shape, other);
         }
         if shape.is_empty() {
-            return Ok(self.map_element(name, &operands, &[], &[])?.into());
+            return Ok(self.map_element(ufunc, &operands, &[], &[])?.into());
         }
-        let dtype = self.result_type(&operands, |this, numbers| this.apply(name, numbers))?;
-        Ok(Lazy::fresh(LazyOp::Map(name.into()), dtype, shape, operands).into())
+        let dtype = self.result_type(&operands, |this, numbers| this.apply(ufunc, numbers))?;
+        Ok(Lazy::fresh(LazyOp::Map(ufunc), dtype, shape, operands).into())
     }
 
     pub(super) fn array_operand(&mut self, val: Val) -> Res<Val> {
@@ -43,7 +44,7 @@ impl Scope<'_, '_> {
         }
     }
 
-    /// Tries an operation on stand-ins for the operands' elements, and throws the code away.
+    /// Finds an operation's result type by applying it to placeholder elements and discarding the code.
     fn result_type(&mut self, operands: &[Val], apply: impl FnOnce(&mut Self, &[Number]) -> Res<Number>) -> Res<DType> {
         let mut numbers = Vec::new();
         for operand in operands {
@@ -59,19 +60,25 @@ impl Scope<'_, '_> {
         self.b.hint(is_one)
     }
 
+    /// NumPy's rule for one axis: an extent broadcasts to `target` if it is 1 or equals it.
+    fn broadcasts_to(&mut self, extent: Value, target: Value) -> Value {
+        let (is_one, is_equal) = (self.is_one(extent), self.b.eq(extent, target));
+        self.b.or(is_one, is_equal)
+    }
+
+    /// Checks that two shapes broadcast together, and gives the resulting shape.
     fn broadcast(&mut self, a: &[Value], b: &[Value]) -> Vec<Value> {
         let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
         let (mut shape, mut fits) = (longer.to_vec(), Value::TRUE);
         for (extent, &other) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
-            let (yields, other_yields, equal) = (self.is_one(*extent), self.is_one(other), self.b.eq(*extent, other));
-            let either = self.b.or(yields, other_yields);
-            let agrees = self.b.or(either, equal);
+            let (is_one, other_fits) = (self.is_one(*extent), self.broadcasts_to(other, *extent));
+            let agrees = self.b.or(is_one, other_fits);
             fits = self.b.and(fits, agrees);
             // Once the check has passed, a constant extent other than 1 is the result.
-            *extent = match other_yields {
+            *extent = match self.is_one(other) {
                 Value::FALSE => other,
                 Value::TRUE => *extent,
-                _ => self.b.select(yields, other, *extent),
+                _ => self.b.select(is_one, other, *extent),
             };
         }
         let template = format!("shapes {} and {} do not broadcast", Message::tuple(a.len()), Message::tuple(b.len()));
@@ -83,8 +90,7 @@ impl Scope<'_, '_> {
     pub(super) fn check_fits(&mut self, source: &[Value], destination: &[Value]) -> Res<()> {
         let extents = destination.iter().rev().copied().chain(std::iter::repeat(Value::i64(1)));
         let fits = source.iter().rev().zip(extents).fold(Value::TRUE, |fits, (&source, destination)| {
-            let (yields, equal) = (self.is_one(source), self.b.eq(source, destination));
-            let agrees = self.b.or(yields, equal);
+            let agrees = self.broadcasts_to(source, destination);
             self.b.and(fits, agrees)
         });
         let shapes = [source, destination].map(|shape| Message::tuple(shape.len()));
@@ -93,13 +99,13 @@ impl Scope<'_, '_> {
         Ok(())
     }
 
-    /// `value` on an axis that runs with the result, and zero on one that is stretched to it.
-    pub(super) fn unless_stretched(&mut self, own: Value, result: Value, value: Value) -> Value {
+    /// Gives `value` (an index or a stride), or zero if the operand's extent `own` is broadcast to `result`.
+    pub(super) fn unless_broadcast(&mut self, own: Value, result: Value, value: Value) -> Value {
         if own == result {
             return value;
         }
-        let is_stretched = self.is_one(own);
-        self.b.select(is_stretched, Value::i64(0), value)
+        let is_broadcast = self.is_one(own);
+        self.b.select(is_broadcast, Value::i64(0), value)
     }
 
     /// The element at `indices` of a value that is broadcast to `shape`.
@@ -109,23 +115,23 @@ impl Scope<'_, '_> {
         for ((slot, &own), (&result, &index)) in
             own_indices.iter_mut().zip(own).rev().zip(shape.iter().zip(indices).rev())
         {
-            *slot = self.unless_stretched(own, result, index);
+            *slot = self.unless_broadcast(own, result, index);
         }
         self.element(val, &own_indices)
     }
 
-    fn map_element(&mut self, name: &str, operands: &[Val], shape: &[Value], indices: &[Value]) -> Res<Number> {
+    fn map_element(&mut self, ufunc: Ufunc, operands: &[Val], shape: &[Value], indices: &[Value]) -> Res<Number> {
         let mut numbers = Vec::new();
         for operand in operands {
             let element = self.broadcast_element(operand, shape, indices)?;
             numbers.push(self.number(&element, "an operand")?);
         }
-        self.apply(name, &numbers)
+        self.apply(ufunc, &numbers)
     }
 
     /// The element at indices that are known to be within the array.
     pub(super) fn element(&mut self, array: &Val, indices: &[Value]) -> Res<Val> {
-        self.spend()?;
+        self.count_operation()?;
         let lazy = match array {
             Val::Lazy(lazy) => lazy,
             Val::View(view) => {
@@ -136,8 +142,8 @@ impl Scope<'_, '_> {
         };
         let source = &lazy.operands[0];
         let number = match &lazy.op {
-            LazyOp::Map(name) => self.map_element(name, &lazy.operands, &lazy.shape, indices)?,
-            LazyOp::Reduce(name, axes) => self.reduce_at(name, source, axes, indices)?,
+            LazyOp::Map(ufunc) => self.map_element(*ufunc, &lazy.operands, &lazy.shape, indices)?,
+            LazyOp::Reduce(reduction, axes) => self.reduce_at(*reduction, source, axes, indices)?,
             LazyOp::Cast => {
                 let element = self.element(source, indices)?;
                 let number = self.number(&element, "an element")?;

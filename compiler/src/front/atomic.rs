@@ -1,4 +1,4 @@
-//! Atomics and fences, in both spellings.
+//! Atomics and fences: SYCL's `AtomicRef`, and the CUDA-style functions of `lapilli.atomic`.
 
 use super::call::Args;
 use super::effects::Effect;
@@ -8,18 +8,21 @@ use crate::ir::dtype::{DType, Element, Kind, Scalar};
 use crate::ir::{Access, Atomic, Op, Ordering, Scope as MemoryScope, Space, Value};
 use crate::syntax::UnaryOp;
 
-pub const METHODS: [&str; 11] = [
-    "fetch_add",
-    "fetch_sub",
-    "fetch_min",
-    "fetch_max",
-    "fetch_and",
-    "fetch_or",
-    "fetch_xor",
-    "exchange",
-    "load",
-    "store",
-    "compare_exchange",
+named_enum! {
+    /// An atomic operation, with its name in the module `lapilli.atomic`.
+    AtomicOp {
+        Add = "add", Sub = "sub", Min = "min", Max = "max", And = "and_", Or = "or_", Xor = "xor", Exchange = "exch",
+        Load = "load", Store = "store", CompareExchange = "cas",
+    }
+}
+use AtomicOp::*;
+
+/// The methods of an `AtomicRef`.
+#[rustfmt::skip]
+pub const METHODS: [(&str, AtomicOp); 11] = [
+    ("fetch_add", Add), ("fetch_sub", Sub), ("fetch_min", Min), ("fetch_max", Max),
+    ("fetch_and", And), ("fetch_or", Or), ("fetch_xor", Xor),
+    ("exchange", Exchange), ("load", Load), ("store", Store), ("compare_exchange", CompareExchange),
 ];
 
 /// The members of `AddressSpace` that an `AtomicRef` can name.
@@ -57,59 +60,55 @@ impl Scope<'_, '_> {
         Ok(Ordering { acquire, release, scope })
     }
 
-    pub(super) fn atomic_api(&mut self, name: &str, args: Args) -> Res<Val> {
-        let array_name = args.first_text.clone();
-        let relaxed = Ordering::relaxed(MemoryScope::Device);
-        match name {
-            "atomic_fence" => {
-                let [order, scope] = self.take(name, args, ["memory_order", "memory_scope"])?;
-                let ordering = self.ordering(&order, &scope)?;
-                if !ordering.is_relaxed() {
-                    self.b.effect(Op::Fence(ordering), &[]);
-                    self.note_effect(Effect::Synchronisation);
-                }
-                Ok(Val::None)
-            }
-            "AtomicRef" => {
-                let names = ["ref", "index", "memory_order?", "memory_scope?", "address_space?"];
-                let [array, index, order, scope, space] = self.take(name, args, names)?;
-                let view = self.atomic_target(&array, &index, &array_name)?;
-                let actual = if matches!(view.space, Space::Shared(_)) { LOCAL } else { GLOBAL };
-                if space != Val::None && ![actual, GENERIC].contains(&self.constant(&space, "an address space")?) {
-                    let right = if actual == LOCAL { "LOCAL" } else { "GLOBAL" };
-                    return self.refuse_with(
-                        format!("`{array_name}` is not in this address space"),
-                        format!("It is in `AddressSpace.{right}`."),
-                    );
-                }
-                Ok(Val::compound(Tag::AtomicRef(self.ordering(&order, &scope)?), [view.into()]))
-            }
-            "atomic.cas" => {
-                let [array, index, expected, value] = self.take(name, args, ["array", "index", "expected", "value"])?;
-                let view = self.atomic_target(&array, &index, &array_name)?;
-                self.atomic(&view, relaxed, "cas", &[expected, value], &array_name)
-            }
-            _ => {
-                let [array, index, value] = self.take(name, args, ["array", "index", "value"])?;
-                let view = self.atomic_target(&array, &index, &array_name)?;
-                self.atomic(
-                    &view,
-                    relaxed,
-                    name.trim_start_matches("atomic.").trim_end_matches('_'),
-                    &[value],
-                    &array_name,
-                )
-            }
+    pub(super) fn atomic_fence(&mut self, name: &str, args: Args) -> Res<Val> {
+        let [order, scope] = self.take(name, args, ["memory_order", "memory_scope"])?;
+        let ordering = self.ordering(&order, &scope)?;
+        if !ordering.is_relaxed() {
+            self.b.effect(Op::Fence(ordering), &[]);
+            self.note_effect(Effect::Synchronisation);
         }
+        Ok(Val::None)
     }
 
-    pub(super) fn atomic_method(&mut self, view: &View, ordering: Ordering, name: &str, args: Args) -> Res<Val> {
-        let operands = match name {
-            "compare_exchange" => return self.compare_exchange(view, ordering, args),
-            "load" => self.take(name, args, [])?.to_vec(),
+    pub(super) fn atomic_ref(&mut self, name: &str, args: Args) -> Res<Val> {
+        let array_name = args.first_text.clone();
+        let names = ["ref", "index", "memory_order?", "memory_scope?", "address_space?"];
+        let [array, index, order, scope, space] = self.take(name, args, names)?;
+        let view = self.atomic_target(&array, &index, &array_name)?;
+        let (actual, shown) =
+            if matches!(view.space, Space::Shared(_)) { (LOCAL, "LOCAL") } else { (GLOBAL, "GLOBAL") };
+        if space != Val::None && ![actual, GENERIC].contains(&self.constant(&space, "an address space")?) {
+            let message = format!("`{array_name}` is not in this address space");
+            return self.refuse_with(message, format!("It is in `AddressSpace.{shown}`."));
+        }
+        Ok(Val::compound(Tag::AtomicRef(self.ordering(&order, &scope)?), [view.into()]))
+    }
+
+    /// A function of `lapilli.atomic`, which takes an array, an index and the operands.
+    pub(super) fn atomic_function(&mut self, op: AtomicOp, name: &str, args: Args) -> Res<Val> {
+        let array_name = args.first_text.clone();
+        let args = match op {
+            CompareExchange => self.take(name, args, ["array", "index", "expected", "value"])?.to_vec(),
+            _ => self.take(name, args, ["array", "index", "value"])?.to_vec(),
+        };
+        let view = self.atomic_target(&args[0], &args[1], &array_name)?;
+        self.atomic(&view, Ordering::relaxed(MemoryScope::Device), op, &args[2..], &array_name)
+    }
+
+    pub(super) fn atomic_method(
+        &mut self,
+        view: &View,
+        order: Ordering,
+        op: AtomicOp,
+        name: &str,
+        args: Args,
+    ) -> Res<Val> {
+        let operands = match op {
+            CompareExchange => return self.compare_exchange(view, order, args),
+            Load => self.take(name, args, [])?.to_vec(),
             _ => self.take(name, args, ["val"])?.to_vec(),
         };
-        self.atomic(view, ordering, name.trim_start_matches("fetch_"), &operands, "the AtomicRef's array")
+        self.atomic(view, order, op, &operands, "the AtomicRef's array")
     }
 
     fn compare_exchange(&mut self, view: &View, ordering: Ordering, args: Args) -> Res<Val> {
@@ -120,12 +119,12 @@ impl Scope<'_, '_> {
         let (holder, true) = self.locate(&expected, &index, &name)? else {
             return self.refuse("`expected_idx` must pick one element of `expected`");
         };
-        let wanted = self.load(&holder)?;
-        let seen = self.atomic(view, ordering, "cas", &[wanted.clone(), desired], "the AtomicRef's array")?;
+        let operands = [self.load(&holder)?, desired];
+        let seen = self.atomic(view, ordering, CompareExchange, &operands, "the AtomicRef's array")?;
         // The device compares bits, so the result must as well.
         let ty = Scalar::of(self.dtype_of(&view.element)?);
         let mut bits = Vec::new();
-        for val in [&wanted, &seen] {
+        for val in [&operands[0], &seen] {
             let value = self.number_as(val, "`expected`", ty)?.re;
             bits.push(self.b.bitcast(value, value.ty().integer()));
         }
@@ -162,7 +161,7 @@ impl Scope<'_, '_> {
         &mut self,
         view: &View,
         mut ordering: Ordering,
-        name: &str,
+        op: AtomicOp,
         operands: &[Val],
         array_name: &str,
     ) -> Res<Val> {
@@ -171,22 +170,22 @@ impl Scope<'_, '_> {
         let mut args = vec![view.place];
         for operand in operands {
             let number = self.number_as(operand, "the operand of an atomic", ty)?;
-            args.push(if name == "sub" { self.unary_number(UnaryOp::Minus, number)? } else { number }.re);
+            args.push(if op == Sub { self.unary_number(UnaryOp::Minus, number)? } else { number }.re);
         }
-        let op = match name {
-            "and" | "or" | "xor" if dtype.kind() == Kind::Float => {
-                return self.refuse(format!("atomic `{name}` needs integers, not {ty}"));
+        let op = match op {
+            And | Or | Xor if dtype.kind() == Kind::Float => {
+                return self.refuse(format!("atomic `{}` needs integers, not {ty}", op.name().trim_end_matches('_')));
             }
-            "add" | "sub" => Atomic::Add,
-            "min" => Atomic::Min(dtype.sign()),
-            "max" => Atomic::Max(dtype.sign()),
-            "and" => Atomic::And,
-            "or" => Atomic::Or,
-            "xor" => Atomic::Xor,
-            "load" => Atomic::Load,
-            "store" => Atomic::Store,
-            "cas" => Atomic::CompareExchange,
-            _ => Atomic::Exchange,
+            Add | Sub => Atomic::Add,
+            Min => Atomic::Min(dtype.sign()),
+            Max => Atomic::Max(dtype.sign()),
+            And => Atomic::And,
+            Or => Atomic::Or,
+            Xor => Atomic::Xor,
+            Exchange => Atomic::Exchange,
+            Load => Atomic::Load,
+            Store => Atomic::Store,
+            CompareExchange => Atomic::CompareExchange,
         };
         ordering.acquire &= op != Atomic::Store;
         ordering.release &= op != Atomic::Load;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use super::atomic::{self, AtomicOp};
 use super::call::Args;
-use super::numpy::ARRAY_METHODS;
-use super::reduction::REDUCTIONS;
+use super::numpy::NumpyFunction;
+use super::reduction::Reduction;
+use super::ufunc::Ufunc;
 use super::value::{ItemKind, IteratorKind, Lazy, LazyOp, Number, Tag, Val};
-use super::{Res, Scope, atomic, work_item};
+use super::work_item::{self, ItemQuery, Level};
+use super::{Res, Scope, Stop};
 use crate::host::Member;
 use crate::ir::Value;
 use crate::ir::dtype::{Element, Kind};
@@ -14,12 +17,37 @@ use crate::ir::dtype::{Element, Kind};
 const ARRAY_ATTRIBUTES: [&str; 10] =
     ["shape", "size", "ndim", "dtype", "itemsize", "strides", "T", "flat", "real", "imag"];
 
-fn methods(val: &Val) -> Vec<&'static str> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    /// A function of NumPy, with the array as its first argument.
+    Numpy(NumpyFunction),
+    Fill,
+    Transpose,
+    /// The `conjugate` of a single number.
+    Conjugate,
+    Item(ItemQuery),
+    Atomic(AtomicOp),
+}
+
+/// The methods of an array, besides the reductions.
+const ARRAY_METHODS: [&str; 8] = ["dot", "astype", "copy", "fill", "transpose", "clip", "conj", "conjugate"];
+
+fn array_method(name: &'static str) -> Option<(&'static str, Method)> {
+    Some(match name {
+        "fill" => (name, Method::Fill),
+        "transpose" => (name, Method::Transpose),
+        "conj" => (name, Method::Numpy(NumpyFunction::named("conjugate")?)),
+        _ => (name, Method::Numpy(NumpyFunction::named(name)?)),
+    })
+}
+
+fn methods(val: &Val) -> Vec<(&'static str, Method)> {
+    let reductions = Reduction::NAMED.iter().map(|entry| entry.0);
     match val {
-        Val::View(_) | Val::Lazy(_) => [&REDUCTIONS[..], &ARRAY_METHODS].concat(),
-        Val::Item(kind) => work_item::methods(*kind).to_vec(),
-        Val::Compound(Tag::AtomicRef(_), _) => atomic::METHODS.to_vec(),
-        Val::Number(_) => vec!["conjugate"],
+        Val::View(_) | Val::Lazy(_) => reductions.chain(ARRAY_METHODS).filter_map(array_method).collect(),
+        Val::Item(kind) => work_item::methods(*kind).iter().map(|&(name, query)| (name, Method::Item(query))).collect(),
+        Val::Compound(Tag::AtomicRef(_), _) => atomic::METHODS.map(|(name, op)| (name, Method::Atomic(op))).into(),
+        Val::Number(_) => vec![("conjugate", Method::Conjugate)],
         _ => Vec::new(),
     }
 }
@@ -29,33 +57,26 @@ impl Scope<'_, '_> {
         if let Some(val) = self.data_attribute(base, name)? {
             return Ok(val);
         }
-        let mut candidates: Vec<_> = methods(base).into_iter().map(str::to_owned).collect();
-        if candidates.iter().any(|method| **method == **name) {
-            return Ok(Val::compound(Tag::Method(name.clone()), [base.clone()]));
+        if let Some((name, method)) = methods(base).into_iter().find(|method| *method.0 == **name) {
+            return Ok(Val::compound(Tag::Method(method, name), [base.clone()]));
         }
-        let mut refusal = self.refusal(format!("{} has no attribute `{name}` in a kernel", base.describe()));
-        match base {
-            Val::Object(handle, _) => candidates = self.typer.env.attribute_names(*handle),
-            Val::Item(ItemKind::Item) if work_item::methods(ItemKind::NdItem).contains(&&**name) => {
-                refusal =
-                    refusal.hint("That is for an `NdRange` launch. Over a `Range`, use `get_id` and `get_range`.");
+        let refusal = self.refusal(format!("{} has no attribute `{name}` in a kernel", base.describe()));
+        let belongs_to = |kind| work_item::methods(kind).iter().any(|method| *method.0 == **name);
+        let methods = methods(base).into_iter().map(|method| method.0);
+        Err(Stop::from(match base {
+            Val::Object(handle, _) => refusal.suggest(name, self.typer.env.attribute_names(*handle)),
+            Val::Item(ItemKind::Item) if belongs_to(ItemKind::NdItem) => {
+                refusal.hint("That is for an `NdRange` launch. Over a `Range`, use `get_id` and `get_range`.")
             }
-            Val::Item(ItemKind::NdItem) if work_item::methods(ItemKind::Item).contains(&&**name) => {
-                refusal =
-                    refusal.hint("That is for a `Range` launch. Over an `NdRange`, use `get_global_id` and its kin.");
+            Val::Item(ItemKind::NdItem) if belongs_to(ItemKind::Item) => {
+                refusal.hint("That is for a `Range` launch. Over an `NdRange`, use `get_global_id` and its kin.")
             }
-            _ if work_item::methods(ItemKind::Item)
-                .iter()
-                .chain(work_item::methods(ItemKind::NdItem))
-                .any(|method| **method == **name) =>
-            {
-                refusal =
-                    refusal.hint("`call_kernel` passes the item only when the arguments leave a parameter for it.");
+            _ if belongs_to(ItemKind::Item) || belongs_to(ItemKind::NdItem) => {
+                refusal.hint("`call_kernel` passes the item only when the arguments leave a parameter for it.")
             }
-            Val::View(_) | Val::Lazy(_) => candidates.extend(ARRAY_ATTRIBUTES.map(str::to_owned)),
-            _ => {}
-        }
-        Err(if refusal.hint.is_some() { refusal } else { refusal.suggest(name, candidates) }.into())
+            Val::View(_) | Val::Lazy(_) => refusal.suggest(name, methods.chain(ARRAY_ATTRIBUTES)),
+            _ => refusal.suggest(name, methods),
+        }))
     }
 
     fn data_attribute(&mut self, base: &Val, name: &Arc<str>) -> Res<Option<Val>> {
@@ -71,10 +92,8 @@ impl Scope<'_, '_> {
                 return Ok(class.fields.iter().position(|other| **other == **name).map(|at| items[at].clone()));
             }
             (Val::Compound(Tag::Range | Tag::Slice, parts), _) => {
-                return Ok(["start", "stop", "step"]
-                    .iter()
-                    .position(|other| **other == **name)
-                    .map(|at| parts[at].clone()));
+                let position = ["start", "stop", "step"].iter().position(|other| **other == **name);
+                return Ok(position.map(|at| parts[at].clone()));
             }
             (Val::Number(number), "real") => Number::new(number.ty.real(), number.re).into(),
             (Val::Number(number), "imag") => Number::new(number.ty.real(), number.im).into(),
@@ -90,16 +109,10 @@ impl Scope<'_, '_> {
             }
             (Val::DType(Element::Number(dtype)), "type") => Val::ScalarType(*dtype),
             (Val::DType(element), "itemsize") => int(element.size() as usize),
-            (Val::DType(Element::Number(dtype)), "kind") => Val::Str(
-                match dtype.kind() {
-                    Kind::Bool => "b",
-                    _ => &dtype.name()[..1],
-                }
-                .into(),
-            ),
+            (Val::DType(Element::Number(dtype)), "kind") => Val::Str(dtype.name()[..1].into()),
             (Val::Item(_), "dimensions") => int(self.typer.grid.ndim().into()),
             (Val::Item(ItemKind::Group), "leader") => {
-                let position = self.item_query(ItemKind::NdItem, "get_local_linear_id", Args::default())?;
+                let position = self.item_query(ItemQuery::LinearId(Level::Local), name, Args::default())?;
                 self.compare(crate::syntax::CompareOp::Eq, &position, &int(0))?
             }
             _ => return Ok(None),
@@ -127,34 +140,44 @@ impl Scope<'_, '_> {
                 self.field(view, name)?.into()
             }
             ("real" | "imag", Val::Lazy(lazy), _) if lazy.dtype.kind() == Kind::Complex => {
-                let dtype = lazy.dtype.real();
+                let op = LazyOp::Map(if name == "real" { Ufunc::Real } else { Ufunc::Imag });
                 // In NumPy it is a view, so it has the owner of the whole.
-                Lazy {
-                    op: LazyOp::Map(name.into()),
-                    dtype,
-                    shape: shape.to_vec(),
-                    operands: vec![array.clone()],
-                    owner: lazy.owner,
-                }
-                .into()
+                Lazy { owner: lazy.owner, ..Lazy::fresh(op, lazy.dtype.real(), shape.to_vec(), vec![array.clone()]) }
+                    .into()
             }
             ("real", ..) => array.clone(),
-            ("imag", ..) => self.ufunc(name, vec![array.clone()])?,
+            ("imag", ..) => self.ufunc(Ufunc::Imag, vec![array.clone()])?,
             _ => return Ok(None),
         }))
     }
 
-    pub(super) fn call_method(&mut self, receiver: &Val, name: &str, args: Args) -> Res<Val> {
-        match receiver {
-            Val::Item(kind) => self.item_query(*kind, name, args),
-            Val::Compound(Tag::AtomicRef(ordering), parts) if let [Val::View(view)] = &parts[..] => {
-                self.atomic_method(view, *ordering, name, args)
+    pub(super) fn call_method(&mut self, receiver: &Val, method: Method, name: &str, mut args: Args) -> Res<Val> {
+        match method {
+            Method::Numpy(function) => {
+                args.positional.insert(0, receiver.clone());
+                self.numpy_function(function, if name == "conj" { "conjugate" } else { name }, args)
             }
-            Val::Number(number) => {
-                let [] = self.take(name, args, [])?;
-                Ok(Number { ty: number.ty, ..self.apply(name, &[*number])? }.into())
+            Method::Fill => {
+                let Val::View(view) = receiver else { return self.refuse_unstored("it is filled here") };
+                let [value] = self.take(name, args, ["value"])?;
+                let value = self.number(&value, "the value")?;
+                self.store(view, value.into(), "the array").map(|()| Val::None)
             }
-            _ => self.array_method(receiver, name, args),
+            Method::Transpose => {
+                let axes = args.positional.first().and_then(Val::items).unwrap_or(&args.positional);
+                self.transpose(receiver, Some(axes).filter(|axes| !axes.is_empty()))
+            }
+            Method::Conjugate => {
+                let ([], number) = (self.take(name, args, [])?, self.number(receiver, "the value")?);
+                Ok(Number { ty: number.ty, ..self.apply(Ufunc::Conjugate, &[number])? }.into())
+            }
+            Method::Item(query) => self.item_query(query, name, args),
+            Method::Atomic(op) => match (receiver, receiver.parts()) {
+                (Val::Compound(Tag::AtomicRef(ordering), _), [Val::View(view)]) => {
+                    self.atomic_method(view, *ordering, op, name, args)
+                }
+                _ => self.refuse(format!("`{name}` needs an AtomicRef")),
+            },
         }
     }
 }

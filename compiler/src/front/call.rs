@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::builtin::Builtin;
 use super::effects::{Effect, Owner};
-use super::join::Meeting;
+use super::join::JoinPoint;
 use super::value::{ItemKind, Number, Tag, Val};
 use super::{Definition, Res, Scope, Stop, too_large};
 use crate::abi::target::Features;
@@ -19,17 +20,18 @@ use crate::syntax::{Expr, ParamKind};
 use crate::typed::{Place, Promotion};
 use crate::{analysis, limits, passes};
 
-/// A typed function.
+/// A function that has been typed for one structure of arguments.
 pub struct Instance {
     routine: Shared<Routine>,
-    /// In terms of the routine's parameters and results; `None` if it never returns.
+    /// The returned value, whose leaves are the routine's parameters and results. It is `None` if the function never
+    /// returns.
     result: Option<Val>,
     scope: u32,
     effects: Vec<Effect>,
     promotions: Arc<[Promotion]>,
 }
 
-/// What a typed function depends on.
+/// Everything that typing a function depends on, and so the key under which its instance is cached.
 #[derive(PartialEq, Eq, Hash)]
 pub struct InstanceKey {
     function: Handle,
@@ -69,13 +71,13 @@ impl Scope<'_, '_> {
         keywords: &[(Arc<str>, Expr)],
     ) -> Res<Val> {
         let (function, mark) = (self.eval(callee)?, self.effects.len());
-        if matches!(&function, Val::Builtin(name) if name.starts_with("builtins.") || name.starts_with("math."))
+        if matches!(function, Val::Builtin(Builtin::Python(_) | Builtin::Math(_), _))
             && let Some(result) = self.constant_expression(call)?
         {
             return Ok(result);
         }
         let mut positional = self.operands(args.iter().chain(keywords.iter().map(|keyword| &keyword.1)), call.span)?;
-        let function = self.still_fresh(function, mark)?;
+        let function = self.require_fresh(function, mark)?;
         let named = positional.split_off(positional.len() - keywords.len());
         let keywords = keywords.iter().map(|keyword| keyword.0.clone()).zip(named).collect();
         let first_text = args.first().map_or_else(|| "array".to_owned(), |first| self.source_text(first));
@@ -89,8 +91,8 @@ impl Scope<'_, '_> {
                 args.positional.insert(0, receiver[0].clone());
                 self.call_function(*handle, args)
             }
-            Val::Builtin(name) => self.call_builtin(name, args),
-            Val::Compound(Tag::Method(name), receiver) => self.call_method(&receiver[0], name, args),
+            Val::Builtin(builtin, name) => self.call_builtin(*builtin, name, args),
+            Val::Compound(Tag::Method(method, name), receiver) => self.call_method(&receiver[0], *method, name, args),
             Val::Exception(class) => Ok(Val::compound(Tag::Raised(*class), args.positional)),
             Val::ScalarType(dtype) | Val::DType(Element::Number(dtype)) => {
                 let [value] = self.take(dtype.name(), args, ["value"])?;
@@ -127,7 +129,7 @@ impl Scope<'_, '_> {
         Ok(values.map(|value| value.unwrap_or(Val::None)))
     }
 
-    /// One value for each parameter, by Python's rules.
+    /// Binds arguments to a Python function's parameters by Python's rules, and gives one value for each parameter.
     pub(super) fn match_arguments(
         &mut self,
         def: &Definition,
@@ -163,11 +165,8 @@ impl Scope<'_, '_> {
                 Some(index) if values[index].is_none() => values[index] = Some(val),
                 Some(_) => return self.refuse_with(format!("`{function}` is given `{name}` twice"), hint),
                 None => {
-                    return Err(self
-                        .refusal(format!("`{function}` has no parameter `{name}`"))
-                        .hint(hint)
-                        .suggest(&name, names)
-                        .into());
+                    let refusal = self.refusal(format!("`{function}` has no parameter `{name}`"));
+                    return Err(refusal.hint(hint).suggest(&name, names).into());
                 }
             }
         }
@@ -183,10 +182,10 @@ impl Scope<'_, '_> {
     /// Types the function's body, and gives what it returns, if it does.
     pub(super) fn run(&mut self, arguments: Vec<Val>) -> Res<Option<Val>> {
         let def = self.def.clone();
-        let floor = self.b.ids.count;
+        let first_id = self.b.ids.count;
         let (body, _) = self.nested(|this| {
             for (param, val) in def.tree.params.iter().zip(arguments) {
-                let val = this.settle(val)?;
+                let val = this.materialise_lazy(val)?;
                 this.bind(param.symbol, val);
             }
             this.block(&def.tree.body)?;
@@ -195,13 +194,14 @@ impl Scope<'_, '_> {
         })?;
         self.b.body.push(Stmt::Block { label: self.exit, body });
         let returns = std::mem::take(&mut self.returns);
-        match self.join(returns, floor, Meeting::Return) {
+        match self.join(returns, first_id, JoinPoint::Return) {
             Ok(val) => Ok(Some(val)),
             Err(Stop::Diverged) => Ok(None),
             Err(refused) => Err(refused),
         }
     }
 
+    /// Fills in the fix-up blocks of all edges, and gives the finished function.
     pub(super) fn finish(mut self, params: Vec<Temp>, results: Vec<Value>) -> Function {
         ir::walk_mut(&mut self.b.body, &mut |stmt| {
             if let Stmt::Block { label, body } = stmt
@@ -256,11 +256,9 @@ impl Scope<'_, '_> {
         let instance = match self.typer.instances.get(&key) {
             Some(instance) => instance.clone(),
             None => {
-                let (name, inline_size) = (
-                    format!("{name}.{}", self.typer.ordinal(name)),
-                    if options.debug { 0 } else { INLINE_SIZES[usize::from(options.inline_threshold.min(3))] },
-                );
-                let instance = self.instantiate(&def, key.arguments.clone(), &passed, options, (name, inline_size))?;
+                let threshold = if options.debug { 0 } else { options.inline_threshold.min(3) };
+                let outline = (format!("{name}.{}", self.typer.ordinal(name)), INLINE_SIZES[usize::from(threshold)]);
+                let instance = self.instantiate(&def, key.arguments.clone(), &passed, options, outline)?;
                 self.typer.instances.insert(key, instance.clone());
                 instance
             }
@@ -280,11 +278,11 @@ impl Scope<'_, '_> {
             Owner::Variable(_) if is_alone => Owner::Nobody,
             _ => Owner::Unknown,
         });
-        self.adopt(&result, instance.scope, &mut Vec::new())
+        self.copy_returned_arrays(&result, instance.scope, &mut Vec::new())
     }
 
-    /// Types a function whose arguments refer to `passed` by position. `outline` gives the name under which it stays a
-    /// function of its own, and the size above which it does.
+    /// Types a function whose arguments refer to `passed` by position. `outline` gives the routine's name, and the size
+    /// above which it is outlined rather than inlined.
     fn instantiate(
         &mut self,
         def: &Rc<Definition>,
@@ -338,6 +336,7 @@ impl Scope<'_, '_> {
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, promotions }))
     }
 
+    /// Emits a call, or evaluates it now if every argument is constant.
     fn emit_call(&mut self, instance: &Instance, passed: &[Value]) -> Res<Val> {
         let constants = passed.iter().map(|value| value.constant()).collect::<Option<Vec<_>>>();
         let mut results = match constants.and_then(|constants| ir::evaluate_call(&instance.routine, &constants)) {
@@ -356,6 +355,7 @@ impl Scope<'_, '_> {
         }))
     }
 
+    /// Calls a function of the math library, which is written in the kernel language.
     pub(super) fn library(&mut self, name: &str, args: &[Number]) -> Res<Val> {
         let args: Vec<_> = args.iter().map(|arg| arg.strong()).collect();
         let passed: Vec<_> = args.iter().flat_map(|&arg| Val::from(arg).leaves()).collect();
@@ -398,14 +398,9 @@ impl Scope<'_, '_> {
             let listed = |names: Vec<String>| format!("({})", names.join(", "));
             let declared: Vec<_> =
                 signatures.iter().map(|types| listed(types.iter().map(ToString::to_string).collect())).collect();
-            return self.refuse_with(
-                format!(
-                    "`{}` does not take {}",
-                    def.info.source.function,
-                    listed(arguments.iter().map(Val::describe).collect())
-                ),
-                format!("It was declared for {}.", declared.join(" and ")),
-            );
+            let given = listed(arguments.iter().map(Val::describe).collect());
+            let message = format!("`{}` does not take {given}", def.info.source.function);
+            return self.refuse_with(message, format!("It was declared for {}.", declared.join(" and ")));
         };
         (types.iter().zip(arguments))
             .map(|(ty, val)| match (ty, val.as_number()) {

@@ -1,14 +1,15 @@
-//! Has CPython evaluate what is known while compiling: integer arithmetic on constants, and operators on enums,
-//! strings and dtypes.
+//! Constant folding by CPython itself: integer arithmetic of any size, and operators on enums, strings and dtypes.
 
 use std::sync::Arc;
 
+use super::builtin::Builtin;
+use super::ufunc::Ufunc;
 use super::value::{Enum, Number, Tag, Val};
 use super::{Res, Scope};
 use crate::host::{ConstantExpr, HostValue, Role};
 use crate::ir::dtype::{Kind, Scalar};
 use crate::ir::{Handle, Value};
-use crate::syntax::{Expr, ExprKind, Literal};
+use crate::syntax::{BinaryOp, Expr, ExprKind, Literal};
 
 impl Scope<'_, '_> {
     /// The exact value of an expression of literals and captured integers. None for any other expression.
@@ -86,7 +87,7 @@ impl Scope<'_, '_> {
     ) -> Res<Val> {
         let mut chosen = None;
         for member in kind.members.iter().filter(|member| code.known().is_none_or(|code| code == member.code)) {
-            self.spend()?;
+            self.count_operation()?;
             let (val, is_this) = (answer(self, member.handle)?, self.b.eq(code, Value::i64(member.code)));
             chosen = Some(match chosen {
                 Some(other) => self.choose(is_this, val, other)?,
@@ -105,17 +106,18 @@ impl Scope<'_, '_> {
     }
 
     /// Replaces each integer of more than 64 bits by a float, where that gives Python's result: beside a float, in a
-    /// true division and in a comparison. `operator` is the name of a ufunc.
-    pub(super) fn without_huge(&mut self, operator: &str, operands: &mut [Val]) {
+    /// true division and in a comparison.
+    pub(super) fn replace_huge_integers(&mut self, ufunc: Ufunc, operands: &mut [Val]) {
         let kinds = operands.iter().filter_map(|val| match (val.as_number(), val.element()) {
             (Some(number), _) => Some(number.ty.kind()),
             (_, element) => Some(self.dtype_of(&element?).ok()?.kind()),
         });
         let Some(kind) = kinds.max() else { return };
-        let is_comparison = super::ufunc::COMPARISONS.iter().any(|entry| entry.0 == operator);
+        let is_comparison = matches!(ufunc, Ufunc::Compare(_));
+        let is_division = ufunc == Ufunc::Binary(BinaryOp::Div);
         for operand in operands {
             match *operand {
-                Val::Huge(_) if kind >= Kind::Float || operator == "divide" => *operand = as_float(operand),
+                Val::Huge(_) if kind >= Kind::Float || is_division => *operand = as_float(operand),
                 // It lies beyond every integer on the device, some of which would round to the same float.
                 Val::Huge(bits) if is_comparison => *operand = float(f64::INFINITY.copysign(f64::from_bits(bits))),
                 _ => {}
@@ -172,7 +174,9 @@ fn export(val: &Val) -> Option<HostValue> {
         Val::Member(kind, code) => object(kind.members.iter().find(|member| code.known() == Some(member.code))?.handle),
         Val::DType(element) => HostValue::DType(element.clone()),
         Val::ScalarType(dtype) => HostValue::ScalarType(*dtype),
-        Val::Builtin(name) => super::builtin::python_type(name).map(|_| HostValue::Builtin(name.to_string()))?,
+        Val::Builtin(Builtin::Python(class), name) => {
+            class.scalar_type().map(|_| HostValue::Builtin(name.to_string()))?
+        }
         Val::Function(handle) | Val::Exception(handle) | Val::Object(handle, _) => object(*handle),
         Val::Compound(Tag::Tuple(class), items) if class.overrides.is_empty() => {
             HostValue::Tuple(items.iter().map(export).collect::<Option<_>>()?, Arc::clone(class))

@@ -1,5 +1,6 @@
 //! Conversions between the types of numbers, and from values to what an operation needs of them.
 
+use super::builtin::Builtin;
 use super::constants::as_float;
 use super::value::{Number, Val};
 use super::{Res, Scope};
@@ -162,7 +163,7 @@ impl Scope<'_, '_> {
             Val::DType(element) => return Ok(element.clone()),
             Val::ScalarType(dtype) => Some(*dtype),
             Val::Str(name) => DType::named(name),
-            Val::Builtin(name) => super::builtin::python_type(name).map(|ty| ty.dtype),
+            Val::Builtin(Builtin::Python(class), _) => class.scalar_type().map(|ty| ty.dtype),
             _ => None,
         };
         match named {

@@ -1,4 +1,4 @@
-//! Keeps lazy values honest.
+//! Tracks the side effects that invalidate lazily evaluated values.
 //!
 //! An array expression is computed where it is used, and an iterator is just the sequence that it walks. That gives
 //! Python's result only until something changes the expression's operands, updates the array that it stands for, or
@@ -83,6 +83,7 @@ impl Val {
 }
 
 impl Scope<'_, '_> {
+    /// Records an effect, and marks as stale the variables that it invalidates.
     pub(super) fn note_effect(&mut self, effect: Effect) {
         let noted = (effect, self.b.span);
         self.effects.push(noted);
@@ -132,7 +133,7 @@ impl Scope<'_, '_> {
     }
 
     /// Refuses a value that is stale, or has become so since `self.effects` had `mark` entries.
-    pub(super) fn still_fresh(&mut self, val: Val, mark: usize) -> Res<Val> {
+    pub(super) fn require_fresh(&mut self, val: Val, mark: usize) -> Res<Val> {
         fn cause(val: &Val) -> Option<(Effect, Span)> {
             match val {
                 Val::Stale(effect, span) => Some((*effect, *span)),

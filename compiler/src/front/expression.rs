@@ -2,7 +2,8 @@
 
 use super::constants::literal_value;
 use super::effects::Owner;
-use super::join::Meeting;
+use super::join::JoinPoint;
+use super::ufunc::Ufunc;
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
 use crate::ir::dtype::{Element, Scalar};
@@ -11,10 +12,10 @@ use crate::source::Span;
 use crate::syntax::{BinaryOp, CompareOp, Expr, ExprKind, LogicalOp, Symbol, UnaryOp};
 
 impl Scope<'_, '_> {
-    /// Leaves the expression's span as the current one.
+    /// Types an expression and emits its code. Afterwards the current span is the expression's.
     pub(super) fn eval(&mut self, expr: &Expr) -> Res<Val> {
         self.b.span = expr.span;
-        self.spend()?;
+        self.count_operation()?;
         let val = match &expr.kind {
             ExprKind::Unsupported(construct) => return self.unsupported(construct),
             ExprKind::Starred(_) => return self.refuse("`*` unpacks only in a call or a tuple"),
@@ -57,12 +58,12 @@ impl Scope<'_, '_> {
             ExprKind::Conditional(parts) => {
                 let condition = self.condition(&parts[0])?;
                 self.b.span = expr.span;
-                let side = |side| move |this: &mut Self| this.eval(side).and_then(|val| this.settle(val));
-                self.fork(condition, Meeting::Value(expr.span), side(&parts[1]), side(&parts[2]))?
+                let side = |side| move |this: &mut Self| this.eval(side).and_then(|val| this.materialise_lazy(val));
+                self.fork(condition, JoinPoint::Value(expr.span), side(&parts[1]), side(&parts[2]))?
             }
             ExprKind::Named(symbol, value) => {
                 let val = self.eval(value)?;
-                let val = self.settle(val)?;
+                let val = self.materialise_lazy(val)?;
                 self.bind(*symbol, val)
             }
             ExprKind::Joined(parts) => Val::compound(Tag::Text, self.operands(parts, expr.span)?),
@@ -83,7 +84,7 @@ impl Scope<'_, '_> {
             vals.extend(items.into_iter().map(|val| (val, self.effects.len())));
         }
         self.b.span = span;
-        vals.into_iter().map(|(val, mark)| self.still_fresh(val, mark)).collect()
+        vals.into_iter().map(|(val, mark)| self.require_fresh(val, mark)).collect()
     }
 
     fn pair(&mut self, left: &Expr, right: &Expr, span: Span) -> Res<[Val; 2]> {
@@ -91,7 +92,7 @@ impl Scope<'_, '_> {
         let mark = self.effects.len();
         let right = self.eval(right)?;
         self.b.span = span;
-        Ok([self.still_fresh(left, mark)?, right])
+        Ok([self.require_fresh(left, mark)?, right])
     }
 
     fn variable(&mut self, symbol: Symbol) -> Res<Val> {
@@ -113,7 +114,7 @@ impl Scope<'_, '_> {
         let binding = self.locals[symbol].as_mut().ok_or(Stop::Diverged)?;
         binding.defined = Value::TRUE;
         let val = binding.val.clone();
-        if self.has_lazy_values { self.still_fresh(val, self.effects.len()) } else { Ok(val) }
+        if self.has_lazy_values { self.require_fresh(val, self.effects.len()) } else { Ok(val) }
     }
 
     /// The truth of an expression. The operands of `and` and `or` need no common type here.
@@ -143,7 +144,7 @@ impl Scope<'_, '_> {
                 let length = self.length(val)?;
                 Ok(self.b.ne(length, Value::i64(0)))
             }
-            (_, Val::Function(_) | Val::Builtin(_) | Val::Huge(_) | Val::DType(_) | Val::ScalarType(_)) => {
+            (_, Val::Function(_) | Val::Builtin(..) | Val::Huge(_) | Val::DType(_) | Val::ScalarType(_)) => {
                 Ok(Value::TRUE)
             }
             (_, Val::View(_) | Val::Lazy(_)) => self
@@ -182,8 +183,8 @@ impl Scope<'_, '_> {
             other => other,
         };
         match op {
-            LogicalOp::And => self.fork(truth, Meeting::Value(span), rest, |_| Ok(first)),
-            LogicalOp::Or => self.fork(truth, Meeting::Value(span), |_| Ok(first), rest),
+            LogicalOp::And => self.fork(truth, JoinPoint::Value(span), rest, |_| Ok(first)),
+            LogicalOp::Or => self.fork(truth, JoinPoint::Value(span), |_| Ok(first), rest),
         }
     }
 
@@ -192,7 +193,7 @@ impl Scope<'_, '_> {
         let mark = self.effects.len();
         let right = self.eval(&links[0].1)?;
         self.b.span = span;
-        let left = self.still_fresh(left, mark)?;
+        let left = self.require_fresh(left, mark)?;
         let result = self.compare(links[0].0, &left, &right)?;
         if links.len() == 1 {
             return Ok(result);
@@ -206,13 +207,13 @@ impl Scope<'_, '_> {
         }
         match (operand.as_number(), operand.shape()) {
             (Some(number), _) => Ok(self.unary_number(op, number)?.into()),
-            (_, Some(_)) => self.ufunc(["positive", "negative", "invert", "logical_not"][op as usize], vec![operand]),
+            (_, Some(_)) => self.ufunc(Ufunc::Unary(op), vec![operand]),
             _ => self.refuse(format!("this operator needs a number, not {}", operand.describe())),
         }
     }
 
     /// Gives the result of an operator if Python can, and otherwise the operands as the device must see them.
-    fn prepare_operands(&mut self, function: &str, ufunc: &str, operands: [Val; 2]) -> Res<Result<Val, [Val; 2]>> {
+    fn prepare_operands(&mut self, function: &str, ufunc: Ufunc, operands: [Val; 2]) -> Res<Result<Val, [Val; 2]>> {
         let method = function.trim_end_matches('_');
         for operand in &operands {
             self.refuse_overridden(operand, &[method, &format!("r{method}"), &format!("i{method}")])?;
@@ -222,7 +223,7 @@ impl Scope<'_, '_> {
         }
         let [left, right] = operands;
         let mut operands = [self.as_operand(left)?, self.as_operand(right)?];
-        self.without_huge(ufunc, &mut operands);
+        self.replace_huge_integers(ufunc, &mut operands);
         Ok(Err(operands))
     }
 
@@ -230,8 +231,7 @@ impl Scope<'_, '_> {
         if let (Val::Number(a), Val::Number(b)) = (&left, &right) {
             return Ok(self.binary_numbers(op, *a, *b)?.into());
         }
-        let ufunc = super::ufunc::of_operator(op);
-        let [left, right] = match self.prepare_operands(op.function(), ufunc.unwrap_or_default(), [left, right])? {
+        let [left, right] = match self.prepare_operands(op.function(), Ufunc::Binary(op), [left, right])? {
             Ok(result) => return Ok(result),
             Err(operands) => operands,
         };
@@ -239,9 +239,9 @@ impl Scope<'_, '_> {
             return Ok(self.binary_numbers(op, a, b)?.into());
         }
         if left.shape().is_some() || right.shape().is_some() {
-            return match ufunc {
-                Some(name) => self.ufunc(name, vec![left, right]),
-                None => self.dot(left, right),
+            return match op {
+                BinaryOp::MatMul => self.dot(left, right),
+                _ => self.ufunc(Ufunc::Binary(op), vec![left, right]),
             };
         }
         let repeats = left.items().zip(right.known()).or(right.items().zip(left.known()));
@@ -259,7 +259,9 @@ impl Scope<'_, '_> {
             (BinaryOp::Mul, ..) if let Some((items, count)) = repeats => {
                 let repeated = items.iter().cycle().take(items.len().saturating_mul(count.max(0) as usize));
                 let shared = |item: &Val| item.owned_by(Owner::Unknown);
-                Ok(sequence(repeated.map(|item| self.spend().map(|()| shared(item))).collect::<Res<Vec<_>>>()?))
+                Ok(sequence(
+                    repeated.map(|item| self.count_operation().map(|()| shared(item))).collect::<Res<Vec<_>>>()?,
+                ))
             }
             _ => {
                 let message =
@@ -285,7 +287,7 @@ impl Scope<'_, '_> {
     }
 
     fn compare_values(&mut self, op: CompareOp, function: &str, left: &Val, right: &Val) -> Res<Val> {
-        let ufunc = super::ufunc::COMPARISONS[op as usize].0;
+        let ufunc = Ufunc::Compare(op);
         let holds = match (op, left, right) {
             (_, Val::Number(a), Val::Number(b)) => return Ok(self.compare_numbers(op, *a, *b)?.into()),
             // The library asks this so often that it is not worth a call of Python.
@@ -328,7 +330,7 @@ impl Scope<'_, '_> {
         })
     }
 
-    /// For values that are neither both numbers, nor arrays, nor both known to Python.
+    /// Compares two values that are not numbers or arrays, and that CPython could not compare while compiling.
     fn equal(&mut self, left: &Val, right: &Val) -> Res<Value> {
         match (left, right) {
             (Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b)) => {

@@ -149,9 +149,7 @@ impl Scope<'_, '_> {
         let alignment = 1 << (offset | step | u32::from(view.alignment)).trailing_zeros();
         let mut field = View { place: self.displaced(view, offset), element, alignment, ..view.clone() };
         field.shape.extend(shape.iter().map(|&extent| Value::i64(extent)));
-        field.strides.extend(
-            (0..shape.len()).map(|axis| Value::i64(shape[axis + 1..].iter().product::<i64>() * i64::from(step))),
-        );
+        field.strides.extend(self.row_major_strides(&field.shape[view.shape.len()..], step));
         Ok(field)
     }
 
@@ -228,8 +226,7 @@ impl Scope<'_, '_> {
     fn slice(&mut self, parts: &[Val], extent: Value) -> Res<[Value; 3]> {
         let (zero, one, minus_one) = (Value::i64(0), Value::i64(1), Value::i64(-1));
         let step = if parts[2] == Val::None { one } else { self.integer(&parts[2], "the step of a slice")? };
-        let moves = self.b.ne(step, zero);
-        self.b.check(moves, Message::fault("ValueError", "slice step cannot be zero"), &[]);
+        self.check_nonzero(step, "ValueError", "slice step cannot be zero");
         let (forward, last) = (self.b.lt(zero, step), self.b.sub(extent, one));
         let forward = self.b.hint(forward);
         let (lowest, highest) = (self.b.select(forward, zero, minus_one), self.b.select(forward, extent, last));

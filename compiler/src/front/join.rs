@@ -1,6 +1,11 @@
-//! Where paths meet: finds a common type for each variable, and carries its values there through IR variables.
+//! Control-flow joins. Finds a common type for each live variable, and builds the phi that merges its values.
 //!
-//! A *pattern* is a [`Val`] in which each leaf that differs between the paths is marked as varying.
+//! The IR has no phi instruction, so a [`Phi`] is a set of IR variables that each incoming edge writes and the join
+//! reads. The types are known only after every edge has been typed, so each edge ends in an empty block that is filled
+//! in later.
+//!
+//! A *pattern* is a [`Val`] in which each leaf that differs between the edges is replaced by a [`varying`] placeholder.
+//! Only those leaves need an IR variable. The others, constants included, pass through the join unchanged.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,6 +18,7 @@ use crate::source::Span;
 use crate::syntax::{Symbol, SymbolSet};
 use crate::typed::{Place, Promoted};
 
+/// The state of one of the user's local variables.
 #[derive(Clone, PartialEq)]
 pub struct Binding {
     pub val: Val,
@@ -20,10 +26,10 @@ pub struct Binding {
     pub defined: Value,
 }
 
-/// A path on its way to a join.
+/// A control-flow edge into a join, with the state of the variables along it.
 pub struct Edge {
-    /// An empty block at the path's end, for the conversions and assignments that the join turns out to need.
-    pub hole: Label,
+    /// An empty block at the end of the edge. It later receives the conversions and the writes to the phis.
+    pub fixup: Label,
     pub locals: Vec<Option<Binding>>,
     pub value: Val,
     pub span: Span,
@@ -31,9 +37,9 @@ pub struct Edge {
 
 /// Which kind of join this is, for liveness and for the simulator.
 #[derive(Clone, Copy)]
-pub enum Meeting {
+pub enum JoinPoint {
     After(Span),
-    Turn(Span),
+    Header(Span),
     Value(Span),
     Return,
 }
@@ -69,32 +75,33 @@ impl Binding {
         self.val.leaves().into_iter().chain([self.defined])
     }
 
-    /// Marks what was computed from id `floor` on, and so is out of scope at the join.
-    pub fn pattern(&self, floor: u32) -> Binding {
+    /// Marks as varying each leaf whose id is `first_id` or later, since it is out of scope at the join.
+    pub fn pattern(&self, first_id: u32) -> Binding {
         self.map(&mut |value| {
-            if value.temp().is_some_and(|temp| temp.id >= floor) { varying(value.ty()) } else { value }
+            if value.temp().is_some_and(|temp| temp.id >= first_id) { varying(value.ty()) } else { value }
         })
     }
 }
 
-/// A pattern, with an IR variable for each varying leaf.
-pub struct Carrier {
+/// Merges one value at a join. It has an IR variable for each varying leaf of its pattern.
+pub struct Phi {
     pub pattern: Binding,
     vars: Vec<Var>,
 }
 
 impl Scope<'_, '_> {
+    /// Ends the current path with an edge that carries `value`.
     pub(super) fn edge(&mut self, value: Val) -> Edge {
-        let hole = self.b.label();
-        self.b.body.push(Stmt::Block { label: hole, body: Vec::new() });
-        Edge { hole, locals: self.locals.clone(), value, span: self.b.span }
+        let fixup = self.b.label();
+        self.b.body.push(Stmt::Block { label: fixup, body: Vec::new() });
+        Edge { fixup, locals: self.locals.clone(), value, span: self.b.span }
     }
 
-    /// Runs one of two pieces of code, and joins their values and variables.
+    /// Types the two arms of a branch, and joins their values and variables. A constant condition types only one arm.
     pub(super) fn fork(
         &mut self,
         condition: Value,
-        meeting: Meeting,
+        point: JoinPoint,
         then: impl FnOnce(&mut Self) -> Res<Val>,
         otherwise: impl FnOnce(&mut Self) -> Res<Val>,
     ) -> Res<Val> {
@@ -103,19 +110,19 @@ impl Scope<'_, '_> {
             Value::FALSE => return otherwise(self),
             _ => {}
         }
-        let floor = self.b.ids.count;
+        let first_id = self.b.ids.count;
         let before = self.locals.clone();
         let (then, first) = self.nested(|this| then(this).map(|value| this.edge(value)))?;
         self.locals = before;
         let (otherwise, second) = self.nested(|this| otherwise(this).map(|value| this.edge(value)))?;
         self.b.branch(condition, then, otherwise);
-        self.join(first.into_iter().chain(second).collect(), floor, meeting)
+        self.join(first.into_iter().chain(second).collect(), first_id, point)
     }
 
     /// One of two values, in their common type.
     pub(super) fn choose(&mut self, condition: Value, a: Val, b: Val) -> Res<Val> {
         let span = self.b.span;
-        let chosen = self.fork(condition, Meeting::Value(span), |_| Ok(a.clone()), |_| Ok(b.clone()))?;
+        let chosen = self.fork(condition, JoinPoint::Value(span), |_| Ok(a.clone()), |_| Ok(b.clone()))?;
         // The type must not depend on whether the condition happens to be constant.
         match self.unify(&a, &b) {
             Some(pattern) => self.coerce(&chosen, &pattern),
@@ -123,50 +130,50 @@ impl Scope<'_, '_> {
         }
     }
 
-    pub(super) fn live_at(&self, meeting: Meeting) -> Vec<Symbol> {
+    pub(super) fn live_at(&self, point: JoinPoint) -> Vec<Symbol> {
         let listed = |set: Option<&SymbolSet>| set.into_iter().flat_map(SymbolSet::ones).collect();
-        match meeting {
-            Meeting::After(span) => listed(self.def.liveness.after.get(&span.start)),
-            Meeting::Turn(span) => listed(self.def.liveness.turn.get(&span.start)),
-            Meeting::Value(_) => (0..self.locals.len()).collect(),
-            Meeting::Return => Vec::new(),
+        match point {
+            JoinPoint::After(span) => listed(self.def.liveness.after.get(&span.start)),
+            JoinPoint::Header(span) => listed(self.def.liveness.at_header.get(&span.start)),
+            JoinPoint::Value(_) => (0..self.locals.len()).collect(),
+            JoinPoint::Return => Vec::new(),
         }
     }
 
-    /// Continues where `edges` meet, which is after everything from id `floor` on has gone out of scope.
-    pub(super) fn join(&mut self, edges: Vec<Edge>, floor: u32, meeting: Meeting) -> Res<Val> {
+    /// Continues typing where `edges` meet. Temporaries from `first_id` on are out of scope there.
+    pub(super) fn join(&mut self, edges: Vec<Edge>, first_id: u32, point: JoinPoint) -> Res<Val> {
         if edges.is_empty() {
             return Err(Stop::Diverged);
         }
         self.locals.fill(None);
-        for symbol in self.live_at(meeting) {
+        for symbol in self.live_at(point) {
             let incoming: Vec<_> = edges.iter().map(|edge| (edge, edge.locals[symbol].as_ref())).collect();
-            self.locals[symbol] = self.join_one(&incoming, floor, Some(symbol), meeting)?;
+            self.locals[symbol] = self.join_one(&incoming, first_id, Some(symbol), point)?;
         }
         let values: Vec<_> = edges.iter().map(|edge| Binding::of(edge.value.clone())).collect();
         let incoming: Vec<_> = edges.iter().zip(values.iter().map(Some)).collect();
-        Ok(self.join_one(&incoming, floor, None, meeting)?.map_or(Val::None, |binding| binding.val))
+        Ok(self.join_one(&incoming, first_id, None, point)?.map_or(Val::None, |binding| binding.val))
     }
 
     fn join_one(
         &mut self,
         incoming: &[(&Edge, Option<&Binding>)],
-        floor: u32,
+        first_id: u32,
         symbol: Option<Symbol>,
-        meeting: Meeting,
+        point: JoinPoint,
     ) -> Res<Option<Binding>> {
-        let mut pattern = incoming[0].1.map(|binding| binding.pattern(floor));
+        let mut pattern = incoming[0].1.map(|binding| binding.pattern(first_id));
         for (edge, binding) in &incoming[1..] {
-            let span = if let Meeting::Return = meeting { edge.span } else { self.b.span };
-            pattern = self.merge(pattern, binding.map(|binding| binding.pattern(floor)), symbol, span)?;
+            let span = if let JoinPoint::Return = point { edge.span } else { self.b.span };
+            pattern = self.merge(pattern, binding.map(|binding| binding.pattern(first_id)), symbol, span)?;
         }
         let Some(pattern) = pattern else { return Ok(None) };
-        let carrier = self.carrier(pattern, symbol);
-        self.send(&carrier, incoming, symbol, meeting)?;
-        Ok(Some(self.receive(&carrier)))
+        let phi = self.new_phi(pattern, symbol);
+        self.write_phi(&phi, incoming, symbol, point)?;
+        Ok(Some(self.read_phi(&phi)))
     }
 
-    /// The pattern that covers two others. `None` is an unassigned variable.
+    /// The least pattern that covers two others, or a refusal. `None` stands for an unassigned variable.
     pub(super) fn merge(
         &mut self,
         a: Option<Binding>,
@@ -198,6 +205,7 @@ impl Scope<'_, '_> {
         self.refuse_with(format!("{subject} is {first} on one path and {second} on another"), hint)
     }
 
+    /// The least pattern that covers two values, if their structures and types allow one.
     pub(super) fn unify(&mut self, a: &Val, b: &Val) -> Option<Val> {
         if a == b {
             return Some(a.clone());
@@ -273,55 +281,55 @@ impl Scope<'_, '_> {
         })
     }
 
-    pub(super) fn carrier(&mut self, pattern: Binding, symbol: Option<Symbol>) -> Carrier {
+    pub(super) fn new_phi(&mut self, pattern: Binding, symbol: Option<Symbol>) -> Phi {
         let vars: Vec<_> =
             pattern.leaves().filter(|&leaf| is_varying(leaf)).map(|leaf| self.b.var(leaf.ty())).collect();
         if let Some(symbol) = symbol {
             self.b.ids.names.extend(vars.iter().map(|var| (var.id, self.def.tree.symbols[symbol].name.clone())));
         }
-        Carrier { pattern, vars }
+        Phi { pattern, vars }
     }
 
-    /// Ends each edge by putting its binding into the carrier.
-    pub(super) fn send(
+    /// Makes each edge convert its value to the phi's type and write it to the phi's variables.
+    pub(super) fn write_phi(
         &mut self,
-        carrier: &Carrier,
+        phi: &Phi,
         incoming: &[(&Edge, Option<&Binding>)],
         symbol: Option<Symbol>,
-        meeting: Meeting,
+        point: JoinPoint,
     ) -> Res<()> {
         let mut promoted = false;
-        for (edge, binding) in incoming.iter().filter(|_| !carrier.vars.is_empty()) {
+        for (edge, binding) in incoming.iter().filter(|_| !phi.vars.is_empty()) {
             let (patch, _) = self.nested(|this| {
                 let Some(binding) = binding else {
-                    carrier.vars.last().into_iter().for_each(|&defined| this.b.set(defined, Value::FALSE));
+                    phi.vars.last().into_iter().for_each(|&defined| this.b.set(defined, Value::FALSE));
                     return Ok(());
                 };
-                let val = this.coerce(&binding.val, &carrier.pattern.val)?;
+                let val = this.coerce(&binding.val, &phi.pattern.val)?;
                 promoted |= Promoted::of(&val) != Promoted::of(&binding.val);
-                let leaves = Binding { val, defined: binding.defined }.leaves().zip(carrier.pattern.leaves());
+                let leaves = Binding { val, defined: binding.defined }.leaves().zip(phi.pattern.leaves());
                 let values = leaves.filter(|&(_, pattern)| is_varying(pattern)).map(|(value, _)| value);
-                carrier.vars.iter().zip(values).for_each(|(&var, value)| this.b.set(var, value));
+                phi.vars.iter().zip(values).for_each(|(&var, value)| this.b.set(var, value));
                 Ok(())
             })?;
-            self.patches.entry(edge.hole).or_default().extend(patch);
+            self.patches.entry(edge.fixup).or_default().extend(patch);
         }
         if promoted {
-            let ty = Promoted::of(&carrier.pattern.val);
-            match (meeting, symbol.map(|symbol| self.def.tree.symbols[symbol].name.clone())) {
-                (Meeting::After(span), Some(name)) => self.record(span, Place::After(name, ty)),
-                (Meeting::Turn(span), Some(name)) => self.record(span, Place::Turn(name, ty)),
-                (Meeting::Value(span), None) => self.record(span, Place::Value(ty)),
-                (Meeting::Return, None) => self.record(self.def.tree.span, Place::Return(ty)),
+            let ty = Promoted::of(&phi.pattern.val);
+            match (point, symbol.map(|symbol| self.def.tree.symbols[symbol].name.clone())) {
+                (JoinPoint::After(span), Some(name)) => self.record(span, Place::After(name, ty)),
+                (JoinPoint::Header(span), Some(name)) => self.record(span, Place::Turn(name, ty)),
+                (JoinPoint::Value(span), None) => self.record(span, Place::Value(ty)),
+                (JoinPoint::Return, None) => self.record(self.def.tree.span, Place::Return(ty)),
                 _ => {}
             }
         }
         Ok(())
     }
 
-    pub(super) fn receive(&mut self, carrier: &Carrier) -> Binding {
-        let mut vars = carrier.vars.iter();
-        carrier.pattern.map(&mut |leaf| match is_varying(leaf).then(|| vars.next()).flatten() {
+    pub(super) fn read_phi(&mut self, phi: &Phi) -> Binding {
+        let mut vars = phi.vars.iter();
+        phi.pattern.map(&mut |leaf| match is_varying(leaf).then(|| vars.next()).flatten() {
             Some(&var) => self.b.get(var),
             None => leaf,
         })

@@ -1,6 +1,6 @@
 //! Loops, and the things that can be iterated.
 
-use super::join::{Binding, Carrier, Edge, Meeting, varying};
+use super::join::{Binding, Edge, JoinPoint, Phi, varying};
 use super::value::IteratorKind::{self, Enumerate, Flat, Reversed, Zip};
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
@@ -8,6 +8,7 @@ use crate::ir::{Label, Op, Sign, Stmt as IrStmt, Type, Value};
 use crate::source::Span;
 use crate::syntax::{LoopHead, Stmt, Symbol};
 
+/// Where `break` and `continue` go in one loop, and the edges that have been made to each so far.
 pub struct LoopTargets {
     on_break: Label,
     on_continue: Label,
@@ -27,7 +28,7 @@ struct Loop<'s> {
     on_break: Label,
 }
 
-/// Retypings after which a loop's variables are taken never to settle.
+/// How often a loop's body is typed again before the search for a fixed point is given up.
 const MAX_PASSES: usize = 100;
 
 impl Scope<'_, '_> {
@@ -36,30 +37,31 @@ impl Scope<'_, '_> {
             LoopHead::While(_) => (Val::None, None),
             LoopHead::For { iterable, .. } => {
                 let iterable = self.eval(iterable)?;
-                let iterable = self.settle(iterable)?;
+                let iterable = self.materialise_lazy(iterable)?;
                 let count = self.length(&iterable)?;
                 self.consume(&iterable)?;
                 (iterable, Some(count))
             }
         };
         self.b.span = span;
-        let floor = self.b.ids.count;
+        let first_id = self.b.ids.count;
         let source = Loop { span, head, body, iterable: &iterable, on_break: self.b.label() };
         let mut edges = Vec::new();
         let (block, end) = self.nested(|this| {
             match count.and_then(Value::known).filter(|_| iterable.any(&|part| part.items().is_some())) {
                 Some(count) => this.unroll(source, count, &mut edges)?,
-                None => this.repeat(source, count, &mut edges)?,
+                None => this.rolled_loop(source, count, &mut edges)?,
             }
             this.block(otherwise)?;
             Ok(this.edge(Val::None))
         })?;
         self.b.body.push(IrStmt::Block { label: source.on_break, body: block });
         edges.extend(end);
-        self.join(edges, floor, Meeting::After(span)).map(drop)
+        self.join(edges, first_id, JoinPoint::After(span)).map(drop)
     }
 
-    pub(super) fn leave_turn(&mut self, is_break: bool) -> Res<()> {
+    /// Types `break` or `continue`.
+    pub(super) fn leave_iteration(&mut self, is_break: bool) -> Res<()> {
         let edge = self.edge(Val::None);
         if let Some(targets) = self.loops.last_mut() {
             self.b.exit(if is_break { targets.on_break } else { targets.on_continue });
@@ -68,8 +70,8 @@ impl Scope<'_, '_> {
         Err(Stop::Diverged)
     }
 
-    /// Emits one turn, and gives the edges that break and those that go round.
-    fn turn(&mut self, source: Loop, enter: impl FnOnce(&mut Self) -> Res<()>) -> Res<(Vec<Edge>, Vec<Edge>)> {
+    /// Emits one copy of the body. Gives the edges that leave the loop, and then the back edges.
+    fn iteration(&mut self, source: Loop, enter: impl FnOnce(&mut Self) -> Res<()>) -> Res<(Vec<Edge>, Vec<Edge>)> {
         let on_continue = self.b.label();
         let (on_break, iterable) = (source.on_break, source.iterable.clone());
         self.loops.push(LoopTargets { on_break, on_continue, breaks: Vec::new(), continues: Vec::new(), iterable });
@@ -88,55 +90,55 @@ impl Scope<'_, '_> {
     fn enter_for(&mut self, source: Loop, index: Value, mark: usize) -> Res<()> {
         let LoopHead::For { target, iterable } = source.head else { return Ok(()) };
         self.b.span = iterable.span;
-        let iterable = self.still_fresh(source.iterable.clone(), mark)?;
+        let iterable = self.require_fresh(source.iterable.clone(), mark)?;
         let item = self.item(&iterable, index)?;
         self.assign(target, item, self.effects.len())
     }
 
-    /// A loop over a tuple is repeated for each item, whose types may differ.
+    /// Unrolls a loop over a tuple, since its items may have different types.
     fn unroll(&mut self, source: Loop, count: i64, breaks: &mut Vec<Edge>) -> Res<()> {
         let mark = self.effects.len();
         for index in 0..count {
-            let floor = self.b.ids.count;
+            let first_id = self.b.ids.count;
             self.turns.push((source.span, index as u32));
-            let (broken, continues) = self.turn(source, |this| this.enter_for(source, Value::i64(index), mark))?;
+            let (broken, continues) = self.iteration(source, |this| this.enter_for(source, Value::i64(index), mark))?;
             breaks.extend(broken);
-            let joined = self.join(continues, floor, Meeting::Turn(source.span));
+            let joined = self.join(continues, first_id, JoinPoint::Header(source.span));
             self.turns.pop();
             joined?;
         }
         Ok(())
     }
 
-    /// Types the body again until the variables that go round keep their types.
-    fn repeat(&mut self, source: Loop, count: Option<Value>, breaks: &mut Vec<Edge>) -> Res<()> {
-        let meeting = Meeting::Turn(source.span);
-        let (floor, mark) = (self.b.ids.count, self.effects.len());
+    /// Emits a real loop. The body is typed again until the types of the loop-carried variables reach a fixed point.
+    fn rolled_loop(&mut self, source: Loop, count: Option<Value>, breaks: &mut Vec<Edge>) -> Res<()> {
+        let point = JoinPoint::Header(source.span);
+        let (first_id, mark) = (self.b.ids.count, self.effects.len());
         let entry = self.edge(Val::None);
-        let symbols = self.live_at(meeting);
-        let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.first_guess(source.span, symbol)).collect();
+        let symbols = self.live_at(point);
+        let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.initial_pattern(source.span, symbol)).collect();
         for _ in 0..MAX_PASSES {
             let (returns, promotions, allocations) = (self.returns.len(), self.promotions.len(), self.allocation_count);
             let unions = self.typer.allocs.unions;
-            let carriers: Vec<_> = (symbols.iter().zip(&patterns))
-                .map(|(&symbol, pattern)| Some((symbol, self.carrier(pattern.clone()?, Some(symbol)))))
+            let phis: Vec<_> = (symbols.iter().zip(&patterns))
+                .map(|(&symbol, pattern)| Some((symbol, self.new_phi(pattern.clone()?, Some(symbol)))))
                 .collect();
             let (label, counter) = (self.b.label(), count.map(|count| (self.b.temp(Type::I64), count)));
             let mut finished = None;
             let (body, edges) = self.nested(|this| {
-                this.receive_all(&carriers);
-                this.turn(source, |this| match counter {
+                this.read_phis(&phis);
+                this.iteration(source, |this| match counter {
                     Some((index, _)) => this.enter_for(source, index.into(), mark),
                     None => this.enter_while(source, label).map(|edge| finished = edge),
                 })
             })?;
             let (broken, continues) = edges.unwrap_or_default();
-            self.still_fresh(source.iterable.clone(), mark)?;
+            self.require_fresh(source.iterable.clone(), mark)?;
 
             let mut widened = patterns.clone();
             for (&symbol, pattern) in symbols.iter().zip(&mut widened) {
                 for edge in &continues {
-                    let next = edge.locals[symbol].as_ref().map(|binding| binding.pattern(floor));
+                    let next = edge.locals[symbol].as_ref().map(|binding| binding.pattern(first_id));
                     *pattern = self.merge(pattern.take(), next, Some(symbol), source.span)?;
                 }
             }
@@ -148,12 +150,12 @@ impl Scope<'_, '_> {
                 continue;
             }
 
-            for (symbol, carrier) in carriers.iter().flatten() {
+            for (symbol, phi) in phis.iter().flatten() {
                 let edges = [&entry].into_iter().chain(&continues);
                 let incoming: Vec<_> = edges.map(|edge| (edge, edge.locals[*symbol].as_ref())).collect();
-                self.send(carrier, &incoming, Some(*symbol), meeting)?;
+                self.write_phi(phi, &incoming, Some(*symbol), point)?;
                 if let (Some(Binding { val: Val::Number(first), .. }), Val::Number(last)) =
-                    (incoming[0].1, &carrier.pattern.val)
+                    (incoming[0].1, &phi.pattern.val)
                 {
                     self.loop_types.insert((source.span.start, *symbol, first.ty), last.ty);
                 }
@@ -161,30 +163,31 @@ impl Scope<'_, '_> {
             self.b.repeat(label, counter, body);
             breaks.extend(broken);
             if counter.is_some() {
-                self.receive_all(&carriers);
+                self.read_phis(&phis);
                 return Ok(());
             }
-            return self.join(finished.into_iter().collect(), floor, Meeting::Value(source.span)).map(drop);
+            return self.join(finished.into_iter().collect(), first_id, JoinPoint::Value(source.span)).map(drop);
         }
         self.refuse_with("the types in this loop never settle", "Give each variable one type before the loop.")
     }
 
-    fn first_guess(&self, span: Span, symbol: Symbol) -> Option<Binding> {
+    /// Where the search for a fixed point starts. Assuming that a number assigned in the loop varies saves one pass.
+    fn initial_pattern(&self, span: Span, symbol: Symbol) -> Option<Binding> {
         let mut binding = self.locals[symbol].clone()?;
         if let Val::Number(number) = binding.val
             && self.def.liveness.assigned.get(&span.start).is_some_and(|assigned| assigned.contains(symbol))
         {
-            // An unrolled loop may bring other types to the same place on each turn.
+            // An unrolled loop may bring other types to the same place on each iteration.
             let known = self.loop_types.get(&(span.start, symbol, number.ty)).filter(|_| self.turns.is_empty());
             binding.val = Number::from_parts(*known.unwrap_or(&number.ty), |_, register| varying(register)).into();
         }
         Some(binding)
     }
 
-    fn receive_all(&mut self, carriers: &[Option<(Symbol, Carrier)>]) {
+    fn read_phis(&mut self, phis: &[Option<(Symbol, Phi)>]) {
         self.locals.fill(None);
-        for (symbol, carrier) in carriers.iter().flatten() {
-            self.locals[*symbol] = Some(self.receive(carrier));
+        for (symbol, phi) in phis.iter().flatten() {
+            self.locals[*symbol] = Some(self.read_phi(phi));
         }
     }
 
@@ -205,7 +208,7 @@ impl Scope<'_, '_> {
     }
 
     /// A loop of the compiler's own, whose body changes none of the user's variables.
-    pub(super) fn counted(&mut self, count: Value, build: impl FnOnce(&mut Self, Value) -> Res<()>) -> Res<()> {
+    pub(super) fn counted_loop(&mut self, count: Value, build: impl FnOnce(&mut Self, Value) -> Res<()>) -> Res<()> {
         let (label, counter) = (self.b.label(), self.b.temp(Type::I64));
         let (body, _) = self.nested(|this| build(this, counter.into()))?;
         self.b.repeat(label, Some((counter, count)), body);
@@ -220,7 +223,7 @@ impl Scope<'_, '_> {
         build: &mut dyn FnMut(&mut Self, &[Value]) -> Res<()>,
     ) -> Res<()> {
         let Some((&extent, inner)) = shape.split_first() else { return build(self, outer) };
-        self.counted(extent, |this, index| this.each_index(inner, &[outer, &[index]].concat(), build))
+        self.counted_loop(extent, |this, index| this.each_index(inner, &[outer, &[index]].concat(), build))
     }
 
     pub(super) fn product(&mut self, shape: &[Value]) -> Value {
@@ -280,6 +283,7 @@ impl Scope<'_, '_> {
         }
     }
 
+    /// Turns a row-major position into an index for each axis.
     pub(super) fn unravel(&mut self, shape: &[Value], mut index: Value) -> Vec<Value> {
         let mut indices = vec![index; shape.len()];
         for axis in (1..shape.len()).rev() {
@@ -309,6 +313,6 @@ impl Scope<'_, '_> {
             return self.refuse_with(message, "Loop over it, or index it.");
         };
         self.consume(val)?;
-        (0..length).map(|index| self.spend().and_then(|()| self.item(val, Value::i64(index)))).collect()
+        (0..length).map(|index| self.count_operation().and_then(|()| self.item(val, Value::i64(index)))).collect()
     }
 }

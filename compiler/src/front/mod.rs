@@ -1,7 +1,29 @@
-//! The front end: runs a function over [`Val`]s, and so types it and emits its IR at once.
+//! The front end. It interprets a function abstractly over [`Val`]s, which infers its types and emits its IR in one walk.
 //!
 //! Each function is typed once for each structure of its arguments. Every refusal of the user's code comes from
 //! here, except that of a feature which the device lacks: only the finished kernel shows what it really needs.
+
+/// Declares an enum whose variants have names in Python, with `named` and `name` to convert between the two.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $enum { $($variant),* }
+
+        impl $enum {
+            pub const NAMED: &[(&str, $enum)] = &[$(($name, $enum::$variant)),*];
+
+            pub fn named(name: &str) -> Option<$enum> {
+                Self::NAMED.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+            }
+
+            #[allow(dead_code, reason = "only some of these enums appear in messages")]
+            pub fn name(self) -> &'static str {
+                Self::NAMED[self as usize].0
+            }
+        }
+    };
+}
 
 mod arithmetic;
 mod array_expression;
@@ -17,13 +39,16 @@ mod index;
 mod intrinsic;
 mod join;
 mod loops;
+mod math;
 mod memory;
 mod numpy;
 mod overlap;
 mod private;
 mod promotions;
+mod python;
 mod reduction;
 mod statement;
+mod subgroup;
 mod text;
 mod ufunc;
 mod value;
@@ -40,12 +65,17 @@ use crate::abi::target::Target;
 use crate::error::{Error, Refusal};
 use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, HostValue, Options, Role};
 use crate::ir::dtype::Scalar;
-use crate::ir::{Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Op, Origins, Space, Type, Value};
+use crate::ir::{
+    Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Message, Op, Origins, Space, Type, Value,
+};
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
 use crate::typed::{Place, Promotion, TypedKernel};
 use crate::{analysis, limits, passes};
 
+pub use ufunc::ufunc_names;
+
+use builtin::Builtin;
 use call::{Instance, InstanceKey};
 use effects::Effect;
 use join::{Binding, Edge};
@@ -72,16 +102,16 @@ pub enum Purpose {
     CheckHelper,
 }
 
-/// Says of an array's axis and extent whether the extent is taken as a constant.
+/// Takes an axis and its extent, and says whether that extent becomes a compile-time constant.
 type Fixes = fn(usize, i64) -> bool;
 
-/// The choices of constant extents, in the order in which they are tried. Each further constant means that more launches
-/// need a typing of their own, so the rows of points and small matrices come first.
+/// The choices of constant extents, in the order in which they are tried. Every constant extent makes the typed kernel
+/// fit fewer launches, so the short inner axes of points and small matrices are tried first.
 const FIXED_EXTENTS: [Fixes; 4] =
     [|_, _| false, |axis, extent| axis > 0 && extent <= 16, |axis, _| axis > 0, |_, _| true];
 
-/// An array expression can be stored only if its shape is constant. If the kernel needs that, it is typed for the shapes
-/// of this launch.
+/// Types a kernel for one signature. An array expression can be stored only if its shape is constant, so a kernel that
+/// needs to store one is typed again with some of this launch's extents as constants.
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
     let mut first_refusal = None;
     for fixes in FIXED_EXTENTS {
@@ -93,7 +123,7 @@ pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<Typed
     Err(first_refusal.unwrap_or_else(|| Error::bug("a kernel was never typed")))
 }
 
-/// Also says whether a refusal might go if more extents were constant.
+/// One attempt at typing. The flag says whether more constant extents might avoid a refusal.
 fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes) -> (Result<TypedKernel, Error>, bool) {
     let mut typer = Typer {
         env,
@@ -140,6 +170,7 @@ impl From<Refusal> for Stop {
 
 type Res<T> = Result<T, Stop>;
 
+/// A parsed function.
 struct Definition {
     handle: Handle,
     info: FunctionInfo,
@@ -147,7 +178,7 @@ struct Definition {
     liveness: Liveness,
 }
 
-/// What all the functions of one kernel share.
+/// The state that all the functions of one kernel share while it is typed.
 struct Typer<'a> {
     env: &'a mut dyn Environment,
     target: &'a Target,
@@ -163,7 +194,7 @@ struct Typer<'a> {
     slot_names: Vec<String>,
     definitions: FxHashMap<Handle, Rc<Definition>>,
     instances: FxHashMap<InstanceKey, Arc<Instance>>,
-    /// The root of each allocation, which stays the same when a loop is typed again.
+    /// The allocation for each place in the source that makes an array. It is reused when a loop is typed again.
     sites: FxHashMap<private::Site, Allocation>,
     /// The calls being typed, outermost first.
     active: Vec<Handle>,
@@ -184,13 +215,14 @@ struct Scope<'t, 'a> {
     b: Builder,
     locals: Vec<Option<Binding>>,
     loops: Vec<LoopTargets>,
-    /// The turn of each enclosing loop that is unrolled.
+    /// The current iteration of each enclosing loop that is being unrolled.
     turns: Vec<(Span, u32)>,
     exit: Label,
     returns: Vec<Edge>,
-    /// The conversions that each edge needs, known only once all the edges of its join are.
+    /// The contents of each edge's fix-up block, which are known only once its join has been typed.
     patches: FxHashMap<Label, Body>,
-    /// Where a loop's variables ended up, to spare the same search when an enclosing loop is typed again.
+    /// The type that each loop variable reached from its initial type. This avoids repeating the search for a fixed
+    /// point whenever an enclosing loop is typed again.
     loop_types: FxHashMap<(u32, usize, Scalar), Scalar>,
     /// Every effect so far, and its place.
     effects: Vec<(Effect, Span)>,
@@ -309,13 +341,19 @@ impl Scope<'_, '_> {
         Err(self.refusal(message).hint(hint).into())
     }
 
+    /// Emits a run-time check that raises `exception` if an integer is zero.
+    fn check_nonzero(&mut self, value: Value, exception: &'static str, message: &str) {
+        let is_nonzero = self.b.ne(value, Value::zero(value.ty()));
+        self.b.check(is_nonzero, Message::fault(exception, message), &[]);
+    }
+
     /// Counts work towards the limit on a kernel's size, so that a runaway expansion ends quickly.
-    fn spend(&mut self) -> Res<()> {
+    fn count_operation(&mut self) -> Res<()> {
         self.typer.operations += 1;
         if self.typer.operations > 4 * limits::OPERATIONS { Err(too_large(self.b.span)) } else { Ok(()) }
     }
 
-    /// The statements that `build` makes, and its value unless control never reaches their end.
+    /// Collects the statements that `build` emits. Also gives its value, unless control never reaches their end.
     fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> Res<T>) -> Res<(Body, Option<T>)> {
         let outer = std::mem::take(&mut self.b.body);
         let span = self.b.span;
@@ -329,6 +367,7 @@ impl Scope<'_, '_> {
         }
     }
 
+    /// Records the name of the argument in a slot, and enforces the limit on slots.
     fn slot(&mut self, slot: usize, name: &str) -> Res<u16> {
         if slot >= limits::ARGUMENTS {
             let message = format!("a kernel takes at most {} arrays and numbers", limits::ARGUMENTS);
@@ -392,7 +431,7 @@ impl Scope<'_, '_> {
         .into()
     }
 
-    /// The value that a Python object has in a kernel.
+    /// Converts a Python object to the value that it has in a kernel.
     fn import(&mut self, value: HostValue, name: &str) -> Res<Val> {
         let mut all =
             |values: Vec<HostValue>| values.into_iter().map(|item| self.import(item, name)).collect::<Res<Vec<_>>>();
@@ -415,7 +454,7 @@ impl Scope<'_, '_> {
             HostValue::ScalarType(dtype) => Val::ScalarType(dtype),
             HostValue::Function(handle) => Val::Function(handle),
             HostValue::Method(handle, receiver) => Val::compound(Tag::Bound(handle), all(vec![*receiver])?),
-            HostValue::Builtin(name) => Val::Builtin(name.into()),
+            HostValue::Builtin(name) => Val::Builtin(Builtin::parse(&name), name.into()),
             HostValue::Exception(handle) => Val::Exception(handle),
             HostValue::Member(class, member) => {
                 Val::Member(Arc::new(Enum { class, members: vec![member] }), Value::i64(member.code))

@@ -1,46 +1,83 @@
-//! NumPy's functions, and the methods of arrays.
+//! NumPy's functions.
 
 use super::call::Args;
 use super::index::Window;
 use super::private::constant_shape;
-use super::reduction::REDUCTIONS;
-use super::value::{Number, Val};
-use super::{Res, Scope, ufunc};
+use super::reduction::Reduction;
+use super::ufunc::{Nan, RINT, TRUNC, Ufunc};
+use super::value::Val;
+use super::{Res, Scope};
 use crate::ir::Value;
-use crate::ir::dtype::{DType, Element};
+use crate::ir::dtype::{DType, Element, Kind};
 
-pub const ARRAY_METHODS: [&str; 8] = ["dot", "astype", "copy", "fill", "transpose", "clip", "conj", "conjugate"];
+named_enum! {
+    /// A function of NumPy that is neither element-wise nor a reduction.
+    ArrayFunction {
+        Empty = "empty", Zeros = "zeros", Ones = "ones", Full = "full",
+        EmptyLike = "empty_like", ZerosLike = "zeros_like", OnesLike = "ones_like", FullLike = "full_like",
+        Array = "array", Copy = "copy", Astype = "astype", Transpose = "transpose",
+        Dot = "dot", Matmul = "matmul", Clip = "clip", Round = "round",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NumpyFunction {
+    /// An element-wise operation, and its number of operands.
+    Ufunc(Ufunc, usize),
+    Reduce(Reduction),
+    Array(ArrayFunction),
+}
+
+impl NumpyFunction {
+    pub fn named(name: &str) -> Option<NumpyFunction> {
+        let ufunc = Ufunc::of_numpy(name).map(|(ufunc, arity)| Self::Ufunc(ufunc, arity));
+        ufunc.or(Reduction::named(name).map(Self::Reduce)).or(ArrayFunction::named(name).map(Self::Array))
+    }
+}
 
 impl Scope<'_, '_> {
-    pub(super) fn numpy_function(&mut self, name: &str, args: Args) -> Res<Val> {
+    pub(super) fn numpy_function(&mut self, function: NumpyFunction, name: &str, args: Args) -> Res<Val> {
         let shown = &format!("np.{name}");
-        match name {
-            _ if REDUCTIONS.contains(&name) => {
+        match function {
+            // The real and imaginary parts of an array are views.
+            NumpyFunction::Ufunc(Ufunc::Real | Ufunc::Imag, _)
+                if let ([array], []) = (&args.positional[..], &args.keywords[..])
+                    && array.shape().is_some() =>
+            {
+                self.attribute(array, &name.into())
+            }
+            NumpyFunction::Ufunc(ufunc, arity) => self.ufunc_call(ufunc, arity, shown, args),
+            NumpyFunction::Reduce(reduction) => {
                 let [array, axis] = self.take(shown, args, ["a", "axis?"])?;
-                self.reduce(name, array, &axis)
+                self.reduce(reduction, array, &axis)
             }
-            "dot" | "matmul" => {
-                let [a, b] = self.take(shown, args, ["a", "b"])?;
-                self.dot(a, b)
-            }
-            "zeros" | "ones" | "empty" => {
+            NumpyFunction::Array(function) => self.array_function(function, shown, args),
+        }
+    }
+
+    fn array_function(&mut self, function: ArrayFunction, shown: &str, args: Args) -> Res<Val> {
+        use ArrayFunction::*;
+        let one_or_zero = Val::int(Value::i64(matches!(function, Ones | OnesLike).into()));
+        let initial = (!matches!(function, Empty | EmptyLike)).then_some(one_or_zero);
+        match function {
+            Empty | Zeros | Ones => {
                 let [shape, dtype] = self.take(shown, args, ["shape", "dtype?"])?;
-                self.filled(&shape, &dtype, Element::Number(DType::F64), initial_value(name))
+                self.filled(&shape, &dtype, Element::Number(DType::F64), initial)
             }
-            "full" => {
+            EmptyLike | ZerosLike | OnesLike => {
+                let [like, dtype] = self.take(shown, args, ["a", "dtype?"])?;
+                self.filled_like(&like, &dtype, initial)
+            }
+            Full => {
                 let [shape, value, dtype] = self.take(shown, args, ["shape", "fill_value", "dtype?"])?;
                 let element = Element::Number(self.read_type(&value)?.dtype);
                 self.filled(&shape, &dtype, element, Some(value))
             }
-            "zeros_like" | "ones_like" | "empty_like" => {
-                let [like, dtype] = self.take(shown, args, ["a", "dtype?"])?;
-                self.filled_like(&like, &dtype, initial_value(name))
-            }
-            "full_like" => {
+            FullLike => {
                 let [like, value, dtype] = self.take(shown, args, ["a", "fill_value", "dtype?"])?;
                 self.filled_like(&like, &dtype, Some(value))
             }
-            "array" | "copy" | "astype" => {
+            Array | Copy | Astype => {
                 let [source, dtype] = self.take(shown, args, ["a", "dtype?"])?;
                 let element = if dtype == Val::None { source.element() } else { Some(self.element_type(&dtype)?) };
                 match element.map(|element| self.dtype_of(&element)).transpose()? {
@@ -48,47 +85,37 @@ impl Scope<'_, '_> {
                     dtype => self.array_of(&source, dtype),
                 }
             }
-            "transpose" => {
+            Dot | Matmul => {
+                let [a, b] = self.take(shown, args, ["a", "b"])?;
+                self.dot(a, b)
+            }
+            Transpose => {
                 let [array, axes] = self.take(shown, args, ["a", "axes?"])?;
                 self.transpose(&array, axes.items())
             }
-            "clip" => {
-                let [mut value, low, high] = self.take(shown, args, ["a", "a_min?", "a_max?"])?;
-                for (name, bound) in
-                    [("maximum", low), ("minimum", high)].into_iter().filter(|(_, bound)| *bound != Val::None)
-                {
-                    value = self.ufunc(name, vec![value, bound])?;
-                }
-                Ok(value)
+            Clip => {
+                let [value, low, high] = self.take(shown, args, ["a", "a_min?", "a_max?"])?;
+                let bounds = [(Ufunc::Maximum(Nan::Wins), low), (Ufunc::Minimum(Nan::Wins), high)];
+                let mut given = bounds.into_iter().filter(|(_, bound)| *bound != Val::None);
+                given.try_fold(value, |value, (ufunc, bound)| self.ufunc(ufunc, vec![value, bound]))
             }
-            "real" | "imag"
-                if let [array] = &args.positional[..]
-                    && array.shape().is_some()
-                    && args.keywords.is_empty() =>
-            {
-                self.attribute(array, &name.into())
-            }
-            "round" => {
+            Round => {
                 let [value] = self.take(shown, args, ["a"])?;
-                let is_whole = self.read_type(&value)?.kind() <= crate::ir::dtype::Kind::Integer;
-                self.ufunc(if is_whole { "trunc" } else { "rint" }, vec![value])
+                let is_integer = self.read_type(&value)?.kind() <= Kind::Integer;
+                self.ufunc(if is_integer { Ufunc::Rounding(TRUNC) } else { Ufunc::Float(RINT) }, vec![value])
             }
-            _ => self.ufunc_call(name, args),
         }
     }
 
-    fn ufunc_call(&mut self, name: &str, mut args: Args) -> Res<Val> {
-        let Some(arity) = ufunc::arity(name) else {
-            return self
-                .refuse_with(format!("`np.{name}` is not available in kernels"), "Write it as a device function.");
-        };
+    /// Calls a ufunc, whose result may go to an `out` array that is given by position or by keyword.
+    fn ufunc_call(&mut self, ufunc: Ufunc, arity: usize, shown: &str, mut args: Args) -> Res<Val> {
         let out = match (args.keywords.pop(), args.positional.len().checked_sub(arity)) {
             (None, Some(0)) => None,
             (None, Some(1)) => args.positional.pop(),
             (Some((keyword, out)), Some(0)) if &*keyword == "out" && args.keywords.is_empty() => Some(out),
-            _ => return self.refuse(format!("in a kernel, `np.{name}` takes {arity} arguments and `out=`")),
+            _ => return self.refuse(format!("in a kernel, `{shown}` takes {arity} arguments and `out=`")),
         };
-        let result = self.ufunc(name, args.positional)?;
+        let result = self.ufunc(ufunc, args.positional)?;
         match out {
             None => Ok(result),
             Some(Val::View(view)) => self.store(&view, result, "out").map(|()| Val::View(view)),
@@ -128,28 +155,4 @@ impl Scope<'_, '_> {
         }
         Ok(self.window(array, &Window::arranged(shape, order.into_iter().map(Some))))
     }
-
-    pub(super) fn array_method(&mut self, array: &Val, name: &str, mut args: Args) -> Res<Val> {
-        match (name, array) {
-            ("fill", Val::View(view)) => {
-                let [value] = self.take(name, args, ["value"])?;
-                let value = self.number(&value, "the value")?;
-                self.store(view, value.into(), "the array").map(|()| Val::None)
-            }
-            ("fill", _) => self.refuse_unstored("it is filled here"),
-            ("transpose", _) => {
-                let axes = args.positional.first().and_then(Val::items).unwrap_or(&args.positional);
-                self.transpose(array, Some(axes).filter(|axes| !axes.is_empty()))
-            }
-            _ => {
-                args.positional.insert(0, array.clone());
-                self.numpy_function(if name == "conj" { "conjugate" } else { name }, args)
-            }
-        }
-    }
-}
-
-fn initial_value(constructor: &str) -> Option<Val> {
-    let value = ["zeros", "ones"].iter().position(|prefix| constructor.starts_with(prefix))?;
-    Some(Number::int(Value::i64(value as i64)).into())
 }

@@ -60,13 +60,14 @@ impl Scope<'_, '_> {
         self.b.sub(b, a)
     }
 
+    /// Whether each element of the destination is the very element of the source from which it is computed.
     fn same_elements(&mut self, destination: &View, source: &View) -> Value {
         let distance = self.distance(destination, source);
         let mut same = self.b.eq(distance, Value::i64(0));
         let mut source_axes = source.shape.iter().zip(&source.strides).rev();
         for (&extent, &stride) in destination.shape.iter().zip(&destination.strides).rev() {
             let own =
-                source_axes.next().map_or(Value::i64(0), |(&own, &step)| self.unless_stretched(own, extent, step));
+                source_axes.next().map_or(Value::i64(0), |(&own, &step)| self.unless_broadcast(own, extent, step));
             let (equal, is_single) = (self.b.eq(own, stride), self.b.le(extent, Value::i64(1)));
             let agrees = self.b.or(equal, is_single);
             same = self.b.and(same, agrees);
@@ -74,7 +75,7 @@ impl Scope<'_, '_> {
         self.b.and(same, Value::bool(destination.element.size() == source.element.size()))
     }
 
-    /// The lowest unit that a view touches, and one past the highest, from its start.
+    /// The lowest offset that a view touches and one past the highest, relative to its start.
     fn reach(&mut self, view: &View) -> (Value, Value) {
         let zero = Value::i64(0);
         view.shape.iter().zip(&view.strides).fold(
@@ -88,6 +89,7 @@ impl Scope<'_, '_> {
         )
     }
 
+    /// Whether the address ranges of two views are disjoint.
     fn apart(&mut self, a: &View, b: &View) -> Value {
         let distance = self.distance(a, b);
         let ((a_low, a_high), (b_low, b_high)) = (self.reach(a), self.reach(b));

@@ -5,7 +5,7 @@
 
 use super::effects::Owner;
 use super::index::Window;
-use super::value::{Lazy, Tag, Val, View};
+use super::value::{Lazy, Val, View};
 use super::{Res, Scope};
 use crate::abi::grid::Grid;
 use crate::ir::dtype::{DType, Element, Kind, Scalar};
@@ -13,6 +13,7 @@ use crate::ir::{Allocation, AllocationInfo, Input, Op, Sign, Space, Storage, Typ
 use crate::limits;
 use crate::source::Span;
 
+/// Identifies one place in the source that makes an array.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Site {
     scope: u32,
@@ -48,12 +49,18 @@ impl Scope<'_, '_> {
         Ok(())
     }
 
-    fn contiguous(&mut self, space: Space, place: Value, element: Element, shape: Vec<Value>) -> View {
-        let cell = cell_of(&element).size();
-        let mut strides = vec![Value::i64((element.size() / cell).into()); shape.len()];
+    /// The strides of a contiguous array whose elements each take `step` units.
+    pub(super) fn row_major_strides(&mut self, shape: &[Value], step: u32) -> Vec<Value> {
+        let mut strides = vec![Value::i64(step.into()); shape.len()];
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = self.b.mul(strides[axis], shape[axis]);
         }
+        strides
+    }
+
+    fn contiguous(&mut self, space: Space, place: Value, element: Element, shape: Vec<Value>) -> View {
+        let cell = cell_of(&element).size();
+        let strides = self.row_major_strides(&shape, element.size() / cell);
         View { element, space, place, shape, strides, writable: Value::TRUE, alignment: cell as u8 }
     }
 
@@ -102,13 +109,8 @@ impl Scope<'_, '_> {
         }
         let cells = info.cells;
         self.allocation_count += 1;
-        let site = Site {
-            scope: self.id,
-            span: self.b.span,
-            ordinal: self.allocation_count,
-            element: element.clone(),
-            shape: shape.to_vec(),
-        };
+        let (scope, span, ordinal) = (self.id, self.b.span, self.allocation_count);
+        let site = Site { scope, span, ordinal, element: element.clone(), shape: shape.to_vec() };
         let alloc = *self.typer.sites.entry(site).or_insert_with(|| self.typer.allocs.add(info));
         let base = self.b.input(Input::AllocationBase(alloc), Type::I64);
         let (space, place) = if shared {
@@ -121,16 +123,12 @@ impl Scope<'_, '_> {
         Ok(self.contiguous(space, place, element, shape.iter().map(|&extent| Value::i64(extent)).collect()))
     }
 
-    /// With `n` views that may point into a root, one of `n + 1` places in it is free.
+    /// Picks storage that no live view uses. If `n` views may point into the allocation, it is given room for `n + 1`
+    /// arrays, so that one of them is always free.
     fn free_place(&mut self, alloc: Allocation, base: Value, cells: u64) -> Value {
         let mut views = Vec::new();
-        let held = self
-            .locals
-            .iter()
-            .flatten()
-            .map(|binding| &binding.val)
-            .chain(self.loops.iter().map(|targets| &targets.iterable));
-        held.for_each(|val| val.views(&mut views));
+        self.locals.iter().flatten().for_each(|binding| binding.val.views(&mut views));
+        self.loops.iter().for_each(|targets| targets.iterable.views(&mut views));
         views.retain(|view| self.typer.allocs.may_alias(view.space, Space::Private(alloc)));
         let taken: Vec<_> = views.iter().map(|view| view.place).collect();
         let total = &mut self.typer.allocs[alloc].cells;
@@ -160,24 +158,24 @@ impl Scope<'_, '_> {
         Ok(Some(copy.into()))
     }
 
-    /// Computes the array expressions in a value that is about to get a name, where their shapes allow it.
-    pub(super) fn settle(&mut self, val: Val) -> Res<Val> {
+    /// Stores the array expressions in a value that is about to be bound to a name, where their shapes allow it.
+    pub(super) fn materialise_lazy(&mut self, val: Val) -> Res<Val> {
         match &val {
             // A copy of one that already has a name would not see that one's updates.
             Val::Lazy(lazy) if lazy.owner == Owner::Nobody && fits_in_private_memory(lazy) => {
                 Ok(self.materialise(&val)?.unwrap_or(val))
             }
             Val::Compound(_, parts) if val.any(&|part| matches!(part, Val::Lazy(_))) => {
-                Ok(val.with_parts(parts.iter().map(|part| self.settle(part.clone())).collect::<Res<_>>()?))
+                Ok(val.with_parts(parts.iter().map(|part| self.materialise_lazy(part.clone())).collect::<Res<_>>()?))
             }
             _ => Ok(val),
         }
     }
 
     /// Copies the private arrays that a callee made and returned, since its next call will use their storage again.
-    pub(super) fn adopt(&mut self, val: &Val, callee: u32, seen: &mut Vec<Allocation>) -> Res<Val> {
+    pub(super) fn copy_returned_arrays(&mut self, val: &Val, callee: u32, seen: &mut Vec<Allocation>) -> Res<Val> {
         let Val::View(view) = val else {
-            let parts = val.parts().iter().map(|part| self.adopt(part, callee, seen));
+            let parts = val.parts().iter().map(|part| self.copy_returned_arrays(part, callee, seen));
             return Ok(val.with_parts(parts.collect::<Res<_>>()?));
         };
         let Space::Private(alloc) = view.space else { return Ok(val.clone()) };
@@ -200,10 +198,7 @@ impl Scope<'_, '_> {
     /// `np.array` of nested tuples of numbers.
     pub(super) fn array_of(&mut self, nested: &Val, dtype: Option<DType>) -> Res<Val> {
         let (mut shape, mut level) = (Vec::new(), vec![nested.clone()]);
-        while level
-            .first()
-            .is_some_and(|first| matches!(first, Val::Compound(Tag::Tuple(_), _) | Val::View(_) | Val::Lazy(_)))
-        {
+        while level.first().is_some_and(|first| first.items().is_some() || first.shape().is_some()) {
             let rows = level.iter().map(|row| self.expand(row)).collect::<Res<Vec<_>>>()?;
             if rows.iter().any(|row| row.len() != rows[0].len()) {
                 return self.refuse("the rows of an array must have one length");

@@ -1,7 +1,7 @@
 //! Statements other than loops, and assignment to each kind of target.
 
 use super::effects::{Effect, Owner};
-use super::join::{Binding, Meeting};
+use super::join::{Binding, JoinPoint};
 use super::value::{IteratorKind, Lazy, LazyOp, Tag, Val};
 use super::{Place, Purpose, Res, Scope, Stop};
 use crate::host::Role;
@@ -27,7 +27,7 @@ impl Scope<'_, '_> {
                 let mut val = self.eval(value)?;
                 // All of the right side is computed before any target changes.
                 if !matches!(&targets[..], [Expr { kind: ExprKind::Subscript(..) | ExprKind::Attribute(..), .. }]) {
-                    val = self.settle(val)?;
+                    val = self.materialise_lazy(val)?;
                 }
                 if targets.len() > 1 {
                     val = val.owned_by(Owner::Unknown);
@@ -40,11 +40,11 @@ impl Scope<'_, '_> {
                 let condition = self.condition(test)?;
                 self.b.span = stmt.span;
                 let branch = |body| move |this: &mut Self| this.block(body).map(|()| Val::None);
-                self.fork(condition, Meeting::After(stmt.span), branch(then), branch(otherwise)).map(drop)
+                self.fork(condition, JoinPoint::After(stmt.span), branch(then), branch(otherwise)).map(drop)
             }
             StmtKind::Loop(head, body, otherwise) => self.loop_statement(stmt.span, head, body, otherwise),
-            StmtKind::Break => self.leave_turn(true),
-            StmtKind::Continue => self.leave_turn(false),
+            StmtKind::Break => self.leave_iteration(true),
+            StmtKind::Continue => self.leave_iteration(false),
             StmtKind::Return(value) => {
                 let val = value.as_ref().map_or(Ok(Val::None), |value| self.eval(value))?;
                 self.b.span = stmt.span;
@@ -64,7 +64,7 @@ impl Scope<'_, '_> {
             let message = format!("a kernel returns nothing, but this returns {}", val.describe());
             return self.refuse_with(message, "Write the result to an array that is passed in.");
         }
-        let val = self.settle(val)?;
+        let val = self.materialise_lazy(val)?;
         let edge = self.edge(val);
         self.returns.push(edge);
         self.b.exit(self.exit);
@@ -95,15 +95,15 @@ impl Scope<'_, '_> {
     pub(super) fn assign(&mut self, target: &Expr, val: Val, mark: usize) -> Res<()> {
         match &target.kind {
             ExprKind::Name(symbol) => {
-                let val = self.still_fresh(val, mark)?;
-                let val = self.settle(val)?;
+                let val = self.require_fresh(val, mark)?;
+                let val = self.materialise_lazy(val)?;
                 self.b.span = target.span;
                 self.bind(*symbol, val);
                 Ok(())
             }
             ExprKind::Tuple(targets) => {
                 self.b.span = target.span;
-                let val = self.still_fresh(val, mark)?;
+                let val = self.require_fresh(val, mark)?;
                 let items = self.unpack(&val, targets)?;
                 let mark = self.effects.len();
                 targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item, mark))
@@ -111,7 +111,7 @@ impl Scope<'_, '_> {
             ExprKind::Starred(target) => self.assign(target, val, mark),
             _ => {
                 let (destination, _) = self.destination(target)?;
-                let val = self.still_fresh(val, mark)?;
+                let val = self.require_fresh(val, mark)?;
                 self.store(&destination, val, &self.array_name(target))
             }
         }
@@ -154,7 +154,7 @@ impl Scope<'_, '_> {
         let mark = self.effects.len();
         let operand = self.eval(value)?;
         self.b.span = span;
-        let current = self.still_fresh(current, mark)?;
+        let current = self.require_fresh(current, mark)?;
         let result = self.binary(op, current.clone(), operand)?;
         self.check_in_place(&current, &result)?;
         match (destination, &current) {
@@ -171,11 +171,8 @@ impl Scope<'_, '_> {
     fn updated(&mut self, lazy: &Lazy, result: Val) -> Res<Val> {
         let shape = result.shape().unwrap_or_default();
         if shape.len() != lazy.shape.len() {
-            return self.refuse(format!(
-                "cannot update an array of {} axes with one of {}",
-                lazy.shape.len(),
-                shape.len()
-            ));
+            let (own, other) = (lazy.shape.len(), shape.len());
+            return self.refuse(format!("cannot update an array of {own} axes with one of {other}"));
         }
         self.check_fits(shape, &lazy.shape)?;
         self.note_effect(Effect::Update(lazy.owner));

@@ -1,268 +1,233 @@
-//! NumPy's ufuncs and the `math` module, on single numbers.
+//! The table of element-wise operations, and what each does to single numbers.
+//!
+//! NumPy's ufuncs, the `math` and `operator` modules, and the ufuncs of device arrays all come from [`UFUNCS`].
 
 use super::value::{Number, Val};
 use super::{Res, Scope};
-use crate::ir::dtype::{DType, Kind, Scalar};
+use crate::ir::dtype::{Kind, Scalar};
 use crate::ir::{Math, Type, Value};
-use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
+use crate::syntax::BinaryOp::{self, *};
+use crate::syntax::CompareOp::{self, Eq, Ge, Gt, Le, Lt, Ne};
+use crate::syntax::UnaryOp::{self, *};
 
-const OPERATORS: [(&str, BinaryOp); 12] = [
-    ("add", BinaryOp::Add),
-    ("subtract", BinaryOp::Sub),
-    ("multiply", BinaryOp::Mul),
-    ("divide", BinaryOp::Div),
-    ("floor_divide", BinaryOp::FloorDiv),
-    ("remainder", BinaryOp::Mod),
-    ("power", BinaryOp::Pow),
-    ("left_shift", BinaryOp::Shl),
-    ("right_shift", BinaryOp::Shr),
-    ("bitwise_and", BinaryOp::And),
-    ("bitwise_or", BinaryOp::Or),
-    ("bitwise_xor", BinaryOp::Xor),
-];
+/// An element-wise operation. The variant is its type rule, and the payload chooses the implementation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ufunc {
+    /// These three promote their operands as the operator does.
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Compare(CompareOp),
+    /// Converts the operands to bool.
+    Logical(BinaryOp),
+    /// Converts the operands to their common float or complex type.
+    Float(FloatFunction),
+    /// As `Float`, but an integer is returned unchanged.
+    Rounding(FloatFunction),
+    /// As `Float`, but integers go to the library function that has the prefix `integer_`.
+    FloatOrInteger(FloatFunction),
+    /// These two convert the operands to their common type.
+    Minimum(Nan),
+    Maximum(Nan),
+    /// The rest have rules of their own.
+    Absolute,
+    Sign,
+    Square,
+    Reciprocal,
+    Real,
+    Imag,
+    Angle,
+    Conjugate,
+    Ldexp,
+    Where,
+}
+use Ufunc::*;
 
-pub const COMPARISONS: [(&str, CompareOp); 6] = [
-    ("equal", CompareOp::Eq),
-    ("not_equal", CompareOp::Ne),
-    ("less", CompareOp::Lt),
-    ("less_equal", CompareOp::Le),
-    ("greater", CompareOp::Gt),
-    ("greater_equal", CompareOp::Ge),
-];
-
-/// The functions of floats: the name in `math` and in the library, NumPy's name, and the number of arguments.
-const FLOAT_FUNCTIONS: [(&str, &str, usize); 40] = [
-    ("sqrt", "sqrt", 1),
-    ("cbrt", "cbrt", 1),
-    ("exp", "exp", 1),
-    ("exp2", "exp2", 1),
-    ("expm1", "expm1", 1),
-    ("log", "log", 1),
-    ("log2", "log2", 1),
-    ("log10", "log10", 1),
-    ("log1p", "log1p", 1),
-    ("sin", "sin", 1),
-    ("cos", "cos", 1),
-    ("tan", "tan", 1),
-    ("asin", "arcsin", 1),
-    ("acos", "arccos", 1),
-    ("atan", "arctan", 1),
-    ("atan2", "arctan2", 2),
-    ("sinh", "sinh", 1),
-    ("cosh", "cosh", 1),
-    ("tanh", "tanh", 1),
-    ("asinh", "arcsinh", 1),
-    ("acosh", "arccosh", 1),
-    ("atanh", "arctanh", 1),
-    ("hypot", "hypot", 2),
-    ("pow", "", 2),
-    ("fmod", "fmod", 2),
-    ("remainder", "", 2),
-    ("erf", "", 1),
-    ("erfc", "", 1),
-    ("gamma", "", 1),
-    ("lgamma", "", 1),
-    ("fabs", "fabs", 1),
-    ("copysign", "copysign", 2),
-    ("nextafter", "nextafter", 2),
-    ("degrees", "degrees", 1),
-    ("radians", "radians", 1),
-    ("isnan", "isnan", 1),
-    ("isinf", "isinf", 1),
-    ("isfinite", "isfinite", 1),
-    ("signbit", "signbit", 1),
-    ("logaddexp", "logaddexp", 2),
-];
-
-pub fn of_operator(op: BinaryOp) -> Option<&'static str> {
-    OPERATORS.get(op as usize).map(|entry| entry.0)
+/// Whether a NaN operand becomes the result, or gives way to the other operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Nan {
+    Wins,
+    Loses,
 }
 
-/// The number of operands of a ufunc that kernels have.
-pub fn arity(name: &str) -> Option<usize> {
-    match name {
-        "positive" | "negative" | "invert" | "logical_not" | "absolute" | "sign" | "square" | "reciprocal"
-        | "conjugate" => Some(1),
-        "floor" | "ceil" | "trunc" | "rint" | "deg2rad" | "rad2deg" | "real" | "imag" | "angle" => Some(1),
-        "logical_and" | "logical_or" | "logical_xor" | "minimum" | "maximum" | "fmin" | "fmax" | "ldexp" => Some(2),
-        "where" | "clip" => Some(3),
-        _ if OPERATORS.iter().any(|entry| entry.0 == name) || COMPARISONS.iter().any(|entry| entry.0 == name) => {
-            Some(2)
-        }
-        _ => FLOAT_FUNCTIONS.iter().find(|entry| entry.1 == name).map(|entry| entry.2),
+/// The name of a function in `math` and in the library, and the machine instruction for it, if there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FloatFunction(&'static str, Option<Math>);
+
+pub const ATAN2: FloatFunction = FloatFunction("atan2", Some(Math::Atan2));
+pub const HYPOT: FloatFunction = FloatFunction("hypot", None);
+pub const LOG: FloatFunction = FloatFunction("log", Some(Math::Log));
+pub const POW: FloatFunction = FloatFunction("pow", Some(Math::Pow));
+pub const RINT: FloatFunction = FloatFunction("rint", Some(Math::RoundEven));
+pub const TRUNC: FloatFunction = FloatFunction("trunc", Some(Math::Trunc));
+
+const fn library(name: &'static str) -> Ufunc {
+    Float(FloatFunction(name, None))
+}
+
+const fn machine(name: &'static str, instruction: Math) -> Ufunc {
+    Float(FloatFunction(name, Some(instruction)))
+}
+
+/// NumPy's name (empty if only `math` has the function), the number of operands, and the operation.
+#[rustfmt::skip]
+const UFUNCS: &[(&str, usize, Ufunc)] = &[
+    // Operators.
+    ("positive", 1, Unary(Plus)), ("negative", 1, Unary(Minus)), ("invert", 1, Unary(Invert)),
+    ("add", 2, Binary(Add)), ("subtract", 2, Binary(Sub)), ("multiply", 2, Binary(Mul)), ("power", 2, Binary(Pow)),
+    ("divide", 2, Binary(Div)), ("floor_divide", 2, Binary(FloorDiv)), ("remainder", 2, Binary(Mod)),
+    ("left_shift", 2, Binary(Shl)), ("right_shift", 2, Binary(Shr)),
+    ("bitwise_and", 2, Binary(And)), ("bitwise_or", 2, Binary(Or)), ("bitwise_xor", 2, Binary(Xor)),
+    ("equal", 2, Compare(Eq)), ("less", 2, Compare(Lt)), ("greater", 2, Compare(Gt)),
+    ("not_equal", 2, Compare(Ne)), ("less_equal", 2, Compare(Le)), ("greater_equal", 2, Compare(Ge)),
+    ("logical_and", 2, Logical(And)), ("logical_or", 2, Logical(Or)), ("logical_xor", 2, Logical(Xor)),
+    ("logical_not", 1, Unary(Not)),
+    // Selection, and the parts of a number.
+    ("minimum", 2, Minimum(Nan::Wins)), ("maximum", 2, Maximum(Nan::Wins)),
+    ("fmin", 2, Minimum(Nan::Loses)), ("fmax", 2, Maximum(Nan::Loses)), ("where", 3, Where),
+    ("absolute", 1, Absolute), ("fabs", 1, machine("fabs", Math::Abs)), ("sign", 1, Sign),
+    ("real", 1, Real), ("imag", 1, Imag), ("angle", 1, Angle), ("conjugate", 1, Conjugate),
+    // Rounding, and the representation of floats.
+    ("floor", 1, Rounding(FloatFunction("floor", Some(Math::Floor)))), ("trunc", 1, Rounding(TRUNC)),
+    ("ceil", 1, Rounding(FloatFunction("ceil", Some(Math::Ceil)))), ("rint", 1, Float(RINT)),
+    ("fmod", 2, FloatOrInteger(FloatFunction("fmod", None))), ("", 2, library("remainder")),
+    ("isnan", 1, library("isnan")), ("isinf", 1, library("isinf")), ("isfinite", 1, library("isfinite")),
+    ("signbit", 1, library("signbit")), ("copysign", 2, library("copysign")),
+    ("nextafter", 2, library("nextafter")), ("ldexp", 2, Ldexp),
+    // Powers and logarithms.
+    ("square", 1, Square), ("reciprocal", 1, Reciprocal), ("", 2, Float(POW)),
+    ("sqrt", 1, machine("sqrt", Math::Sqrt)), ("cbrt", 1, library("cbrt")), ("hypot", 2, Float(HYPOT)),
+    ("exp", 1, machine("exp", Math::Exp)), ("exp2", 1, machine("exp2", Math::Exp2)), ("expm1", 1, library("expm1")),
+    ("log", 1, Float(LOG)), ("log2", 1, machine("log2", Math::Log2)), ("log10", 1, library("log10")),
+    ("log1p", 1, library("log1p")), ("logaddexp", 2, library("logaddexp")),
+    // Circular, hyperbolic and special functions.
+    ("sin", 1, machine("sin", Math::Sin)), ("arcsin", 1, machine("asin", Math::Asin)),
+    ("cos", 1, machine("cos", Math::Cos)), ("arccos", 1, machine("acos", Math::Acos)),
+    ("tan", 1, machine("tan", Math::Tan)), ("arctan", 1, machine("atan", Math::Atan)), ("arctan2", 2, Float(ATAN2)),
+    ("degrees", 1, library("degrees")), ("rad2deg", 1, library("degrees")),
+    ("radians", 1, library("radians")), ("deg2rad", 1, library("radians")),
+    ("sinh", 1, library("sinh")), ("cosh", 1, library("cosh")), ("tanh", 1, library("tanh")),
+    ("arcsinh", 1, library("asinh")), ("arccosh", 1, library("acosh")), ("arctanh", 1, library("atanh")),
+    ("", 1, library("erf")), ("", 1, library("erfc")), ("", 1, library("gamma")), ("", 1, library("lgamma")),
+];
+
+/// NumPy's names for the element-wise functions that kernels have.
+pub fn ufunc_names() -> Vec<&'static str> {
+    UFUNCS.iter().map(|row| row.0).filter(|name| !name.is_empty()).collect()
+}
+
+impl Ufunc {
+    /// The operation behind a function of NumPy, and its number of operands.
+    pub fn of_numpy(name: &str) -> Option<(Ufunc, usize)> {
+        UFUNCS.iter().find(|row| row.0 == name).map(|row| (row.2, row.1))
     }
-}
 
-fn rounding(name: &str) -> Option<Math> {
-    match name {
-        "floor" => Some(Math::Floor),
-        "ceil" => Some(Math::Ceil),
-        "trunc" => Some(Math::Trunc),
-        "rint" => Some(Math::RoundEven),
-        _ => None,
+    /// The operation behind a function of the `math` module, and its number of operands.
+    pub fn of_math(name: &str) -> Option<(Ufunc, usize)> {
+        UFUNCS.iter().find_map(|&(numpy_name, arity, ufunc)| match ufunc {
+            Float(function) | FloatOrInteger(function) if function.0 == name => Some((Float(function), arity)),
+            Rounding(_) | Ldexp if numpy_name == name => Some((ufunc, arity)),
+            _ => None,
+        })
+    }
+
+    /// The operation behind a function of the `operator` module.
+    pub fn of_operator(name: &str) -> Option<Ufunc> {
+        UFUNCS.iter().map(|row| row.2).find(|ufunc| match ufunc {
+            Unary(op @ Minus) => op.function() == name,
+            Binary(op) => op.function() == name,
+            Compare(op) => op.function() == Some(name),
+            _ => false,
+        })
     }
 }
 
 impl Scope<'_, '_> {
-    /// A ufunc on numbers. Its result is always one of NumPy's types.
-    pub(super) fn apply(&mut self, name: &str, args: &[Number]) -> Res<Number> {
+    /// Applies a ufunc to numbers. The result always has one of NumPy's types.
+    pub(super) fn apply(&mut self, ufunc: Ufunc, args: &[Number]) -> Res<Number> {
         let mut args = args.to_vec();
-        let operands = usize::from(name == "where");
-        if args[operands..].iter().all(|arg| arg.ty.python) {
+        // Python's numbers adapt to a NumPy operand if there is one. The condition of `where` does not count.
+        if args[usize::from(ufunc == Where)..].iter().all(|arg| arg.ty.python) {
             args.iter_mut().for_each(|arg| *arg = arg.strong());
         }
         let (a, b) = (args[0], args[args.len() - 1]);
         let is_integer = args.iter().all(|arg| arg.ty.kind() <= Kind::Integer);
-        let result = match name {
-            _ if let Some(entry) = OPERATORS.iter().find(|entry| entry.0 == name) => {
-                self.binary_numbers(entry.1, a, b)?
-            }
-            _ if let Some(entry) = COMPARISONS.iter().find(|entry| entry.0 == name) => {
-                self.compare_numbers(entry.1, a, b)?
-            }
-            "positive" => self.unary_number(UnaryOp::Plus, a)?,
-            "negative" => self.unary_number(UnaryOp::Minus, a)?,
-            "invert" => self.unary_number(UnaryOp::Invert, a)?,
-            "logical_not" => self.unary_number(UnaryOp::Not, a)?,
-            "logical_and" | "logical_or" | "logical_xor" => {
+        let result = match ufunc {
+            Unary(op) => self.unary_number(op, a)?,
+            Binary(op) => self.binary_numbers(op, a, b)?,
+            Compare(op) => self.compare_numbers(op, a, b)?,
+            Logical(op) => {
                 let (a, b) = (self.cast(a, Scalar::BOOL)?, self.cast(b, Scalar::BOOL)?);
-                self.apply(&name.replace("logical", "bitwise"), &[a, b])?
+                self.binary_numbers(op, a, b)?
             }
-            "absolute" => self.absolute(a)?,
-            "square" => self.binary_numbers(BinaryOp::Mul, a, a)?,
-            "reciprocal" if is_integer => {
+            Rounding(_) if is_integer => a,
+            FloatOrInteger(function) if is_integer => {
+                let args = self.promote_together(a, b)?;
+                self.library_number(&format!("integer_{}", function.0), &args)?
+            }
+            Float(function) | Rounding(function) | FloatOrInteger(function) => self.float_function(function, &args)?,
+            Minimum(nan) | Maximum(nan) => {
+                let [a, b] = self.promote_together(a, b)?;
+                // This gives `a` whenever either operand is a NaN, so only the cases that need `b` remain.
+                let extreme = self.extreme(matches!(ufunc, Maximum(_)), a, b)?;
+                let tested = if nan == Nan::Loses { a.re } else { b.re };
+                let is_nan = self.b.ne(tested, tested);
+                Number::new(a.ty, self.b.select(is_nan, b.re, extreme.re))
+            }
+            Absolute => self.absolute(a)?,
+            Sign if a.ty.kind() == Kind::Integer => self.library_number("sign", &[a])?,
+            Sign => self.float_function(FloatFunction("sign", None), &args)?,
+            Square => self.binary_numbers(Mul, a, a)?,
+            Reciprocal if is_integer => {
                 return self.refuse_with("`reciprocal` of an integer is not a fraction", "Use `1 / x`.");
             }
-            "reciprocal" if a.ty.kind() == Kind::Complex => self.library_number("complex_reciprocal", &[a])?,
-            "reciprocal" => self.binary_numbers(BinaryOp::Div, Number::int(Value::i64(1)), a)?,
-            "real" => Number::new(a.ty.real(), a.re),
-            "imag" => Number::new(a.ty.real(), a.im),
-            "angle" => self.float_function("atan2", &[a.im, a.re].map(|part| Number::new(a.ty.real(), part)))?,
-            "conjugate" if a.ty.kind() == Kind::Complex => Number { im: self.b.math(Math::Negate, &[a.im]), ..a },
-            "conjugate" => a,
-            "minimum" | "maximum" | "fmin" | "fmax" => {
-                let ty = self.common_type(a.ty, b.ty)?;
-                let (a, b) = (self.promote(a, ty)?, self.promote(b, ty)?);
-                let plain = self.extreme(name.contains("max"), a, b)?;
-                // `plain` is `a` whenever there is a NaN. `minimum` wants the NaN, and `fmin` the number.
-                let tested = if name.starts_with('f') { a.re } else { b.re };
-                let is_nan = self.b.ne(tested, tested);
-                Number::new(ty, self.b.select(is_nan, b.re, plain.re))
+            Reciprocal if a.ty.kind() == Kind::Complex => self.library_number("complex_reciprocal", &[a])?,
+            Reciprocal => self.binary_numbers(Div, Number::int(Value::i64(1)), a)?,
+            Real => Number::new(a.ty.real(), a.re),
+            Imag => Number::new(a.ty.real(), a.im),
+            Angle => self.float_function(ATAN2, &[a.im, a.re].map(|part| Number::new(a.ty.real(), part)))?,
+            Conjugate if a.ty.kind() == Kind::Complex => Number { im: self.b.math(Math::Negate, &[a.im]), ..a },
+            Conjugate => a,
+            Ldexp => self.ldexp(a, &b.into())?,
+            Where => {
+                let (condition, [x, y]) = (self.cast(a, Scalar::BOOL)?.re, self.promote_together(args[1], b)?);
+                Number { ty: x.ty, re: self.b.select(condition, x.re, y.re), im: self.b.select(condition, x.im, y.im) }
             }
-            "clip" => {
-                let raised = self.apply("maximum", &args[..2])?;
-                self.apply("minimum", &[raised, b])?
-            }
-            "where" => {
-                let ty = self.common_type(args[1].ty, b.ty)?;
-                let (condition, x, y) =
-                    (self.cast(a, Scalar::BOOL)?.re, self.promote(args[1], ty)?, self.promote(b, ty)?);
-                Number { ty, re: self.b.select(condition, x.re, y.re), im: self.b.select(condition, x.im, y.im) }
-            }
-            "floor" | "ceil" | "trunc" if is_integer => a,
-            "fmod" if is_integer => {
-                let ty = self.common_type(a.ty, b.ty)?;
-                let args = [self.promote(a, ty)?, self.promote(b, ty)?];
-                self.library_number("integer_fmod", &args)?
-            }
-            "sign" if a.ty.kind() == Kind::Integer => self.library_number("sign", &[a])?,
-            "ldexp" => self.ldexp(a, &b.into())?,
-            "deg2rad" => self.float_function("radians", &args)?,
-            "rad2deg" => self.float_function("degrees", &args)?,
-            _ => self.float_function(
-                FLOAT_FUNCTIONS.iter().find(|entry| entry.1 == name).map_or(name, |entry| entry.0),
-                &args,
-            )?,
         };
         Ok(result.strong())
     }
 
-    /// The operands in their common type, which is at least a float.
-    fn floats(&mut self, args: &[Number]) -> Res<Vec<Number>> {
-        let inexact = args.iter().map(|arg| arg.ty).filter(|ty| ty.kind() >= Kind::Float);
-        let ty = inexact.into_iter().try_fold(Scalar::FLOAT, |ty, other| self.common_type(ty, other))?;
+    fn promote_together(&mut self, a: Number, b: Number) -> Res<[Number; 2]> {
+        let ty = self.common_type(a.ty, b.ty)?;
+        Ok([self.promote(a, ty)?, self.promote(b, ty)?])
+    }
+
+    /// Converts the operands to the common type of the float and complex ones, or to `float` if there are none.
+    pub(super) fn as_floats(&mut self, args: &[Number]) -> Res<Vec<Number>> {
+        let mut inexact = args.iter().map(|arg| arg.ty).filter(|ty| ty.kind() >= Kind::Float);
+        let ty = inexact.try_fold(Scalar::FLOAT, |ty, other| self.common_type(ty, other))?;
         args.iter().map(|&arg| self.cast(arg, ty)).collect()
     }
 
-    pub(super) fn float_function(&mut self, name: &str, args: &[Number]) -> Res<Number> {
-        let args = self.floats(args)?;
+    /// Uses the machine instruction if it is exact or `fastmath` allows it, and otherwise the library.
+    pub(super) fn float_function(&mut self, function: FloatFunction, args: &[Number]) -> Res<Number> {
+        let (FloatFunction(name, instruction), args) = (function, self.as_floats(args)?);
         let (ty, values) = (args[0].ty, args.iter().map(|arg| arg.re).collect::<Vec<_>>());
-        // Vulkan's own functions are for float32 alone, and its `pow` is undefined for a negative base.
-        // A processor has none, and the library's are faster there than the C library's.
-        let has_own = self.options.fastmath && values[0].ty() == Type::F32 && self.typer.target.cpu.is_none();
-        let is_fast = has_own && name != "pow";
-        let result = match (name, rounding(name).or(Math::named(name).filter(|&math| is_fast || math == Math::Abs))) {
+        // Vulkan's approximate functions exist only for float32. On the CPU, our library is faster than the C library.
+        let is_fast = self.options.fastmath && values[0].ty() == Type::F32 && self.typer.target.cpu.is_none();
+        let is_exact = |math| matches!(math, Math::Abs | Math::Floor | Math::Ceil | Math::Trunc | Math::RoundEven);
+        let result = match instruction {
             _ if ty.kind() == Kind::Complex => self.library_number(&format!("complex_{name}"), &args)?,
-            ("sqrt", _) => self.correctly_rounded(Math::Sqrt, &args)?,
-            (_, Some(math)) => Number::new(ty, self.b.math(math, &values)),
-            ("pow", _) if has_own => self.library_number("fast_pow", &args)?,
+            Some(Math::Sqrt) => self.correctly_rounded(Math::Sqrt, &args)?,
+            // Vulkan's `pow` is undefined for a negative base, so the library wraps it.
+            Some(Math::Pow) if is_fast => self.library_number("fast_pow", &args)?,
+            Some(math) if is_fast || is_exact(math) => Number::new(ty, self.b.math(math, &values)),
             _ => self.library_number(name, &args)?,
         };
         Ok(if result.ty.dtype == ty.dtype { Number { ty, ..result } } else { result })
     }
 
-    fn ldexp(&mut self, fraction: Number, exponent: &Val) -> Res<Number> {
-        let args = [self.floats(&[fraction])?[0], Number::int(self.integer(exponent, "the exponent")?)];
+    pub(super) fn ldexp(&mut self, fraction: Number, exponent: &Val) -> Res<Number> {
+        let args = [self.as_floats(&[fraction])?[0], Number::int(self.integer(exponent, "the exponent")?)];
         self.library_number("ldexp", &args)
-    }
-
-    /// A function of the `math` module. It gives Python's types, but keeps float32.
-    pub(super) fn math_function(&mut self, name: &str, vals: &[Val]) -> Res<Val> {
-        let what = format!("the argument of `math.{name}`");
-        if let Some(array) = vals.iter().find(|val| val.shape().is_some_and(|shape| !shape.is_empty())) {
-            return self.refuse_with(
-                format!("{what} must be a number, not {}", array.describe()),
-                "Index it, or use NumPy's ufunc.",
-            );
-        }
-        let args = vals.iter().map(|val| self.number_for(val, &what, Kind::Float)).collect::<Res<Vec<_>>>()?;
-        if args.iter().any(|arg| arg.ty.kind() == Kind::Complex) {
-            return self.refuse_with(format!("{what} must be real"), "Use `cmath` or NumPy for complex numbers.");
-        }
-        let result: Val = match (name, &args[..]) {
-            ("floor" | "ceil" | "trunc", &[x]) => {
-                let whole = self.apply(name, &[x])?;
-                self.cast(whole, Scalar::INT)?.into()
-            }
-            ("log", [_, _]) => {
-                let args = self.floats(&args)?;
-                let (x, base) = (self.float_function("log", &args[..1])?, self.float_function("log", &args[1..])?);
-                self.binary_numbers(BinaryOp::Div, x, base)?.into()
-            }
-            ("hypot", [_, _, _, ..]) => {
-                let args = self.floats(&args)?;
-                args[1..]
-                    .iter()
-                    .try_fold(args[0], |length, &next| self.float_function("hypot", &[length, next]))?
-                    .into()
-            }
-            ("ldexp", &[x, _]) => self.ldexp(x, &vals[1])?.into(),
-            ("modf" | "frexp", [_]) => {
-                let args = self.floats(&args)?;
-                self.library(name, &args)?
-            }
-            _ => match FLOAT_FUNCTIONS.iter().find(|entry| entry.0 == name) {
-                Some(entry) if entry.2 == args.len() => self.float_function(name, &args)?.into(),
-                None if !matches!(name, "floor" | "ceil" | "trunc" | "ldexp" | "modf" | "frexp") => {
-                    return self.refuse_with(
-                        format!("`math.{name}` is not available in kernels"),
-                        "Write it as a device function.",
-                    );
-                }
-                _ => return self.refuse(format!("`math.{name}` does not take {} arguments", args.len())),
-            },
-        };
-        Ok(as_python(&result))
-    }
-}
-
-/// Gives each number Python's type, unless it has single precision.
-pub fn as_python(val: &Val) -> Val {
-    match val {
-        Val::Number(number) => {
-            let python = matches!(number.ty.dtype, DType::Bool | DType::I64 | DType::F64 | DType::C128);
-            Number { ty: Scalar { python, ..number.ty }, ..*number }.into()
-        }
-        other => other.with_parts(other.parts().iter().map(as_python).collect()),
     }
 }

@@ -4,7 +4,11 @@
 
 use std::sync::Arc;
 
+use super::attribute::Method;
+use super::builtin::Builtin;
 use super::effects::{Effect, Owner};
+use super::reduction::Reduction;
+use super::ufunc::Ufunc;
 use crate::host::{EnumClass, Member, TupleClass};
 use crate::ir::dtype::{DType, Element, Kind, Scalar, array_name};
 use crate::ir::{Const, Conversion, Handle, Ordering, Space, Type, Value};
@@ -23,7 +27,8 @@ pub enum Val {
     DType(Element),
     ScalarType(DType),
     Function(Handle),
-    Builtin(Arc<str>),
+    /// A built-in function and its qualified name.
+    Builtin(Builtin, Arc<str>),
     Exception(Handle),
     Object(Handle, Arc<str>),
     Item(ItemKind),
@@ -43,8 +48,8 @@ pub enum Tag {
     Range,
     /// A Python function and its `self`.
     Bound(Handle),
-    /// A built-in method and its receiver.
-    Method(Arc<str>),
+    /// A built-in method and its name. The one part is the receiver.
+    Method(Method, &'static str),
     /// The place where it was made tells an iterator from others.
     Iterator(IteratorKind, Span),
     /// A view with no axes, of one record.
@@ -122,7 +127,8 @@ impl Number {
     }
 }
 
-/// Strided memory. `place` and `strides` count bytes in global memory, and cells in a root.
+/// A strided array in memory. `place` and `strides` count bytes in global memory, and cells in a shared or private
+/// allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
     pub element: Element,
@@ -134,7 +140,7 @@ pub struct View {
     pub alignment: u8,
 }
 
-/// An array whose elements are computed where they are used.
+/// An array expression. It has no storage, and each element is computed where it is used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Lazy {
     pub op: LazyOp,
@@ -147,14 +153,14 @@ pub struct Lazy {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LazyOp {
-    /// The NumPy ufunc of this name, over broadcast operands.
-    Map(Arc<str>),
+    /// An element-wise operation over broadcast operands.
+    Map(Ufunc),
     Cast,
-    /// Part of the first operand. The operands go on with its start on each axis, then the step of each of our
-    /// axes along the source axis that is named here.
+    /// A slice or a transposition of the first operand. The next operands are its start on each source axis, and then
+    /// the step of each result axis. The vector gives the source axis along which each result axis runs.
     Window(Vec<Option<usize>>),
-    /// The reduction of this name over these axes.
-    Reduce(Arc<str>, Vec<usize>),
+    /// A reduction over these axes.
+    Reduce(Reduction, Vec<usize>),
 }
 
 impl Lazy {
@@ -234,6 +240,7 @@ impl Val {
         }
     }
 
+    /// The value of a constant integer, bool or integer enum.
     pub fn known(&self) -> Option<i128> {
         self.as_number()?.known()
     }
@@ -301,18 +308,17 @@ impl Val {
                 ..**view
             }
             .into(),
-            Val::Lazy(lazy) => Val::Lazy(Arc::new(Lazy {
-                op: lazy.op.clone(),
-                dtype: lazy.dtype,
-                shape: lazy.shape.iter().map(|&value| f(value)).collect(),
-                operands: lazy.operands.iter().map(|operand| operand.map(f)).collect(),
-                owner: lazy.owner,
-            })),
+            Val::Lazy(lazy) => {
+                let shape = lazy.shape.iter().map(|&value| f(value)).collect();
+                let operands = lazy.operands.iter().map(|operand| operand.map(f)).collect();
+                Lazy { op: lazy.op.clone(), shape, operands, ..**lazy }.into()
+            }
             Val::Compound(tag, parts) => Val::compound(tag.clone(), parts.iter().map(|part| part.map(f))),
             other => other.clone(),
         }
     }
 
+    /// The IR values in it, in the order in which `map` visits them.
     pub fn leaves(&self) -> Vec<Value> {
         let mut leaves = Vec::new();
         self.map(&mut |value| {
@@ -333,7 +339,7 @@ impl Val {
             Val::Member(kind, _) => kind.class.name.clone(),
             Val::ScalarType(dtype) => format!("dtype {}", dtype.name()),
             Val::DType(element) => format!("dtype {element}"),
-            Val::Function(_) | Val::Builtin(_) => "function".into(),
+            Val::Function(_) | Val::Builtin(..) => "function".into(),
             Val::Exception(_) => "exception class".into(),
             Val::Object(_, description) => description.to_string(),
             Val::Item(kind) => format!("{kind:?}"),
@@ -355,7 +361,7 @@ impl Val {
                 }
                 Tag::Slice => "slice".into(),
                 Tag::Range => "range".into(),
-                Tag::Bound(_) | Tag::Method(_) => "method".into(),
+                Tag::Bound(_) | Tag::Method(..) => "method".into(),
                 Tag::Iterator(..) => "iterator".into(),
                 Tag::Record => parts[0].element().map_or_else(String::new, |record| record.to_string()),
                 Tag::AtomicRef(_) => "AtomicRef".into(),

@@ -1,45 +1,63 @@
-//! The kernel API in both spellings: ids, barriers, shared and private arrays, and subgroups.
+//! The kernel API in its SYCL and CUDA spellings: ids, barriers, and shared and private arrays.
 
 use super::call::Args;
 use super::effects::Effect;
-use super::value::{ItemKind, Number, Val};
+use super::value::{ItemKind, Val};
 use super::{Res, Scope};
-use crate::ir::dtype::{DType, Element, Kind, Scalar};
-use crate::ir::{Combine, Id, Input, Math, Op, Scan, Scope as MemoryScope, Sign, Subgroup, Type, Value};
+use crate::ir::dtype::{DType, Element};
+use crate::ir::{Id, Input, Op, Scope as MemoryScope, Type, Value};
 
 pub const ITEM_HINT: &str = "Ask the item for its index, as in `i = item.get_id(0)`.";
 
-pub fn methods(kind: ItemKind) -> &'static [&'static str] {
-    match kind {
-        ItemKind::Item => &["get_id", "get_range", "get_linear_id", "get_linear_range"],
-        ItemKind::NdItem => &[
-            "get_global_id",
-            "get_global_range",
-            "get_global_linear_id",
-            "get_global_linear_range",
-            "get_local_id",
-            "get_local_range",
-            "get_local_linear_id",
-            "get_local_linear_range",
-            "get_group",
-        ],
-        ItemKind::Group => &[
-            "get_group_id",
-            "get_group_range",
-            "get_group_linear_id",
-            "get_group_linear_range",
-            "get_local_range",
-            "get_local_linear_range",
-        ],
+named_enum! {
+    /// A function of the kernel API, with its name within `lapilli`.
+    ApiFunction {
+        GlobalId = "global_id", LocalId = "local_id", GroupId = "group_id", LocalSize = "local_size",
+        NumGroups = "num_groups", Barrier = "barrier", GroupBarrier = "group_barrier", SharedArray = "shared.array",
+        LocalArray = "local.array", PrivateArray = "PrivateArray", LocalAccessor = "LocalAccessor",
+        AtomicRef = "AtomicRef", AtomicFence = "atomic_fence",
     }
 }
 
-/// What is being counted, and within what.
-#[derive(Clone, Copy)]
-enum Level {
+/// What an id counts: work-items in the launch, work-items in their group, or groups in the launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Level {
     Global,
     Local,
     Group,
+}
+
+/// A method of an item or a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ItemQuery {
+    Id(Level),
+    Range(Level),
+    LinearId(Level),
+    LinearRange(Level),
+    GetGroup,
+}
+
+#[rustfmt::skip]
+pub fn methods(kind: ItemKind) -> &'static [(&'static str, ItemQuery)] {
+    use {ItemQuery::{GetGroup, Id, LinearId, LinearRange, Range}, Level::*};
+    match kind {
+        ItemKind::Item => &[
+            ("get_id", Id(Global)), ("get_range", Range(Global)),
+            ("get_linear_id", LinearId(Global)), ("get_linear_range", LinearRange(Global)),
+        ],
+        ItemKind::NdItem => &[
+            ("get_global_id", Id(Global)), ("get_global_range", Range(Global)),
+            ("get_global_linear_id", LinearId(Global)), ("get_global_linear_range", LinearRange(Global)),
+            ("get_local_id", Id(Local)), ("get_local_range", Range(Local)),
+            ("get_local_linear_id", LinearId(Local)), ("get_local_linear_range", LinearRange(Local)),
+            ("get_group", GetGroup),
+        ],
+        ItemKind::Group => &[
+            ("get_group_id", Id(Group)), ("get_group_range", Range(Group)),
+            ("get_group_linear_id", LinearId(Group)), ("get_group_linear_range", LinearRange(Group)),
+            ("get_local_range", Range(Local)), ("get_local_linear_range", LinearRange(Local)),
+        ],
+    }
 }
 
 impl Scope<'_, '_> {
@@ -58,21 +76,16 @@ impl Scope<'_, '_> {
     }
 
     /// The SYCL spelling, whose last dimension is axis 0.
-    pub(super) fn item_query(&mut self, kind: ItemKind, name: &str, args: Args) -> Res<Val> {
-        if name == "get_group" {
-            let [] = self.take(name, args, [])?;
-            return Ok(Val::Item(ItemKind::Group));
-        }
-        let level = match kind {
-            _ if name.contains("local") => Level::Local,
-            ItemKind::Group => Level::Group,
-            _ => Level::Global,
+    pub(super) fn item_query(&mut self, query: ItemQuery, name: &str, args: Args) -> Res<Val> {
+        use ItemQuery::*;
+        let (Id(level) | Range(level) | LinearId(level) | LinearRange(level)) = query else {
+            return self.take(name, args, []).map(|[]| Val::Item(ItemKind::Group));
         };
         let axes = (0..self.typer.grid.ndim()).rev();
         let positions: Vec<_> = axes.clone().map(|axis| self.position(level, axis)).collect();
         let extents: Vec<_> = axes.map(|axis| self.extent(level, axis)).collect();
-        let is_id = name.ends_with("id");
-        if name.contains("linear") {
+        let is_id = matches!(query, Id(_) | LinearId(_));
+        if let LinearId(_) | LinearRange(_) = query {
             let [] = self.take(name, args, [])?;
             return Ok(Val::int(if is_id { self.ravel(&extents, &positions) } else { self.product(&extents) }));
         }
@@ -80,6 +93,7 @@ impl Scope<'_, '_> {
         self.by_axis(if is_id { &positions } else { &extents }, &dimension, "dimension")
     }
 
+    /// Picks the value for an axis that may be known only at run time.
     fn by_axis(&mut self, values: &[Value], axis: &Val, what: &str) -> Res<Val> {
         let axis = self.integer(axis, &format!("the {what}"))?;
         let within = self.b.below(axis, Value::i64(values.len() as i64));
@@ -92,30 +106,24 @@ impl Scope<'_, '_> {
         self.pick(&values.iter().copied().map(Val::int).collect::<Vec<_>>(), axis)
     }
 
-    pub(super) fn kernel_api(&mut self, name: &str, args: Args) -> Res<Val> {
-        if let Some(operation) = name.strip_prefix("subgroup.") {
-            return self.subgroup(operation, args);
-        }
-        match name {
-            "global_id" | "local_id" | "group_id" | "local_size" | "num_groups" => {
-                let [axis] = self.take(name, args, ["axis"])?;
-                let level = if name.starts_with("global") {
-                    Level::Global
-                } else if name.starts_with("local") {
-                    Level::Local
-                } else {
-                    Level::Group
-                };
-                let values = [0, 1, 2].map(|axis| {
-                    if name.ends_with("id") { self.position(level, axis) } else { self.extent(level, axis) }
-                });
-                self.by_axis(&values, &axis, "axis")
-            }
-            "barrier" => {
+    pub(super) fn api_function(&mut self, function: ApiFunction, name: &str, args: Args) -> Res<Val> {
+        use ApiFunction::*;
+        let grid_query = |this: &mut Self, args, value: fn(&mut Self, Level, u8) -> Value, level| {
+            let [axis] = this.take(name, args, ["axis"])?;
+            let values = [0, 1, 2].map(|axis| value(this, level, axis));
+            this.by_axis(&values, &axis, "axis")
+        };
+        match function {
+            GlobalId => grid_query(self, args, Self::position, Level::Global),
+            LocalId => grid_query(self, args, Self::position, Level::Local),
+            GroupId => grid_query(self, args, Self::position, Level::Group),
+            LocalSize => grid_query(self, args, Self::extent, Level::Local),
+            NumGroups => grid_query(self, args, Self::extent, Level::Group),
+            Barrier => {
                 let [] = self.take(name, args, [])?;
                 self.barrier(MemoryScope::Group)
             }
-            "group_barrier" => match self.take(name, args, ["group", "fence_scope?"])? {
+            GroupBarrier => match self.take(name, args, ["group", "fence_scope?"])? {
                 [Val::Item(ItemKind::Group), scope] => {
                     let scope = self.memory_scope(&scope, MemoryScope::Group)?;
                     self.barrier(scope.max(MemoryScope::Group))
@@ -125,22 +133,23 @@ impl Scope<'_, '_> {
                     "Pass `item.get_group()`.",
                 ),
             },
-            "shared.array" => {
+            SharedArray => {
                 self.require_groups("a shared array")?;
                 let [shape, dtype] = self.take(name, args, ["shape", "dtype"])?;
                 let (shape, element) = (self.shape_argument(&shape)?, self.element_type(&dtype)?);
                 Ok(self.allocate(true, &shape, element)?.into())
             }
-            "local.array" | "PrivateArray" => {
+            LocalArray | PrivateArray => {
                 let [shape, dtype, fill_zeros] = self.take(name, args, ["shape", "dtype", "fill_zeros?"])?;
                 let value = (self.truth(&fill_zeros)? != Value::FALSE).then(|| Val::int(Value::i64(0)));
                 self.filled(&shape, &dtype, Element::Number(DType::F64), value)
             }
-            "LocalAccessor" => self.refuse_with(
+            LocalAccessor => self.refuse_with(
                 "a LocalAccessor is made on the host",
                 "Pass it as an argument, or use `shared.array(shape, dtype)` here.",
             ),
-            _ => self.atomic_api(name, args),
+            AtomicRef => self.atomic_ref(name, args),
+            AtomicFence => self.atomic_fence(name, args),
         }
     }
 
@@ -149,131 +158,5 @@ impl Scope<'_, '_> {
         self.b.effect(Op::Barrier(scope), &[]);
         self.note_effect(Effect::Synchronisation);
         Ok(Val::None)
-    }
-
-    fn subgroup(&mut self, name: &str, args: Args) -> Res<Val> {
-        let shown = &format!("subgroup.{name}");
-        match name {
-            "size" | "lane" | "id" | "count" | "elect" => {
-                let [] = self.take(shown, args, [])?;
-                let id = match name {
-                    "elect" => return Ok(Val::bool(self.b.typed(Op::Subgroup(Subgroup::Elect), &[], Type::Bool))),
-                    "size" => return Ok(Val::int(Value::i64(self.typer.target.subgroup_size.into()))),
-                    "lane" => Id::SubgroupLane,
-                    "id" => Id::Subgroup,
-                    _ => Id::SubgroupCount,
-                };
-                Ok(Val::int(self.b.work_id(id, Type::I64)))
-            }
-            "any" | "all" | "ballot" | "ballot_count" => {
-                let [predicate] = self.take(shown, args, ["predicate"])?;
-                let predicate = self.truth(&predicate)?;
-                if let "any" | "all" = name {
-                    let vote = if name == "any" { Subgroup::Any } else { Subgroup::All };
-                    return Ok(Val::bool(self.b.op(Op::Subgroup(vote), &[predicate])));
-                }
-                let words = self.b.multiple(Op::Subgroup(Subgroup::Ballot), &[predicate], &[Type::I32; 4]);
-                if name == "ballot" {
-                    return Ok(Val::tuple(
-                        words.into_iter().map(|word| Number::new(Scalar::of(DType::U32), word).into()),
-                    ));
-                }
-                let count = words.into_iter().fold(Value::i32(0), |count, word| {
-                    let ones = self.b.math(Math::BitCount, &[word]);
-                    self.b.add(count, ones)
-                });
-                Ok(Val::int(self.b.convert(count, Sign::Unsigned, Type::I64)))
-            }
-            "broadcast_first" => {
-                let [value] = self.take(shown, args, ["value"])?;
-                self.exchange(Subgroup::BroadcastFirst, &value, &[])
-            }
-            "broadcast" | "shuffle" | "shuffle_xor" | "shuffle_up" | "shuffle_down" => {
-                let second = if name == "shuffle_xor" {
-                    "mask"
-                } else if name.contains('_') {
-                    "delta"
-                } else {
-                    "lane"
-                };
-                let [value, amount] = self.take(shown, args, ["value", second])?;
-                let amount = self.integer(&amount, &format!("the {second}"))?;
-                let (own, size) =
-                    (self.b.work_id(Id::SubgroupLane, Type::I64), Value::i64(self.typer.target.subgroup_size.into()));
-                let lane = match name {
-                    "shuffle_xor" => self.b.xor(own, amount),
-                    "shuffle_up" => self.b.sub(own, amount),
-                    "shuffle_down" => self.b.add(own, amount),
-                    _ => amount,
-                };
-                let exists = self.b.below(lane, size);
-                let [lane, own] = [lane, own].map(|index| self.b.convert(index, Sign::Unsigned, Type::I32));
-                let is_active = self.is_active_lane(lane);
-                let has_value = self.b.and(exists, is_active);
-                let lane = self.b.select(has_value, lane, own);
-                self.exchange(Subgroup::Shuffle, &value, &[lane])
-            }
-            _ => {
-                let [value] = self.take(shown, args, ["value"])?;
-                let number = self.number(&value, "the value")?;
-                self.combine(name, number)
-            }
-        }
-    }
-
-    /// Whether a lane of the subgroup is running this operation too. Devices differ on what any other lane gives.
-    fn is_active_lane(&mut self, lane: Value) -> Value {
-        let words = self.b.multiple(Op::Subgroup(Subgroup::Ballot), &[Value::TRUE], &[Type::I32; 4]);
-        let used = &words[..self.typer.target.subgroup_size.div_ceil(32).min(4) as usize];
-        let word = (0..).zip(used).skip(1).fold(words[0], |word, (index, &later)| {
-            let is_later = self.b.le(Value::i32(32 * index), lane);
-            self.b.select(is_later, later, word)
-        });
-        let shifted = self.b.op(Op::Shr(Sign::Unsigned), &[word, lane]);
-        let bit = self.b.and(shifted, Value::i32(1));
-        self.b.ne(bit, Value::i32(0))
-    }
-
-    /// Takes a value from another lane, 32 bits at a time, which every device can do.
-    fn exchange(&mut self, op: Subgroup, value: &Val, lane: &[Value]) -> Res<Val> {
-        let number = self.number(value, "the value")?;
-        Ok(Val::from(number).map(&mut |part| {
-            let pass = |this: &mut Self, word| this.b.op(Op::Subgroup(op), &[&[word], lane].concat());
-            if part.ty().bits() < 64 {
-                // Mesa 22 aborts on a broadcast of a float.
-                let word = if part.ty().is_float() { self.b.bitcast(part, Type::I32) } else { part };
-                let word = pass(self, word);
-                return self.b.bitcast(word, part.ty());
-            }
-            let bits = self.b.bitcast(part, Type::I64);
-            let high = self.b.op(Op::Shr(Sign::Unsigned), &[bits, Value::i64(32)]);
-            let [low, high] = [bits, high].map(|half| {
-                let word = self.b.convert(half, Sign::Unsigned, Type::I32);
-                let word = pass(self, word);
-                self.b.convert(word, Sign::Unsigned, Type::I64)
-            });
-            let high = self.b.shl(high, Value::i64(32));
-            let bits = self.b.or(high, low);
-            self.b.bitcast(bits, part.ty())
-        }))
-    }
-
-    fn combine(&mut self, name: &str, number: Number) -> Res<Val> {
-        let number = if number.ty.kind() == Kind::Bool { self.cast(number, Scalar::INT)? } else { number };
-        if number.ty.kind() == Kind::Complex || number.ty.dtype.size() < 4 {
-            return self.refuse(format!("`subgroup.{name}` needs a 32- or 64-bit integer or float, not {}", number.ty));
-        }
-        let (scan, operation) = match name.split_once('_') {
-            Some(("inclusive", operation)) => (Scan::Inclusive, operation),
-            Some((_, operation)) => (Scan::Exclusive, operation),
-            None => (Scan::Reduce, name),
-        };
-        let combine = match operation {
-            "sum" => Combine::Sum,
-            "prod" => Combine::Product,
-            "min" => Combine::Min(number.ty.dtype.sign()),
-            _ => Combine::Max(number.ty.dtype.sign()),
-        };
-        Ok(Number::new(number.ty, self.b.op(Op::Subgroup(Subgroup::Combine(combine, scan)), &[number.re])).into())
     }
 }

@@ -12,8 +12,8 @@ pub type SymbolSet = FixedBitSet;
 pub struct Liveness {
     /// Live after an `if` or a loop.
     pub after: FxHashMap<u32, SymbolSet>,
-    /// Live where a loop goes round.
-    pub turn: FxHashMap<u32, SymbolSet>,
+    /// Live at a loop's header, where each iteration starts.
+    pub at_header: FxHashMap<u32, SymbolSet>,
     /// Assigned somewhere in a loop.
     pub assigned: FxHashMap<u32, SymbolSet>,
 }
@@ -31,7 +31,7 @@ impl Liveness {
         liveness
     }
 
-    /// What is live before `body`. A loop needs one unrecorded pass to learn what its next turn reads.
+    /// What is live before `body`. A loop needs one unrecorded pass to learn what its next iteration reads.
     fn block(&mut self, body: &[Stmt], mut live: SymbolSet, targets: &Targets, record: bool) -> SymbolSet {
         for stmt in body.iter().rev() {
             if record && matches!(stmt.kind, StmtKind::If(..) | StmtKind::Loop(..)) {
@@ -44,22 +44,22 @@ impl Liveness {
                     live.union_with(&other);
                 }
                 StmtKind::Loop(head, body, otherwise) => {
-                    let mut turn = self.block(otherwise, live.clone(), targets, record);
+                    let mut header = self.block(otherwise, live.clone(), targets, record);
                     let mut next =
-                        self.block(body, turn.clone(), &Targets { on_break: &live, on_continue: &turn }, false);
+                        self.block(body, header.clone(), &Targets { on_break: &live, on_continue: &header }, false);
                     match head {
                         LoopHead::While(test) => read(test, &mut next),
                         LoopHead::For { target, .. } => write(target, &mut next),
                     }
-                    turn.union_with(&next);
+                    header.union_with(&next);
                     if record {
-                        self.block(body, turn.clone(), &Targets { on_break: &live, on_continue: &turn }, true);
+                        self.block(body, header.clone(), &Targets { on_break: &live, on_continue: &header }, true);
                         let mut assigned = SymbolSet::with_capacity(live.len());
                         collect_assigned(stmt, &mut assigned);
                         self.assigned.insert(stmt.span.start, assigned);
-                        self.turn.insert(stmt.span.start, turn.clone());
+                        self.at_header.insert(stmt.span.start, header.clone());
                     }
-                    live = turn;
+                    live = header;
                 }
                 StmtKind::Assign(assigned, _) => assigned.iter().rev().for_each(|target| write(target, &mut live)),
                 StmtKind::Break => live.clone_from(targets.on_break),

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._language import operators
 from .._language.library.complexes import complex_reciprocal
+from .._native import ufunc_names
 
 Function = Callable[..., Any]
 DType = np.dtype[Any]
@@ -155,8 +156,9 @@ _OF_COMPLEX: dict[Any, Function] = {
 }
 _REAL_ONLY = "arcsin arccos arctan arcsinh arccosh arctanh expm1 log1p".split()
 
-UFUNCS: set[np.ufunc] = set()
-"""The ufuncs with one result that a device has. Each line of `ufunc_names` adds one."""
+_OF_KERNELS = [function for name in ufunc_names() if isinstance(function := getattr(np, name), np.ufunc)]
+UFUNCS = frozenset([*_OF_KERNELS, *_OF_INTEGERS, *_OF_FLOATS])
+"""The ufuncs with one result that a device has: those in the compiler's table, and those written above."""
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The one list of the ufuncs that a device has, under their public names."""
+"""The ufuncs under their public names. They are spelt out so that type checkers and editors can see them."""
 
 import numpy as np
 

@@ -308,8 +308,6 @@ class Ufunc:
         self.ufunc, self.__name__ = ufunc, ufunc.__name__
         self.__doc__ = f"As `numpy.{ufunc.__name__}`, on a device. It takes every keyword but `signature`."
         builtin(f"numpy.{ufunc.__name__}")(self)
-        if ufunc.nout == 1:
-            loops.UFUNCS.add(ufunc)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return call(self.ufunc, *args, **options)

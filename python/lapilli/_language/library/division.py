@@ -4,7 +4,7 @@ import numpy as np
 
 from . import intrinsics
 from .floats import compose, is_ordinary
-from .intrinsics import fma, has_feature, int_modulo, rsqrt, shift_left, to_bits, usually
+from .intrinsics import fma, has_feature, int_modulo, likely, rsqrt, shift_left, to_bits
 from .precision import INF, NAN, Double, Number, decompose, exact_product, format_of, mad, power_of_two, with_sign
 
 
@@ -18,7 +18,7 @@ def divide(a: Number, b: Number) -> Number:
         estimate = a * reciprocal
         result = fma(fma(-b, estimate, a), reciprocal, estimate)
         safe = F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)
-        if usually((abs(a) > safe) & (abs(result) > safe) & (abs(b) > safe) & (abs(b) < 1 / safe)):
+        if likely((abs(a) > safe) & (abs(result) > safe) & (abs(b) > safe) & (abs(b) < 1 / safe)):
             return result
     return _divide_bits(a, b)
 
@@ -47,7 +47,7 @@ def sqrt(x: Number) -> Number:
             root, half_inverse = fma(root, error, root), fma(half_inverse, error, half_inverse)
         root = fma(fma(-root, root, x), half_inverse, root)
         # An infinite operand has become a NaN by now.
-        if usually((x > F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)) & (root == root)):
+        if likely((x > F.SMALLEST_NORMAL * 2.0 ** (F.FRACTION + 3)) & (root == root)):
             return root
     return _root_bits(x)
 

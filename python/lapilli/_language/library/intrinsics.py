@@ -16,7 +16,7 @@ def _intrinsic(name: str) -> Callable[..., Any]:
 has_feature = _intrinsic("has_feature")
 fail = _intrinsic("fail")
 opaque = _intrinsic("opaque")
-usually = _intrinsic("usually")
+likely = _intrinsic("likely")
 make_complex = _intrinsic("make_complex")
 to_bits = _intrinsic("to_bits")
 from_bits = _intrinsic("from_bits")
