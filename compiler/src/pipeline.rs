@@ -76,6 +76,7 @@ const SHARED: &[Pass] = &[
     pass!("drop-declarations", Required, |c| if !c.is_watched() {
         passes::instrument::drop_declarations(&mut c.function)
     }),
+    pass!("expand-math", Required, |c| passes::expand_math(&mut c.function)),
     pass!("simplify", Required, |c| passes::simplify(&mut c.function)),
     pass!("precompute", Optional, |c| c.precompute()),
     ("require-features", Required, |c| {

@@ -6,7 +6,8 @@ use crate::ir::*;
 pub fn size(body: &[Stmt]) -> usize {
     let mut size = 0usize;
     walk_insts(body, &mut |inst| {
-        size = size.saturating_add(if let Op::Call(routine) = &inst.op { routine.size } else { 1 });
+        let own = if let Op::Call(routine) | Op::Library(routine) = &inst.op { routine.size } else { 1 };
+        size = size.saturating_add(own);
     });
     size
 }

@@ -270,7 +270,7 @@ impl Scope<'_, '_> {
                 other => self.note_effect(other),
             }
         }
-        let result = self.emit_call(&instance, &passed)?;
+        let result = self.emit_call(&instance, &passed, false)?;
         // A lone array that the callee made is new to the caller. Any other may have a second name.
         let is_alone = matches!(result, Val::Lazy(_));
         let result = result.with_owners(&|owner| match owner {
@@ -322,7 +322,9 @@ impl Scope<'_, '_> {
         let pure = analysis::effects::is_pure(&function.body, def.info.role == Role::Library);
         let mut outlined = pure && function.results.len() == 1;
         if outlined && size > outline.1 {
+            // An outlined routine goes straight to LLVM, without the passes of the pipeline.
             passes::inline_calls(&mut function);
+            passes::expand_math(&mut function);
         }
         let size = analysis::effects::size(&function.body);
         outlined &= size > outline.1;
@@ -337,13 +339,16 @@ impl Scope<'_, '_> {
     }
 
     /// Emits a call, or evaluates it now if every argument is constant.
-    fn emit_call(&mut self, instance: &Instance, passed: &[Value]) -> Res<Val> {
+    fn emit_call(&mut self, instance: &Instance, passed: &[Value], is_library: bool) -> Res<Val> {
         let constants = passed.iter().map(|value| value.constant()).collect::<Option<Vec<_>>>();
         let mut results = match constants.and_then(|constants| ir::evaluate_call(&instance.routine, &constants)) {
             Some(results) => results.into_iter().map(Value::Const).collect(),
             None => {
                 let types: Vec<_> = instance.routine.function.results.iter().map(|result| result.ty()).collect();
-                self.b.multiple(Op::Call(instance.routine.clone()), passed, &types)
+                // Library code uses plain calls, so that one round of expansion leaves no math function behind.
+                let is_math = is_library && instance.routine.pure && self.def.info.role != Role::Library;
+                let op = if is_math { Op::Library } else { Op::Call };
+                self.b.multiple(op(instance.routine.clone()), passed, &types)
             }
         }
         .into_iter();
@@ -362,7 +367,7 @@ impl Scope<'_, '_> {
         let key = (name.to_owned(), args.iter().map(|arg| arg.ty).collect(), self.typer.target.features);
         let cached = LIBRARY.lock().get(&key).cloned();
         if let Some(instance) = cached {
-            return self.emit_call(&instance, &passed);
+            return self.emit_call(&instance, &passed, true);
         }
         let Some(handle) = self.typer.env.library(name) else {
             return self.refuse(format!("`{name}` is not available for {}", args[0].ty));
@@ -375,7 +380,7 @@ impl Scope<'_, '_> {
         let instance = self.instantiate(&def, arguments, &passed, LIBRARY_OPTIONS, outline)?;
         // Another thread may have got there first, and one name must mean one routine.
         let instance = LIBRARY.lock().entry(key).or_insert(instance).clone();
-        self.emit_call(&instance, &passed)
+        self.emit_call(&instance, &passed, true)
     }
 
     pub(super) fn library_number(&mut self, name: &str, args: &[Number]) -> Res<Number> {

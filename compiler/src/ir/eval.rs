@@ -43,7 +43,7 @@ pub fn evaluate(op: &Op, args: &[Const], ty: Type) -> Option<Const> {
         (Op::RangeItem, [start, _, step, index]) => {
             Const::new(ty, start.bits.wrapping_add(step.bits.wrapping_mul(index.bits)))
         }
-        (Op::Call(routine), _) => evaluate_within(routine, args, ty, FOLDING_STEPS)?,
+        (Op::Call(routine) | Op::Library(routine), _) => evaluate_within(routine, args, ty, FOLDING_STEPS)?,
         _ => return None,
     })
 }
@@ -180,7 +180,7 @@ impl Interpreter<'_> {
                 Some(Vec::new())
             }
             Op::Check(_) => (args[0].bits == 1).then(Vec::new),
-            Op::Call(routine) if routine.meaning.is_none() => {
+            Op::Call(routine) | Op::Library(routine) if routine.meaning.is_none() => {
                 Interpreter { values: FxHashMap::default(), steps: self.steps }.call(routine, args)
             }
             _ => evaluate(op, args, ty?).map(|result| vec![result]),

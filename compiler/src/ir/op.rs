@@ -59,6 +59,8 @@ pub enum Op {
     Barrier(Scope),
     Subgroup(Subgroup),
     Call(Shared<Routine>),
+    /// A math function such as `sin`, with the pure library routine that `expand-math` will put in its place.
+    Library(Shared<Routine>),
     /// Takes a condition and the message's values. Ends the work-item with a fault unless the condition holds.
     Check(Arc<Message>),
     Print(Arc<Message>),

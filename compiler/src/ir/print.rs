@@ -39,6 +39,7 @@ pub fn mnemonic(op: &Op, allocs: &Allocations) -> String {
     };
     match op {
         Op::Math(math) => math.name().to_owned(),
+        Op::Library(routine) => routine.function.name.split('.').next().unwrap_or_default().to_owned(),
         Op::Call(routine) => format!("call {}", routine.function.name),
         Op::Compare(how, Sign::Signed) => words(how),
         Op::Compare(how, Sign::Unsigned) => format!("u{}", words(how)),

@@ -126,7 +126,7 @@ impl Verifier {
 /// The last stage in which an operation may appear.
 fn last_stage(op: &Op) -> Stage {
     match op {
-        Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Declare(..) => Stage::Typed,
+        Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Declare(..) | Op::Library(_) => Stage::Typed,
         Op::FusableMul | Op::Div(Sign::Signed) | Op::Mod(_) | Op::WrapIndex | Op::RangeLength | Op::RangeItem => {
             Stage::Control
         }
@@ -171,7 +171,7 @@ fn is_well_typed(op: &Op, operands: &[Type], results: &[Type]) -> bool {
         }
         (Op::Subgroup(Subgroup::Ballot), [Bool], [I32, I32, I32, I32] | [I64]) => true,
         (Op::Subgroup(Subgroup::Shuffle), [value, I32], [ty]) | (Op::Subgroup(_), [value], [ty]) => value == ty,
-        (Op::Call(routine), ..) => {
+        (Op::Call(routine) | Op::Library(routine), ..) => {
             let callee = &routine.function;
             callee.params.iter().map(|param| param.ty).eq(operands.iter().copied())
                 && callee.results.iter().map(|result| result.ty()).eq(results.iter().copied())

@@ -1,18 +1,38 @@
-//! Replaces each call by the callee's body, unless the callee is to stay a function of its own.
+//! Inlines calls, and expands math functions into the library code that implements them.
 //!
 //! ```text
 //! y = call double x   =>   y = add x, x
+//! y = isnan x         =>   y = ne x, x
+//! y = sin x           =>   y = call sin.float32 x
 //! ```
+//!
+//! An outlined routine is never inlined here. LLVM optimises it once, and every kernel that calls it shares the result.
 
 use super::simplify;
 use crate::ir::*;
 
-/// Inlines every call that is not to stay a call.
+/// Inlines the calls of routines that are not outlined. Math functions stay single operations.
 pub fn inline_calls(function: &mut Function) {
     Builder::rebuild(function, |b, body| b.expand(body, &mut inline));
     // The first round folds branches, which frees blocks for the second.
     simplify(function);
     simplify(function);
+}
+
+/// Turns each math function into a call of its library routine, and inlines those that are not outlined.
+pub fn expand_math(function: &mut Function) {
+    let mut needs_inlining = false;
+    walk_mut(&mut function.body, &mut |stmt| {
+        if let Stmt::Inst(inst) = stmt
+            && let Op::Library(routine) = &inst.op
+        {
+            needs_inlining |= !routine.outlined;
+            inst.op = Op::Call(routine.clone());
+        }
+    });
+    if needs_inlining {
+        inline_calls(function);
+    }
 }
 
 fn inline(b: &mut Builder, inst: Inst) {
@@ -25,7 +45,7 @@ fn inline(b: &mut Builder, inst: Inst) {
     inst.results.iter().zip(results).for_each(|(&temp, result)| b.define(temp, result));
 }
 
-/// A callee's body and results, for the arguments of a call.
+/// Copies a callee's body with fresh ids and the call's arguments in place of its parameters. Also gives its results.
 pub(super) fn copy_call(b: &mut Builder, call: &Inst, callee: &Function) -> (Body, Values) {
     let mut renaming = Renaming::default();
     renaming.values.extend(callee.params.iter().map(|param| param.id).zip(call.args.iter().copied()));

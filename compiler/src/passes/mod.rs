@@ -17,5 +17,5 @@ mod simplify;
 mod tidy;
 
 pub use dead::remove_dead;
-pub use inline::inline_calls;
+pub use inline::{expand_math, inline_calls};
 pub use simplify::simplify;

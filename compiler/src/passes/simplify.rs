@@ -199,7 +199,7 @@ fn speculation_cost(arm: &[Stmt]) -> Option<usize> {
         Stmt::Inst(inst) => match &inst.op {
             Op::Get(_) | Op::Input(_) | Op::Id(_) | Op::Bitcast => Some(0),
             Op::Set(_) | Op::Math(Math::Negate | Math::Abs | Math::Fma | Math::MulAdd) => Some(1),
-            Op::Call(_) | Op::Div(_) | Op::Mod(_) | Op::RangeLength | Op::Math(_) => None,
+            Op::Call(_) | Op::Library(_) | Op::Div(_) | Op::Mod(_) | Op::RangeLength | Op::Math(_) => None,
             other => other.is_pure().then_some(1),
         },
         _ => None,

@@ -47,7 +47,8 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let target = &target(name);
     let request =
         Request { function: Handle(0), arguments: &types, grid, target, purpose: Purpose::Launch, launch: &launch };
-    let typed = type_kernel(&mut Host { source, modules: Vec::new() }, &request).unwrap();
+    let typed =
+        type_kernel(&mut Host { functions: source.split("\n\n").collect(), modules: Vec::new() }, &request).unwrap();
     (typed, launch)
 }
 
@@ -83,16 +84,19 @@ fn argument((position, text): (u64, &str)) -> (ArgumentType, Argument) {
     (ArgumentType::Array(ty), Argument::Array(Strided { address, itemsize, strides: strides.collect(), shape }))
 }
 
-/// Stands in for Python. It knows `lp`, the names of dtypes, and the builtins that need no library.
+const MODULES: &[&str] = &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local"];
+
+/// Stands in for Python. It knows `lp`, `math`, the names of dtypes, and the builtins.
 struct Host<'a> {
-    source: &'a str,
+    /// The source of the kernel, and then that of each library function that it needs.
+    functions: Vec<&'a str>,
     /// The qualified name behind each handle of a module.
     modules: Vec<String>,
 }
 
 impl Host<'_> {
     fn value(&mut self, name: String) -> HostValue {
-        if !["lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local"].contains(&&*name) {
+        if !MODULES.contains(&&*name) {
             return HostValue::Builtin(name);
         }
         self.modules.push(name.clone());
@@ -101,15 +105,20 @@ impl Host<'_> {
 }
 
 impl Environment for Host<'_> {
-    fn function(&mut self, _: Handle) -> Result<FunctionInfo, String> {
-        let (function, file, text) = ("kernel".into(), "test".into(), self.source.into());
+    fn function(&mut self, handle: Handle) -> Result<FunctionInfo, String> {
+        let (function, file, text) = ("kernel".into(), "test".into(), self.functions[handle.0 as usize].into());
         let source = Arc::new(Source { function, file, first_line: 1, text, lambda: None });
         let (defaults, options, signatures) = Default::default();
-        Ok(FunctionInfo { source, defaults, options, role: Role::Kernel, signatures })
+        let role = if handle.0 == 0 { Role::Kernel } else { Role::Library };
+        Ok(FunctionInfo { source, defaults, options, role, signatures })
     }
 
     fn global(&mut self, _: Handle, name: &str) -> Option<HostValue> {
-        let qualified = if name == "lp" { "lapilli".into() } else { format!("builtins.{name}") };
+        let qualified = match name {
+            "lp" => "lapilli".into(),
+            "math" => name.into(),
+            _ => format!("builtins.{name}"),
+        };
         Some(DType::named(name).map_or_else(|| self.value(qualified), HostValue::ScalarType))
     }
 
@@ -125,8 +134,9 @@ impl Environment for Host<'_> {
         Vec::new()
     }
 
-    fn library(&mut self, _: &str) -> Option<Handle> {
-        None
+    fn library(&mut self, name: &str) -> Option<Handle> {
+        let index = self.functions.iter().position(|text| text.starts_with(&format!("def {name}(")))?;
+        Some(Handle(index as u32))
     }
 
     fn constant(&mut self, _: Handle, _: &ConstantExpr) -> Option<HostValue> {
