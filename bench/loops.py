@@ -45,7 +45,7 @@ def naive_product(a, b, c):
 
 @parallel
 def histogram(values, bins):
-    """Numba has no atomics on the processor, so each thread counts for itself."""
+    """Numba has no atomics on the CPU, so each thread counts for itself."""
     threads = numba.get_num_threads()
     counts = np.zeros((threads, BINS), np.int32)
     for thread in prange(threads):

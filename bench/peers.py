@@ -79,7 +79,7 @@ class Lapilli(Peer):
 
 
 class Numba(Peer):
-    """On the processor. It has only the kernels that need no groups."""
+    """On the CPU. It has only the kernels that need no groups."""
 
     name = "Numba"
 

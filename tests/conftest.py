@@ -6,7 +6,7 @@ import shutil
 import tempfile
 
 os.environ.setdefault("LAPILLI_VALIDATE", "ir,spirv,layer")
-# Small launches are merged too, so that the tests reach that code on any device.
+# Small launches are coarsened too, so that the tests reach that code on any device.
 os.environ.setdefault("LAPILLI_SATURATION", "4")
 os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")
 os.environ["IPYTHONDIR"] = os.path.join(os.environ["LAPILLI_CACHE_DIR"], "ipython")
@@ -18,7 +18,7 @@ import lapilli as lp
 
 _VULKAN = [device for device in lp.list_devices() if device.kind != "CPU"]
 assert _VULKAN, "the tests need a Vulkan device: run ./install.sh --dev"
-# With no GPU, the default would be the processor, and the way through SPIR-V would go untested.
+# With no GPU, the default would be the CPU, and the way through SPIR-V would go untested.
 os.environ.setdefault("LAPILLI_DEVICE", str(_VULKAN[0].index))
 
 
@@ -32,7 +32,7 @@ def _selected(name, monkeypatch):
 
 @pytest.fixture(params=["vulkan", "cpu", "sim"])
 def device(request, monkeypatch):
-    """Runs a test on the best Vulkan device, on the processor and in the simulator."""
+    """Runs a test on the best Vulkan device, on the CPU and in the simulator."""
     yield from _selected(request.param, monkeypatch)
 
 

@@ -94,7 +94,7 @@ impl Device {
 
     pub(crate) fn cpu(&self) -> Result<&Cpu> {
         let Backend::Cpu(cpu) = &self.backend else {
-            return Err(Error::BadLaunch(format!("{} is not the processor", self.adapter.target.name)));
+            return Err(Error::BadLaunch(format!("{} is not the CPU", self.adapter.target.name)));
         };
         Ok(cpu)
     }

@@ -1,4 +1,4 @@
-"""What is particular to the processor as a device. The behaviour suite covers the rest."""
+"""What is particular to the CPU as a device. The behaviour suite covers the rest."""
 
 import subprocess
 import threading

@@ -71,5 +71,9 @@ def test_powers(device, dtype):
     # A finite power is accurate as a whole, and not in a part that nearly cancels.
     is_ordinary = np.isfinite(expected) & (expected != 0)
     assert_allclose(got[is_ordinary], expected[is_ordinary], rtol=100 * np.finfo(dtype).eps)
-    assert_same_parts(got[~is_ordinary], expected[~is_ordinary])
+    # C leaves the signs of a zero open when its angle is NaN, and they then differ between devices.
+    has_no_angle = (expected == 0) & (a != 0) & ~np.isfinite((b * np.log(a)).imag)
+    assert not got[has_no_angle].any()
+    is_special = ~is_ordinary & ~has_no_angle
+    assert_same_parts(got[is_special], expected[is_special])
     assert (lp.asarray([1 + 2j], dtype) ** lp.asarray([5], dtype)).tolist() == [41 - 38j]

@@ -206,7 +206,7 @@ def test_an_array_with_no_axes_serves_as_a_number(device, capsys):
 @pytest.mark.parametrize("choice", ["x & M | y & ~M", "y & ~M | x & M", "x ^ (x ^ y) & M", "(x & M) + (y & ~M)"])
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.uint64])
 def test_a_choice_of_bits_under_a_condition(dtype, choice, kept):
-    """LLVM gets this wrong for AVX-512, in the processor's code and inside lavapipe."""
+    """LLVM gets this wrong for AVX-512, in the CPU's code and inside lavapipe."""
     x, y, c = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (3, 256), dtype)
     names = define(
         f"def chosen(x, y): return {choice}\n"
@@ -217,3 +217,11 @@ def test_a_choice_of_bits_under_a_condition(dtype, choice, kept):
     for function in (names["first"], names["second"]):
         expected = np.array([function(*values) for values in zip(x, y, c & 1, strict=True)])
         assert_array_equal(mapped(function, x, y, c & 1), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("formula", ["x + Z", "x - Z", "Z - x", "x * Z"])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_arithmetic_with_a_constant_zero_gives_the_right_sign(compiled, dtype, formula, zero):
+    function, x = define(f"def f(x): return {formula}", Z=dtype(zero))["f"], np.array([0.0, -0.0, 1, -1], dtype)
+    assert mapped(function, x).tobytes() == function(x).tobytes()

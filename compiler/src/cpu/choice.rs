@@ -75,7 +75,7 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
         false => 1,
     };
     if lanes > MAX_LANES {
-        return Err(Refusal::new(typed.span, format!("subgroups of {lanes} cannot run on the processor")));
+        return Err(Refusal::new(typed.span, format!("subgroups of {lanes} cannot run on the CPU")));
     }
     let streams = !estimate.scatters && !has_loop(&function.body) && !observes_group(&function.body);
     let is_packed = has_subgroups && typed.grid.ndim() > 1;

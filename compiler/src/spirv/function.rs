@@ -149,7 +149,8 @@ impl FunctionWriter<'_, '_> {
         Ok(match *operand {
             Operand::Const(ty, ref lanes) => {
                 let constant = self.module.constant(ty, lanes);
-                (if ty.float && lanes[..] == [0] { self.module.opaque_float(constant, ty)? } else { constant }, ty)
+                let is_zero = ty.float && matches!(lanes[..], [bits] if bits == 0 || bits == 1 << (ty.bits - 1));
+                (if is_zero { self.module.opaque_float(constant, ty)? } else { constant }, ty)
             }
             Operand::Undefined(ty) => (self.module.constant(ty, &vec![0; ty.lanes as usize]), ty),
             Operand::Value(value) => {

@@ -61,6 +61,10 @@ struct Location {
     by_group: FxHashMap<u64, Vec<Release>>,
     /// The releases that pass on something that was acquired at another location.
     relaying: Vec<Release>,
+    /// The releases that pass on only what was acquired at this location. At device scope they add nothing, since an
+    /// acquire sees the earlier releases directly. They are kept apart so that a busy counter is quick to search.
+    repeating: Vec<Release>,
+    has_narrow_release: bool,
 }
 
 /// The running group, the current time, and the time of the group's last barrier.
@@ -187,10 +191,13 @@ impl SyncOrder {
         for mut snapshot in [own, fenced, self.group.fenced.clone()].into_iter().flatten() {
             snapshot.is_device_scope &= ordering.scope == Scope::Device;
             let (released, time, group) = (self.locations.entry(location).or_default(), at.time, at.group);
-            if snapshot.known.iter().any(|(log, length)| *length > 1 || *length == 1 && log.borrow()[0].0.0 != location)
-            {
-                released.relaying.push(Release { time, group, snapshot: snapshot.clone() });
+            let is_foreign = |(log, length): &(Log, usize)| *length > 1 || log.borrow()[0].0.0 != location;
+            let mut acquired = snapshot.known.iter().filter(|log| log.1 > 0).peekable();
+            if acquired.peek().is_some() {
+                let list = if acquired.any(is_foreign) { &mut released.relaying } else { &mut released.repeating };
+                list.push(Release { time, group, snapshot: snapshot.clone() });
             }
+            released.has_narrow_release |= !snapshot.is_device_scope;
             released.by_group.entry(group).or_default().push(Release { time, group, snapshot });
             (released.last_release, made) = (time, made + 1);
         }
@@ -218,6 +225,9 @@ impl SyncOrder {
                         return true;
                     }
                     relays.push_back(between(&released.relaying, times).iter().filter(reaches));
+                    if limit.is_some() || released.has_narrow_release {
+                        relays.push_back(between(&released.repeating, times).iter().filter(reaches));
+                    }
                 }
             }
             let Some(relaying) = relays.pop_front() else { return false };

@@ -132,6 +132,14 @@ impl<'a> ConditionBuilder<'a> {
             Binary::Add | Binary::Sub if y == (0, 0) => return a,
             Binary::Mul | Binary::Div if y == (1, 1) => return a,
             Binary::Add if x == (0, 0) => return b,
+            // `(n - 1) + 1` is `n`, unless the difference saturated.
+            Binary::Add
+                if let Expr::Binary(Binary::Sub, whole, part) = self.expr(a)
+                    && (part == b && x.0 > i64::MIN && x.1 < i64::MAX) =>
+            {
+                return whole;
+            }
+
             Binary::Mul if x == (1, 1) => return b,
             Binary::Min | Binary::Max if a == b || x.1 <= y.0 => return if op == Binary::Min { a } else { b },
             Binary::Min | Binary::Max if y.1 <= x.0 => return if op == Binary::Min { b } else { a },

@@ -65,7 +65,7 @@ fn is_optimised(unit: &Unit) -> bool {
 }
 
 fn cpu(typed: &TypedKernel) -> Result<&CpuTarget, Error> {
-    typed.target.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not typed for a processor"))
+    typed.target.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not typed for a CPU"))
 }
 
 fn machine(unit: &Unit, host: &CpuTarget) -> Result<TargetMachine, Error> {
@@ -74,7 +74,7 @@ fn machine(unit: &Unit, host: &CpuTarget) -> Result<TargetMachine, Error> {
     let level = if is_optimised(unit) { OptimizationLevel::Default } else { OptimizationLevel::None };
     let made =
         target.create_target_machine(&triple, &host.model, &host.extensions, level, RelocMode::PIC, CodeModel::Small);
-    made.ok_or_else(|| Error::bug("LLVM cannot make code for this processor"))
+    made.ok_or_else(|| Error::bug("LLVM cannot make code for this CPU"))
 }
 
 pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
@@ -111,7 +111,7 @@ fn build<'c>(
     typed: &TypedKernel,
     with_lines: bool,
 ) -> Result<Module<'c>, Error> {
-    let lowered = unit.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not lowered for a processor"))?;
+    let lowered = unit.cpu.as_ref().ok_or_else(|| Error::bug("the kernel was not lowered for a CPU"))?;
     let (module, function) = (context.create_module(&unit.function.name), &unit.function);
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());

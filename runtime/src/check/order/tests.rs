@@ -160,18 +160,19 @@ fn only_a_device_barrier_acts_as_a_fence_between_groups() {
 #[test]
 fn random_programs_agree_with_explicit_happens_before_sets() {
     const ITEMS: usize = 3;
-    const SCOPES: [Scope; 4] = [Scope::Group, Scope::Device, Scope::Device, Scope::Device];
+    const LOCATIONS: usize = 3;
+
     let mut ordered_across_groups = 0;
     for seed in 0..3000 {
         let (mut rng, mut run, mut accesses) = (fastrand::Rng::with_seed(seed), Run::new(), Vec::new());
         let mut known: [BTreeSet<usize>; ITEMS] = Default::default();
-        let mut released: [BTreeSet<usize>; SCOPES.len()] = Default::default();
+        let [mut to_group, mut to_device]: [[BTreeSet<usize>; LOCATIONS]; 2] = Default::default();
         for step in 0..40 {
-            let (item, location) = (rng.usize(..ITEMS), rng.usize(..SCOPES.len()));
+            let (item, location) = (rng.usize(..ITEMS), rng.usize(..LOCATIONS));
             match rng.u32(..16) {
                 0 => {
                     run.next_group();
-                    (known, released[0]) = Default::default();
+                    (known, to_group) = Default::default();
                 }
                 1 => {
                     run.barrier(Scope::Group);
@@ -182,13 +183,16 @@ fn random_programs_agree_with_explicit_happens_before_sets() {
                     accesses.push(run.access(item));
                 }
                 _ => {
-                    let ordering = Ordering { acquire: rng.bool(), release: rng.bool(), scope: SCOPES[location] };
+                    let scope = if rng.u32(..3) == 0 { Scope::Group } else { Scope::Device };
+                    let ordering = Ordering { acquire: rng.bool(), release: rng.bool(), scope };
                     run.atomic(item, location as u64, Touch::AtomicUpdate, ordering);
+                    let mut channels = [&mut to_group[location], &mut to_device[location]];
+                    let channels = &mut channels[..if scope == Scope::Device { 2 } else { 1 }];
                     if ordering.acquire {
-                        known[item].extend(&released[location]);
+                        known[item].extend(channels.iter().flat_map(|channel| channel.iter()));
                     }
                     if ordering.release {
-                        released[location].extend(&known[item]);
+                        channels.iter_mut().for_each(|channel| channel.extend(&known[item]));
                     }
                 }
             }
