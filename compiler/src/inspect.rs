@@ -9,8 +9,8 @@ use crate::abi::target::Target;
 use crate::error::Error;
 use crate::ir::print::input_name;
 use crate::llvm::{self, LINE};
-use crate::source::{Annotated, Line, Sources};
-use crate::typed::{Place, Promotion, TypedKernel};
+use crate::source::{Annotated, Line};
+use crate::typed::{Annotation, TypedKernel, walk_annotations};
 use crate::variant::{Variant, compile};
 use crate::{pipeline, spirv};
 
@@ -95,17 +95,12 @@ impl Variant {
 
     /// The name and type of each variable, at each line that assigns it.
     pub fn variables(&self) -> Vec<(Line, String, String)> {
-        fn gather(promotions: &[Promotion], sources: &Sources, found: &mut Vec<(Line, String, String)>) {
-            for promotion in promotions {
-                match (&promotion.place, sources.line(promotion.span)) {
-                    (Place::Bound(name, ty), Some(line)) => found.push((line, name.to_string(), ty.clone())),
-                    (Place::Call(inner), _) => gather(inner, sources, found),
-                    _ => {}
-                }
-            }
-        }
         let mut found = Vec::new();
-        gather(&self.typed.promotions, &self.typed.sources, &mut found);
+        walk_annotations(&self.typed.annotations, &mut |span, annotation| {
+            if let (Annotation::Bound(name, ty), Some(line)) = (annotation, self.typed.sources.line(span)) {
+                found.push((line, name.to_string(), ty.clone()));
+            }
+        });
         found
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use crate::abi::grid::Grid;
 use crate::abi::target::Target;
 use crate::host::Options;
@@ -27,7 +29,7 @@ pub struct TypedKernel {
     pub observes_group: bool,
     /// False if it, or a function that it calls, has an index under `boundscheck=False`.
     pub(crate) checks_every_index: bool,
-    pub promotions: Arc<[Promotion]>,
+    pub(crate) annotations: Annotations,
     /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
     pub results: Option<Vec<Scalar>>,
     /// The extents that were taken as constants, which every launch must have.
@@ -40,54 +42,47 @@ impl TypedKernel {
     ///
     /// A known value can decide a branch, and so keep two types from joining; and a known exponent picks an algorithm.
     pub fn means_the_same(&self, other: &TypedKernel) -> bool {
-        joins(&self.promotions) == joins(&other.promotions)
+        joins(&self.annotations) == joins(&other.annotations)
             && (self.constant_powers, &self.fixed_extents) == (other.constant_powers, &other.fixed_extents)
     }
 }
 
-/// The line and byte column at which a node starts, then those at which it ends.
-pub type Site = [u32; 4];
-
-pub struct Promotion {
-    pub span: Span,
-    pub site: Site,
-    /// The turn of each enclosing unrolled loop to which this applies.
-    pub turns: Vec<(Site, u32)>,
-    pub place: Place,
-}
-
-pub enum Place {
-    /// A variable, after an `if` or a loop.
-    After(Arc<str>, Promoted),
-    /// A variable, on entering a loop and on going round it.
-    Turn(Arc<str>, Promoted),
-    /// The value of an expression.
-    Value(Promoted),
-    Return(Promoted),
-    /// No join: a variable is given a value of this type, which is of interest only to the user.
+/// What typing found at one place in the source.
+pub enum Annotation {
+    /// This many paths joined, and some value was promoted to this type.
+    Join(Promoted, usize),
+    /// A variable was given a value of this type. Only `%types` uses it.
     Bound(Arc<str>, String),
-    /// What holds within the function that is called here.
-    Call(Arc<[Promotion]>),
+    /// The annotations of the function that is called here.
+    Call(Annotations),
 }
 
-#[derive(PartialEq, Eq)]
+pub type Annotations = Arc<[(Span, Annotation)]>;
+
+/// The types of the numbers in a value.
+#[derive(PartialEq, Eq, Hash)]
 pub enum Promoted {
     Unchanged,
     Number(Scalar),
     Tuple(Vec<Promoted>),
 }
 
-/// The place and the resulting type of each join of different types, with those in callees.
-fn joins(promotions: &[Promotion]) -> Vec<(Site, &Promoted)> {
-    let mut found = Vec::new();
-    for promotion in promotions {
-        match &promotion.place {
-            Place::Call(inner) => found.extend(joins(inner)),
-            Place::Bound(..) => {}
-            Place::After(_, ty) | Place::Turn(_, ty) | Place::Value(ty) | Place::Return(ty) => {
-                found.push((promotion.site, ty))
-            }
+/// Visits every annotation but those of calls, with those in callees.
+pub(crate) fn walk_annotations<'a>(annotations: &'a Annotations, visit: &mut impl FnMut(Span, &'a Annotation)) {
+    for (span, annotation) in annotations.iter() {
+        match annotation {
+            Annotation::Call(inner) => walk_annotations(inner, visit),
+            other => visit(*span, other),
         }
     }
+}
+
+fn joins(annotations: &Annotations) -> FxHashSet<(u32, &Promoted, usize)> {
+    let mut found = FxHashSet::default();
+    walk_annotations(annotations, &mut |span, annotation| {
+        if let Annotation::Join(ty, paths) = annotation {
+            found.insert((span.start, ty, *paths));
+        }
+    });
     found
 }

@@ -334,3 +334,36 @@ def test_a_join_at_the_end_of_a_long_chain_of_calls(device, capsys):
     first = define("".join(links) + "def f90(x, no):\n    return x[0] if no else 1")["f0"]
     once(lambda x, no: show(first(x, no)), np.ones(1, np.float32), False)
     assert capsys.readouterr().out == "np.float32\n"
+
+
+def test_an_inner_loop_is_typed_anew_when_the_outer_one_widens_what_it_reads(device, capsys):
+    def nested(whole, single, zero):
+        step = 0.5
+        for _ in range(2):
+            total = np.int32(whole[0])
+            for _ in range(zero):
+                total = total + step
+            show(total)
+            step = single[0]
+
+    once(nested, np.ones(1, np.int32), np.ones(1, np.float32), 0)
+    assert capsys.readouterr().out.split() == ["np.float32"] * 2
+
+
+def test_an_item_of_a_tuple_is_rounded_once(device):
+    def pick(out, single, odd, index):
+        out[0] = (odd, single[0], out[0], single[0])[index]
+
+    out = np.zeros(1)
+    once(pick, out, np.ones(1, np.float32), 2**24 + 1, 0)
+    assert out[0] == 2**24 + 1
+
+
+@pytest.mark.parametrize("body", ["if N > 3: s += v", "if N <= 3: continue\n        s += v"])
+def test_a_type_does_not_depend_on_earlier_values_of_a_captured_number(device, capsys, body):
+    names = define(f"def total(x):\n    s = 0.0\n    for v in x:\n        {body}\n    show(s)\n", show=show)
+    total = lp.kernel(names["total"])
+    for names["N"] in (4, 5, 6, 7, 8, 2):
+        total.forall(1)(np.ones(1, np.float32))
+        lp.synchronize()
+    assert capsys.readouterr().out.split() == ["np.float32"] * 5 + ["float"]

@@ -17,7 +17,7 @@ use crate::ir::dtype::{Element, Kind, Scalar};
 use crate::ir::{self, Allocation, Function, Handle, Ids, Math, Op, Routine, Shared, Stmt, Temp, Value};
 use crate::source::Span;
 use crate::syntax::{Expr, ParamKind};
-use crate::typed::{Place, Promotion};
+use crate::typed::{Annotation, Annotations};
 use crate::{analysis, limits, passes};
 
 /// A function that has been typed for one structure of arguments.
@@ -28,7 +28,7 @@ pub struct Instance {
     result: Option<Val>,
     scope: u32,
     effects: Vec<Effect>,
-    promotions: Arc<[Promotion]>,
+    annotations: Annotations,
 }
 
 /// Everything that typing a function depends on, and so the key under which its instance is cached.
@@ -263,7 +263,7 @@ impl Scope<'_, '_> {
                 instance
             }
         };
-        self.record(span, Place::Call(instance.promotions.clone()));
+        self.annotations.push((span, Annotation::Call(instance.annotations.clone())));
         for &effect in &instance.effects {
             match effect {
                 Effect::Update(_) => owners.iter().for_each(|&owner| self.note_effect(Effect::Update(owner))),
@@ -311,7 +311,7 @@ impl Scope<'_, '_> {
         let mut effects: Vec<_> =
             scope.effects.iter().map(|noted| noted.0).filter(|effect| effect.reaches_caller()).collect();
         effects.dedup();
-        let (id, promotions) = (scope.id, std::mem::take(&mut scope.promotions).into());
+        let (id, annotations) = (scope.id, std::mem::take(&mut scope.annotations).into());
         let mut function = scope.finish(params, results);
         self.typer.active.pop();
 
@@ -335,7 +335,7 @@ impl Scope<'_, '_> {
         let meaning = meaning.filter(|_| outlined).map(Op::Math);
         let fast_path = outlined.then(|| passes::fast_path::path(&function)).flatten();
         let routine = Routine { function, pure, size, outlined, meaning, fast_path };
-        Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, promotions }))
+        Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, annotations }))
     }
 
     /// Emits a call, or evaluates it now if every argument is constant.

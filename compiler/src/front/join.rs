@@ -16,7 +16,7 @@ use super::{Res, Scope, Stop};
 use crate::ir::{Label, Space, Stmt, Temp, Type, Value, Var};
 use crate::source::Span;
 use crate::syntax::{Symbol, SymbolSet};
-use crate::typed::{Place, Promoted};
+use crate::typed::{Annotation, Promoted};
 
 /// The state of one of the user's local variables.
 #[derive(Clone, PartialEq)]
@@ -60,6 +60,16 @@ fn common(a: Value, b: Value) -> Value {
 
 fn all_common(a: &[Value], b: &[Value]) -> Vec<Value> {
     a.iter().zip(b).map(|(&a, &b)| common(a, b)).collect()
+}
+
+impl Promoted {
+    pub(super) fn of(val: &Val) -> Promoted {
+        match (val, val.items()) {
+            (Val::Number(number), _) => Promoted::Number(number.ty),
+            (_, Some(items)) => Promoted::Tuple(items.iter().map(Promoted::of).collect()),
+            _ => Promoted::Unchanged,
+        }
+    }
 }
 
 impl Binding {
@@ -169,7 +179,7 @@ impl Scope<'_, '_> {
         }
         let Some(pattern) = pattern else { return Ok(None) };
         let phi = self.new_phi(pattern, symbol);
-        self.write_phi(&phi, incoming, symbol, point)?;
+        self.write_phi(&phi, incoming, point)?;
         Ok(Some(self.read_phi(&phi)))
     }
 
@@ -291,13 +301,7 @@ impl Scope<'_, '_> {
     }
 
     /// Makes each edge convert its value to the phi's type and write it to the phi's variables.
-    pub(super) fn write_phi(
-        &mut self,
-        phi: &Phi,
-        incoming: &[(&Edge, Option<&Binding>)],
-        symbol: Option<Symbol>,
-        point: JoinPoint,
-    ) -> Res<()> {
+    pub(super) fn write_phi(&mut self, phi: &Phi, incoming: &[(&Edge, Option<&Binding>)], point: JoinPoint) -> Res<()> {
         let mut promoted = false;
         for (edge, binding) in incoming.iter().filter(|_| !phi.vars.is_empty()) {
             let (patch, _) = self.nested(|this| {
@@ -315,14 +319,11 @@ impl Scope<'_, '_> {
             self.patches.entry(edge.fixup).or_default().extend(patch);
         }
         if promoted {
-            let ty = Promoted::of(&phi.pattern.val);
-            match (point, symbol.map(|symbol| self.def.tree.symbols[symbol].name.clone())) {
-                (JoinPoint::After(span), Some(name)) => self.record(span, Place::After(name, ty)),
-                (JoinPoint::Header(span), Some(name)) => self.record(span, Place::Turn(name, ty)),
-                (JoinPoint::Value(span), None) => self.record(span, Place::Value(ty)),
-                (JoinPoint::Return, None) => self.record(self.def.tree.span, Place::Return(ty)),
-                _ => {}
-            }
+            let span = match point {
+                JoinPoint::After(span) | JoinPoint::Header(span) | JoinPoint::Value(span) => span,
+                JoinPoint::Return => self.def.tree.span,
+            };
+            self.annotations.push((span, Annotation::Join(Promoted::of(&phi.pattern.val), incoming.len())));
         }
         Ok(())
     }

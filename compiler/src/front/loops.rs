@@ -4,9 +4,11 @@ use super::join::{Binding, Edge, JoinPoint, Phi, varying};
 use super::value::IteratorKind::{self, Enumerate, Flat, Reversed, Zip};
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
+use crate::ir::dtype::Scalar;
 use crate::ir::{Label, Op, Sign, Stmt as IrStmt, Type, Value};
 use crate::source::Span;
-use crate::syntax::{LoopHead, Stmt, Symbol};
+use crate::syntax::{LoopHead, Stmt, Symbol, SymbolSet};
+use crate::typed::{Annotation, Promoted};
 
 /// Where `break` and `continue` go in one loop, and the edges that have been made to each so far.
 pub struct LoopTargets {
@@ -100,12 +102,10 @@ impl Scope<'_, '_> {
         let mark = self.effects.len();
         for index in 0..count {
             let first_id = self.b.ids.count;
-            self.turns.push((source.span, index as u32));
+
             let (broken, continues) = self.iteration(source, |this| this.enter_for(source, Value::i64(index), mark))?;
             breaks.extend(broken);
-            let joined = self.join(continues, first_id, JoinPoint::Header(source.span));
-            self.turns.pop();
-            joined?;
+            self.join(continues, first_id, JoinPoint::Header(source.span))?;
         }
         Ok(())
     }
@@ -116,9 +116,17 @@ impl Scope<'_, '_> {
         let (first_id, mark) = (self.b.ids.count, self.effects.len());
         let entry = self.edge(Val::None);
         let symbols = self.live_at(point);
-        let mut patterns: Vec<_> = symbols.iter().map(|&symbol| self.initial_pattern(source.span, symbol)).collect();
+        let key = (source.span.start, self.loop_inputs(source));
+        let reached = |index: usize| self.loop_types.get(&key).and_then(|types| types[index]);
+        let mut patterns: Vec<_> = symbols
+            .iter()
+            .enumerate()
+            .map(|(index, &symbol)| self.initial_pattern(source.span, symbol, reached(index)))
+            .collect();
+
         for _ in 0..MAX_PASSES {
-            let (returns, promotions, allocations) = (self.returns.len(), self.promotions.len(), self.allocation_count);
+            let (returns, annotations, allocations) =
+                (self.returns.len(), self.annotations.len(), self.allocation_count);
             let unions = self.typer.allocs.unions;
             let phis: Vec<_> = (symbols.iter().zip(&patterns))
                 .map(|(&symbol, pattern)| Some((symbol, self.new_phi(pattern.clone()?, Some(symbol)))))
@@ -145,7 +153,10 @@ impl Scope<'_, '_> {
             if widened != patterns || unions != self.typer.allocs.unions {
                 patterns = widened;
                 self.returns.truncate(returns);
-                self.promotions.truncate(promotions);
+                // A join on the way to the fixed point has helped to decide it, so that record stays.
+                let discarded = self.annotations.split_off(annotations);
+                self.annotations.extend(discarded.into_iter().filter(|noted| matches!(noted.1, Annotation::Join(..))));
+
                 self.allocation_count = allocations;
                 continue;
             }
@@ -153,13 +164,10 @@ impl Scope<'_, '_> {
             for (symbol, phi) in phis.iter().flatten() {
                 let edges = [&entry].into_iter().chain(&continues);
                 let incoming: Vec<_> = edges.map(|edge| (edge, edge.locals[*symbol].as_ref())).collect();
-                self.write_phi(phi, &incoming, Some(*symbol), point)?;
-                if let (Some(Binding { val: Val::Number(first), .. }), Val::Number(last)) =
-                    (incoming[0].1, &phi.pattern.val)
-                {
-                    self.loop_types.insert((source.span.start, *symbol, first.ty), last.ty);
-                }
+                self.write_phi(phi, &incoming, point)?;
             }
+            let types = patterns.iter().map(|pattern| Some(pattern.as_ref()?.val.as_number()?.ty));
+            self.loop_types.insert(key, types.collect());
             self.b.repeat(label, counter, body);
             breaks.extend(broken);
             if counter.is_some() {
@@ -171,15 +179,21 @@ impl Scope<'_, '_> {
         self.refuse_with("the types in this loop never settle", "Give each variable one type before the loop.")
     }
 
+    /// All that the typing of a loop depends on: the types and the constants in the values that it reads.
+    fn loop_inputs(&self, source: Loop) -> Vec<Val> {
+        let read = self.def.liveness.mentioned.get(&source.span.start).into_iter().flat_map(SymbolSet::ones);
+        let vals = read.map(|symbol| self.locals[symbol].as_ref().map_or(&Val::None, |binding| &binding.val));
+        let without_temps = |val: &Val| val.map(&mut |value| value.temp().map_or(value, |temp| varying(temp.ty)));
+        vals.chain([source.iterable]).map(without_temps).collect()
+    }
+
     /// Where the search for a fixed point starts. Assuming that a number assigned in the loop varies saves one pass.
-    fn initial_pattern(&self, span: Span, symbol: Symbol) -> Option<Binding> {
+    fn initial_pattern(&self, span: Span, symbol: Symbol, reached: Option<Scalar>) -> Option<Binding> {
         let mut binding = self.locals[symbol].clone()?;
         if let Val::Number(number) = binding.val
             && self.def.liveness.assigned.get(&span.start).is_some_and(|assigned| assigned.contains(symbol))
         {
-            // An unrolled loop may bring other types to the same place on each iteration.
-            let known = self.loop_types.get(&(span.start, symbol, number.ty)).filter(|_| self.turns.is_empty());
-            binding.val = Number::from_parts(*known.unwrap_or(&number.ty), |_, register| varying(register)).into();
+            binding.val = Number::from_parts(reached.unwrap_or(number.ty), |_, register| varying(register)).into();
         }
         Some(binding)
     }
@@ -300,9 +314,18 @@ impl Scope<'_, '_> {
             return Ok(item.clone());
         }
         let Some((last, rest)) = items.split_last() else { return Err(Stop::Diverged) };
-        rest.iter().enumerate().try_fold(last.clone(), |chosen, (position, item)| {
-            let is_this = self.b.eq(index, Value::i64(position as i64));
-            self.choose(is_this, item.clone(), chosen)
+        // Each item is converted straight to the final type, since a narrower one on the way would round it twice.
+        let common = rest.iter().try_fold(last.clone(), |common, item| self.unify(item, &common));
+        let converted = |this: &mut Self, item: &Val| match &common {
+            Some(common) if Promoted::of(item) != Promoted::of(common) => {
+                this.annotations.push((this.b.span, Annotation::Join(Promoted::of(common), items.len())));
+                this.coerce(item, common)
+            }
+            _ => Ok(item.clone()),
+        };
+        rest.iter().enumerate().try_fold(converted(self, last)?, |chosen, (position, item)| {
+            let (is_this, item) = (self.b.eq(index, Value::i64(position as i64)), converted(self, item)?);
+            self.choose(is_this, item, chosen)
         })
     }
 

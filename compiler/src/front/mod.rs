@@ -44,7 +44,7 @@ mod memory;
 mod numpy;
 mod overlap;
 mod private;
-mod promotions;
+
 mod python;
 mod reduction;
 mod statement;
@@ -70,7 +70,7 @@ use crate::ir::{
 };
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
-use crate::typed::{Place, Promotion, TypedKernel};
+use crate::typed::{Annotation, TypedKernel};
 use crate::{analysis, limits, passes};
 
 pub use ufunc::ufunc_names;
@@ -215,20 +215,19 @@ struct Scope<'t, 'a> {
     b: Builder,
     locals: Vec<Option<Binding>>,
     loops: Vec<LoopTargets>,
-    /// The current iteration of each enclosing loop that is being unrolled.
-    turns: Vec<(Span, u32)>,
+
     exit: Label,
     returns: Vec<Edge>,
     /// The contents of each edge's fix-up block, which are known only once its join has been typed.
     patches: FxHashMap<Label, Body>,
-    /// The type that each loop variable reached from its initial type. This avoids repeating the search for a fixed
-    /// point whenever an enclosing loop is typed again.
-    loop_types: FxHashMap<(u32, usize, Scalar), Scalar>,
+    /// The type that each variable of a loop reached, by the loop's offset and the values that it started from. This
+    /// avoids repeating the search for a fixed point whenever an enclosing loop is typed again.
+    loop_types: FxHashMap<(u32, Vec<Val>), Vec<Option<Scalar>>>,
     /// Every effect so far, and its place.
     effects: Vec<(Effect, Span)>,
     allocation_count: u32,
     has_lazy_values: bool,
-    promotions: Vec<Promotion>,
+    annotations: Vec<(Span, Annotation)>,
 }
 
 impl<'a> Typer<'a> {
@@ -265,14 +264,13 @@ impl<'a> Typer<'a> {
             exit: b.label(),
             b,
             loops: Vec::new(),
-            turns: Vec::new(),
             returns: Vec::new(),
             patches: FxHashMap::default(),
             loop_types: FxHashMap::default(),
             effects: Vec::new(),
             allocation_count: 0,
             has_lazy_values: false,
-            promotions: Vec::new(),
+            annotations: Vec::new(),
         }
     }
 
@@ -294,7 +292,7 @@ impl<'a> Typer<'a> {
         for result in returned.iter().flat_map(Val::leaves) {
             scope.b.effect(Op::Keep, &[result]);
         }
-        let promotions = std::mem::take(&mut scope.promotions).into();
+        let annotations = std::mem::take(&mut scope.annotations).into();
         let mut function = scope.finish(Vec::new(), Vec::new());
         if analysis::effects::size(&function.body) > limits::OPERATIONS {
             return Err(too_large(def.tree.span));
@@ -313,7 +311,7 @@ impl<'a> Typer<'a> {
             options,
             target: request.target.clone(),
             slot_names: std::mem::take(&mut self.slot_names),
-            promotions,
+            annotations,
             results,
             fixed_extents: std::mem::take(&mut self.fixed_extents),
             constant_powers: self.constant_powers,

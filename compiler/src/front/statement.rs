@@ -3,10 +3,11 @@
 use super::effects::{Effect, Owner};
 use super::join::{Binding, JoinPoint};
 use super::value::{IteratorKind, Lazy, LazyOp, Tag, Val};
-use super::{Place, Purpose, Res, Scope, Stop};
+use super::{Purpose, Res, Scope, Stop};
 use crate::host::Role;
 use crate::ir::{Message, Value};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind, Symbol, Unsupported};
+use crate::typed::Annotation;
 
 impl Scope<'_, '_> {
     pub(super) fn block(&mut self, body: &[Stmt]) -> Res<()> {
@@ -85,7 +86,7 @@ impl Scope<'_, '_> {
             _ => self.has_lazy_values |= val.is_lazy(),
         }
         if self.def.info.role != Role::Library {
-            self.record(self.b.span, Place::Bound(name, val.describe()));
+            self.annotations.push((self.b.span, Annotation::Bound(name, val.describe())));
         }
         self.locals[symbol] = Some(Binding::of(val.clone()));
         val

@@ -16,6 +16,8 @@ pub struct Liveness {
     pub at_header: FxHashMap<u32, SymbolSet>,
     /// Assigned somewhere in a loop.
     pub assigned: FxHashMap<u32, SymbolSet>,
+    /// Live at a loop's header, and named somewhere in the loop.
+    pub mentioned: FxHashMap<u32, SymbolSet>,
 }
 
 struct Targets<'a> {
@@ -54,9 +56,11 @@ impl Liveness {
                     header.union_with(&next);
                     if record {
                         self.block(body, header.clone(), &Targets { on_break: &live, on_continue: &header }, true);
-                        let mut assigned = SymbolSet::with_capacity(live.len());
-                        collect_assigned(stmt, &mut assigned);
+                        let [mut assigned, mut mentioned] = [(); 2].map(|()| SymbolSet::with_capacity(live.len()));
+                        collect(stmt, &mut assigned, &mut mentioned);
                         self.assigned.insert(stmt.span.start, assigned);
+                        self.mentioned.insert(stmt.span.start, &mentioned & &header);
+
                         self.at_header.insert(stmt.span.start, header.clone());
                     }
                     live = header;
@@ -104,7 +108,7 @@ fn write(target: &Expr, live: &mut SymbolSet) {
     }
 }
 
-fn collect_assigned(stmt: &Stmt, assigned: &mut SymbolSet) {
+fn collect(stmt: &Stmt, assigned: &mut SymbolSet, mentioned: &mut SymbolSet) {
     fn bound(target: &Expr, assigned: &mut SymbolSet) {
         match &target.kind {
             ExprKind::Name(symbol) => assigned.insert(*symbol),
@@ -112,12 +116,16 @@ fn collect_assigned(stmt: &Stmt, assigned: &mut SymbolSet) {
             _ => {}
         }
     }
-    match &stmt.kind {
-        StmtKind::Assign(targets, _) => targets.iter().for_each(|target| bound(target, assigned)),
-        StmtKind::Augment(target, ..) | StmtKind::Loop(LoopHead::For { target, .. }, ..) => bound(target, assigned),
-        _ => {}
-    }
+    let targets = match &stmt.kind {
+        StmtKind::Assign(targets, _) => &targets[..],
+        StmtKind::Augment(target, ..) | StmtKind::Loop(LoopHead::For { target, .. }, ..) => {
+            std::slice::from_ref(target)
+        }
+        _ => &[],
+    };
+    targets.iter().for_each(|target| bound(target, assigned));
+    evaluated(stmt).into_iter().chain(targets).for_each(|expr| read(expr, mentioned));
     if let StmtKind::If(_, first, second) | StmtKind::Loop(_, first, second) = &stmt.kind {
-        first.iter().chain(second).for_each(|stmt| collect_assigned(stmt, assigned));
+        first.iter().chain(second).for_each(|stmt| collect(stmt, assigned, mentioned));
     }
 }
