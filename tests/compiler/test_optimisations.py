@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from support import once
+from support import define, once
 
 
 @pytest.mark.parametrize("groups, size", [(33, 8), (5, 24), ((9, 5), (8, 4))])
@@ -236,3 +236,23 @@ def test_subnormal_floats_are_kept(device):
     once(compute, x, got)
     compute(x, expected)
     assert got.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(("test", "last"), [("left > 0", "pass"), ("True", "if left == 0: return")])
+def test_a_loop_before_a_break_sees_only_the_lanes_of_that_iteration(device, test, last):
+    count = define(f"""
+def count(out, rounds):
+    lane, iteration = lp.local_id(0), 0
+    while True:
+        if iteration >= lane % 4:
+            left = rounds
+            while {test}:
+                left -= 1
+                out[lane] = lp.subgroup.ballot_count(True)
+                {last}
+            break
+        iteration += 1
+""")["count"]
+    out = lp.zeros(8, np.int32)
+    lp.kernel(count)[1, 8](out, 2)
+    assert out.tolist() == [2] * 8

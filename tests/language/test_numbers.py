@@ -225,3 +225,13 @@ def test_a_choice_of_bits_under_a_condition(dtype, choice, kept):
 def test_arithmetic_with_a_constant_zero_gives_the_right_sign(compiled, dtype, formula, zero):
     function, x = define(f"def f(x): return {formula}", Z=dtype(zero))["f"], np.array([0.0, -0.0, 1, -1], dtype)
     assert mapped(function, x).tobytes() == function(x).tobytes()
+
+
+def test_a_product_with_a_zero_that_only_the_driver_knows(compiled):
+    @lp.kernel
+    def scale(y):
+        y[lp.global_id(0)] *= np.float32(lp.local_id(0))
+
+    y = lp.asarray(np.array([-1, np.inf], np.float32))
+    scale[2, 1](y)
+    assert str(y.tolist()) == "[-0.0, nan]"

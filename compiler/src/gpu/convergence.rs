@@ -7,7 +7,7 @@
 //! This pass puts each exit of such a loop under a condition that always holds, but that no optimiser can evaluate:
 //!
 //! ```text
-//! loop L { if c { subgroup.sum; exit L } }   =>   loop L { if c { subgroup.sum; if zero == 0 { exit L } } }
+//! loop L { if c { subgroup.sum; exit L } }   =>   loop L { if c { subgroup.sum; if zero & 1 == 0 { exit L } } }
 //! ```
 
 use rustc_hash::FxHashSet;
@@ -22,18 +22,31 @@ pub fn anchor_loop_exits(function: &mut Function) {
         _ => false,
     };
     if any_stmt(&function.body, &sees_others) {
-        Builder::rebuild(function, |b, body| anchor(b, body, &sees_others, None));
+        Builder::rebuild(function, |b, body| anchor(b, body, &sees_others, None, &mut 0));
     }
 }
 
+/// Each test reads a bit of its own. With one test for all, passing an inner anchor would prove the next.
+fn always(b: &mut Builder, tests: &mut u32) -> Value {
+    let zero = b.input(Input::Zero, Type::I32);
+    let bit = b.and(zero, Value::i32(1 << (*tests % 32)));
+    *tests += 1;
+    b.eq(bit, Value::i32(0))
+}
+
 /// `inside` holds the labels within the innermost loop that needs anchors, if there is one. Any other exit leaves it.
-fn anchor(b: &mut Builder, body: Body, sees_others: &impl Fn(&Stmt) -> bool, inside: Option<&FxHashSet<Label>>) {
+fn anchor(
+    b: &mut Builder,
+    body: Body,
+    sees_others: &impl Fn(&Stmt) -> bool,
+    inside: Option<&FxHashSet<Label>>,
+    tests: &mut u32,
+) {
     for mut stmt in body {
         let mut labels = FxHashSet::default();
-        let inside = match &stmt {
+        let nested = match &stmt {
             Stmt::Exit(label) if inside.is_some_and(|inside| !inside.contains(label)) => {
-                let zero = b.input(Input::Zero, Type::I32);
-                let always = b.eq(zero, Value::i32(0));
+                let always = always(b, tests);
                 b.when(always, |b| b.exit(*label));
                 continue;
             }
@@ -44,7 +57,18 @@ fn anchor(b: &mut Builder, body: Body, sees_others: &impl Fn(&Stmt) -> bool, ins
             _ => inside,
         };
         for body in stmt.bodies_mut() {
-            *body = b.nested(|b| anchor(b, std::mem::take(body), sees_others, inside));
+            *body = b.nested(|b| anchor(b, std::mem::take(body), sees_others, nested, tests));
+        }
+        // An inner loop that is left only by a `return` needs a path, though it is never taken, to the outer back edge.
+        if let Stmt::Loop { label, counter: None, body, .. } = &mut stmt
+            && inside.is_some()
+            && !any_stmt(body, &|inner| matches!(inner, Stmt::Exit(target) if target == label))
+        {
+            let never_leaves = b.nested(|b| {
+                let (always, exit) = (always(b, tests), b.nested(|b| b.exit(*label)));
+                b.branch(always, Vec::new(), exit);
+            });
+            body.splice(..0, never_leaves);
         }
         b.body.push(stmt);
     }

@@ -145,7 +145,9 @@ impl Writer<'_> {
             LLVMUIToFP => Op::ConvertUToF,
             other => return Err(Error::bug(format!("the writer lacks {other:?}"))),
         };
-        self.op(op, to, &[value])
+        let result = self.op(op, to, &[value])?;
+        // The driver may know that an integer is zero where we do not, as with the local id in a group of one.
+        if to.float && !from.float && to.lanes == 1 { self.opaque_float(result, to) } else { Ok(result) }
     }
 
     fn memory_operands(&self, alloc: Option<Allocation>, alignment: u32) -> Vec<Arg> {
