@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from lapilli._language.library.intrinsics import usually
+from lapilli._language.library.intrinsics import likely
 
 
 def gather_first(starts, columns, values, x, y):
@@ -81,7 +81,7 @@ def test_a_bad_index_is_found_at_every_place_in_a_ragged_row(compiled, function)
 
 @lp.device_func(inline_threshold=0)
 def bounded(n):
-    if usually(n < 100):
+    if likely(n < 100):
         return n * 3
     return n // 7 + n // 11 + n // 13
 
