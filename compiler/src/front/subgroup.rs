@@ -92,7 +92,8 @@ impl Scope<'_, '_> {
             let is_later = self.b.le(Value::i32(32 * index), lane);
             self.b.select(is_later, later, word)
         });
-        let shifted = self.b.op(Op::Shr(Sign::Unsigned), &[word, lane]);
+        // A signed shift of a mask that is known to be full folds away.
+        let shifted = self.b.op(Op::Shr(Sign::Signed), &[word, lane]);
         let bit = self.b.and(shifted, Value::i32(1));
         self.b.ne(bit, Value::i32(0))
     }

@@ -12,6 +12,7 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
 
 pub fn anchor_loop_exits(function: &mut Function) {
@@ -22,7 +23,10 @@ pub fn anchor_loop_exits(function: &mut Function) {
         _ => false,
     };
     if any_stmt(&function.body, &sees_others) {
-        Builder::rebuild(function, |b, body| anchor(b, body, &sees_others, None, &mut 0));
+        // Lanes that leave a loop together need no anchor, and one would keep the driver from unrolling it.
+        let uniformity = Uniformity::in_group(function, &|_| false);
+        let needs_anchors = |label, body: &[Stmt]| uniformity.is_divergent(label) && any_stmt(body, &sees_others);
+        Builder::rebuild(function, |b, body| anchor(b, body, &needs_anchors, None, &mut 0));
     }
 }
 
@@ -38,7 +42,7 @@ fn always(b: &mut Builder, tests: &mut u32) -> Value {
 fn anchor(
     b: &mut Builder,
     body: Body,
-    sees_others: &impl Fn(&Stmt) -> bool,
+    needs_anchors: &impl Fn(Label, &[Stmt]) -> bool,
     inside: Option<&FxHashSet<Label>>,
     tests: &mut u32,
 ) {
@@ -50,14 +54,14 @@ fn anchor(
                 b.when(always, |b| b.exit(*label));
                 continue;
             }
-            Stmt::Loop { body, .. } if any_stmt(body, sees_others) => {
+            Stmt::Loop { label, body, .. } if needs_anchors(*label, body) => {
                 walk(body, &mut |inner| labels.extend(inner.label()));
                 Some(&labels)
             }
             _ => inside,
         };
         for body in stmt.bodies_mut() {
-            *body = b.nested(|b| anchor(b, std::mem::take(body), sees_others, nested, tests));
+            *body = b.nested(|b| anchor(b, std::mem::take(body), needs_anchors, nested, tests));
         }
         // An inner loop that is left only by a `return` needs a path, though it is never taken, to the outer back edge.
         if let Stmt::Loop { label, counter: None, body, .. } = &mut stmt
