@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import signal
 import tempfile
 
 os.environ.setdefault("LAPILLI_VALIDATE", "ir,spirv,layer")
@@ -11,6 +12,8 @@ os.environ.setdefault("LAPILLI_SATURATION", "4")
 os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")
 os.environ["IPYTHONDIR"] = os.path.join(os.environ["LAPILLI_CACHE_DIR"], "ipython")
 atexit.register(shutil.rmtree, os.environ["LAPILLI_CACHE_DIR"], ignore_errors=True)
+# A shell starts a background job with SIGINT ignored, which the scripts that the tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import pytest
 

@@ -30,7 +30,7 @@ def loops_cut_short(device: str, launch: str, caller: Caller) -> BaseException:
     error = DeviceError(
         f"the driver of {device} left this kernel's loops early, so its results are wrong\n"
         f"{launched_at(launch, caller)}\n"
-        "It allows each work-item about 65,535 turns in all. Spread the work over more work-items or launches, "
+        "It allows each work-item about 65,535 iterations in all. Spread the work over more work-items or launches, "
         "or use a GPU, a newer Mesa, or the device `cpu`."
     )
     vars(error)["_launch"] = launch

@@ -17,7 +17,7 @@ from .memory import Mirror
 
 Axes = tuple[int, ...]
 Position = tuple[Any, ...]
-"""Where a call is within its function: each enclosing loop and its turn, then the call. Earlier ones sort first."""
+"""Where a call is within its function: each enclosing loop and its iteration, then the call. Earlier ones sort first."""
 
 
 def _positions(sizes: Axes) -> Iterator[Axes]:

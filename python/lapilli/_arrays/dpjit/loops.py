@@ -144,7 +144,7 @@ class Loop:
             if name.id in (self.private & earlier) - seen and isinstance(name.ctx, ast.Load):
                 raise self._refusal(
                     name,
-                    f"`{name.id}` would pass from one turn of a `prange` loop to the next, but turns have no order",
+                    f"`{name.id}` would pass from one iteration of a `prange` loop to the next, but they have no order",
                     f"Change it only by `+=`, `-=`, `*=`, `{name.id} = min({name.id}, x)` or `{name.id} = max({name.id}, x)`.",
                 )
             seen.add(name.id)
