@@ -235,3 +235,21 @@ def test_a_product_with_a_zero_that_only_the_driver_knows(compiled):
     y = lp.asarray(np.array([-1, np.inf], np.float32))
     scale[2, 1](y)
     assert str(y.tolist()) == "[-0.0, nan]"
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x << 31",
+        "return max(x, -200) * 2**31",
+        "return (x << 7) << 24",
+        "for _ in range(31): x *= 2\n    return x",
+        "for k in range(30, 32): y = x << k\n    return y",
+        "p = 1 << 29\n    for _ in range(3): y, p = x * p, p * 2\n    return y",
+    ],
+)
+def test_a_narrow_integer_times_2_to_the_31(compiled, dtype, body):
+    """NVIDIA's driver negates this product if it sees the sign extension."""
+    x = np.array([1, -1, 127, -128], dtype)
+    assert_array_equal(mapped(define(f"def f(x):\n    {body}\n")["f"], x, dtype=np.int64), x.astype(np.int64) << 31)

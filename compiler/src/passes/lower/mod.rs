@@ -6,6 +6,7 @@
 mod arithmetic;
 pub mod atomics;
 mod collective;
+mod extensions;
 mod grid;
 mod report;
 
@@ -94,6 +95,10 @@ pub fn operations(function: &mut Function, target: &Target) {
 
 pub fn routine(function: &mut Function, target: &Target) {
     fuse_products(function, target);
+    if target.cpu.is_none() {
+        extensions::hide_scaled_extensions(function);
+    }
+
     Builder::rebuild(function, |b, body| b.expand(body, &mut |b, inst| arithmetic::expand(b, inst, target)));
     simplify(function);
 }
