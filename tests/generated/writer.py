@@ -150,6 +150,7 @@ class Writer(random.Random):
         self.fields = {name: self.choice([*self.dtypes, "int64", self.weighted(DTYPES)]) for name in "xyz"}
         self.statements_left = self.weighted({1: 3, 2: 4, 3: 3, 4: 2, 6: 1.2, 9: 0.3, 14: 0.05})
         self.parameters, self.definitions, self.helpers = {}, {}, []
+        self.ticket_sums = {}
         self._serials = collections.defaultdict(itertools.count)
         self._weights = {}
 

@@ -253,3 +253,13 @@ def test_a_narrow_integer_times_2_to_the_31(compiled, dtype, body):
     """NVIDIA's driver negates this product if it sees the sign extension."""
     x = np.array([1, -1, 127, -128], dtype)
     assert_array_equal(mapped(define(f"def f(x):\n    {body}\n")["f"], x, dtype=np.int64), x.astype(np.int64) << 31)
+
+
+def test_subtracting_a_64_bit_zero_without_optimisation(compiled):
+    @lp.kernel(debug=True)
+    def subtract(rows):
+        rows[lp.global_id(0), :2] -= lp.PrivateArray((2,), np.int64, fill_zeros=True)
+
+    rows = lp.ones((64, 4), np.int64)
+    subtract.forall(64)(rows)
+    assert (rows == 1).all()

@@ -68,6 +68,12 @@ impl Writer<'_> {
                 self.op(if opcode == LLVMFSub { Op::FSub } else { Op::FDiv }, ty, &[ids[0], twin])
                     .map(|id| self.no_contraction(id))
             }
+            // NVIDIA's driver (580) can lose the borrow of a 64-bit difference when it finds an operand to be zero. That
+            // has been seen only in code that we did not optimise first.
+            Kind::Plain(LLVMSub) if ty == Ty::integer(64) && self.typed.options.debug => {
+                let operands = [self.opaque(ids[0], ty)?, self.opaque(ids[1], ty)?];
+                self.op(Op::ISub, ty, &operands)
+            }
             // The LLVM inside old lavapipe miscompiles a bit select by a constant mask, so hide the pattern from it.
             Kind::Plain(opcode @ (LLVMAnd | LLVMOr | LLVMXor))
                 if ty.bits >= 32

@@ -36,6 +36,8 @@ def tickets(s, sort):
     """Which work-item draws which ticket is open, but the sum of the tickets is not."""
     counters = s.writer.parameter("counters", "counters", "int32")
     total = s.writer.parameter("totals", "totals", "int64", "add")
+    # All the tickets of one array go to one sum, since how they split between two would be open.
+    total = s.writer.ticket_sums.setdefault(counters, total)
     return f"lp.atomic.add({total}, 0, lp.atomic.add({counters}, {{0}}, 1))", INDEX
 
 
