@@ -263,3 +263,11 @@ def test_subtracting_a_64_bit_zero_without_optimisation(compiled):
     rows = lp.ones((64, 4), np.int64)
     subtract.forall(64)(rows)
     assert (rows == 1).all()
+
+
+@pytest.mark.parametrize("power", [3, 5])
+def test_the_low_bits_of_an_odd_power(compiled, power):
+    """NVIDIA's driver gets these wrong in a kernel that also divides."""
+    function = define(f"def f(x, y): return x // y + 10 * (x**{power} % 4)")["f"]
+    x, y = np.arange(-8, 8), np.full(16, 3)
+    assert_array_equal(mapped(function, x, y), function(x, y))

@@ -74,6 +74,11 @@ impl Writer<'_> {
                 let operands = [self.opaque(ids[0], ty)?, self.opaque(ids[1], ty)?];
                 self.op(Op::ISub, ty, &operands)
             }
+            // The same driver can take `x * x * x & 3` for `x & 3`, so it must not recognise a square.
+            Kind::Plain(LLVMMul) if ty == Ty::integer(64) && inst.operands[0] == inst.operands[1] => {
+                let twin = self.opaque(ids[1], ty)?;
+                self.op(Op::IMul, ty, &[ids[0], twin])
+            }
             // The LLVM inside old lavapipe miscompiles a bit select by a constant mask, so hide the pattern from it.
             Kind::Plain(opcode @ (LLVMAnd | LLVMOr | LLVMXor))
                 if ty.bits >= 32
