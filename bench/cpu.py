@@ -9,23 +9,20 @@ import sys
 # Numba's threads would otherwise spin on the cores while the next peer is timed.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
-import problems
+import lapilli as lp
+import suite
 from peers import Lapilli, Numba, Peer
-from run import ROUNDS, checked, edit_table, kernel_times, launch_times, parse_options, per_launch, table
+from run import ROUNDS, edit_table, first_launch, kernel_times, launch_times, parse_options, per_launch, table
 
 
 def kernels(cpu: Lapilli, others: list[Peer], options: argparse.Namespace) -> None:
-    rows = {}
-    for problem in problems.suite(options.shrink, options.only):
-        able = [peer for peer in others if not (isinstance(peer, Numba) and problem.uses_groups)]
-        rows[problem.name] = kernel_times([cpu, *able], problem)
+    problems = suite.problems(options.shrink, options.only or "classic")
+    rows = {problem.name: kernel_times([cpu, *others], problem)[0] for problem in problems}
     table("Kernel, ms", rows, [peer.name for peer in (cpu, *others)], 1e-3)
 
 
 def n_body_seconds(cpu: Lapilli) -> float:
-    problem = problems.n_body("", 2**15)
-    launch = cpu.launcher(problem, args := cpu.arguments(problem))
-    checked(cpu, problem, launch, args)
+    launch = first_launch(cpu, suite.problem("n-body", 2))[0]
     return statistics.median(per_launch(cpu, launch, 1) for _ in range(ROUNDS))
 
 
@@ -42,12 +39,12 @@ def scaling() -> None:
 
 
 def checker(cpu: Lapilli) -> None:
-    problem = problems.product("", "tiled_product", 256)
+    problem = suite.problem("tiled product", 8)
     launch = cpu.launcher(problem, cpu.arguments(problem))
     plain, watched = [], []
     for _ in range(ROUNDS + 1):
         plain.append(per_launch(cpu, launch, 20))
-        with cpu.lp.check():
+        with lp.check():
             watched.append(per_launch(cpu, launch, 1))
     times = {cpu.name: statistics.median(watched[1:]), "the plain launch": statistics.median(plain[1:])}
     table("Under `check`, ms", {"tiled product, 256 by 256": times}, list(times), 1e-3)
@@ -61,7 +58,7 @@ def main() -> None:
     others = [peer for peer in (Lapilli("lavapipe", "llvmpipe"), Numba()) if peer.name in options.peers]
     compilers = [peer for peer in (cpu, *others) if isinstance(peer, Lapilli)]
     names = [peer.name for peer in compilers]
-    print(cpu.lp.get_device("cpu").driver, "on", len(os.sched_getaffinity(0)), "cores")
+    print(lp.get_device("cpu").driver, "on", len(os.sched_getaffinity(0)), "cores")
     if "kernels" in parts:
         kernels(cpu, others, options)
     if "launches" in parts:

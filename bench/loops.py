@@ -1,4 +1,4 @@
-"""The suite's `Range` kernels as one would write them for Numba's `parallel=True`."""
+"""The classic kernels that need no groups, as one would write them for Numba's `parallel=True`."""
 
 import math
 
@@ -6,11 +6,11 @@ import numba
 import numpy as np
 from numba import prange
 
-import kernels
-from kernels import BINS, ESCAPE_TURNS, f32
+from suite import classic
+from suite.classic import BINS, ESCAPE_TURNS, f32
 
 parallel = numba.njit(parallel=True, error_model="numpy")
-normal_cdf = numba.njit(error_model="numpy")(kernels.polynomial_normal_cdf)
+normal_cdf = numba.njit(error_model="numpy")(classic.normal_cdf.py_func)
 
 
 @parallel

@@ -1,5 +1,6 @@
 """Each compiler behind one interface."""
 
+import inspect
 import itertools
 import linecache
 from collections.abc import Callable
@@ -8,25 +9,51 @@ from typing import Any
 
 import numpy as np
 
-from problems import Problem
+import lapilli as lp
+from suite import Problem, classic
 
-SOURCE = Path(__file__).with_name("kernels.py").read_text()
 Launch = Callable[[], object]
 
-_edits = itertools.count()
+_definitions = itertools.count()
 
 
-def _module(source: str, names: dict[str, Any]) -> dict[str, Any]:
-    filename = f"<kernels {next(_edits)}>"
+def family_of(problem: Problem) -> Path:
+    return Path(__file__).with_name("suite") / f"{problem.kernel.__module__.rpartition('.')[2]}.py"
+
+
+def _run(source: str, spellings: Any, module: dict[str, Any]) -> None:
+    """Runs source as a cell, with some of its text replaced."""
+    filename = f"<kernels {next(_definitions)}>"
+    for ours, theirs in spellings:
+        source = source.replace(ours, theirs)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module: dict[str, Any] = {"__name__": "kernels"}
     exec(compile(source, filename, "exec"), module)
-    module.update(names)
-    return module
+
+
+def source_of(problem: Problem) -> str:
+    return inspect.getsource(problem.kernel.py_func)
+
+
+class Definitions:
+    """Defines kernels anew for one peer, each in a cell of its own. The helpers of a family are defined once."""
+
+    def __init__(self, spellings: Any, **names: Any) -> None:
+        self._spellings, self._names = spellings, names
+        self._modules: dict[Path, dict[str, Any]] = {}
+
+    def kernel(self, problem: Problem, source: str | None) -> Any:
+        if (family := family_of(problem)) not in self._modules:
+            self._modules[family] = {"__name__": "suite.copy", "__package__": "suite", **self._names}
+            _run(family.read_text(), self._spellings, self._modules[family])
+        _run(source or source_of(problem), self._spellings, self._modules[family])
+        return self._modules[family][problem.kernel.__name__]
 
 
 class Peer:
     name: str
+
+    def has(self, problem: Problem) -> bool:
+        return True
 
     def to_device(self, array: Any) -> Any:
         raise NotImplementedError
@@ -40,48 +67,43 @@ class Peer:
     def synchronize(self) -> None:
         raise NotImplementedError
 
-    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
+    def launcher(self, problem: Problem, args: list[Any], source: str | None = None) -> Launch:
         """Defines the kernel anew. The first launch compiles it."""
         raise NotImplementedError
 
 
 class Lapilli(Peer):
-    def __init__(self, name: str = "Lapilli", device: str | None = None, **options: bool) -> None:
-        import lapilli
-
-        self.lp, self.name, self.device, self.options = lapilli, name, device, options
+    def __init__(self, name: str = "Lapilli", device: str | None = None, boundscheck: bool = True) -> None:
+        self.name, self.device = name, device
+        decorators = () if boundscheck else ("@lp.kernel", "@lp.device_func")
+        self._definitions = Definitions([(decorator, f"{decorator}(boundscheck=False)") for decorator in decorators])
 
     def to_device(self, array: Any) -> Any:
-        return self.lp.asarray(array, device=self.device)
+        return lp.asarray(array, device=self.device)
 
     def synchronize(self) -> None:
-        self.lp.synchronize()
+        lp.synchronize()
 
-    def kernel(self, problem: Problem, source: str = SOURCE) -> Any:
-        lp = self.lp
-        names = {name: getattr(lp, name) for name in ("global_id", "local_id", "group_id", "barrier")}
-        names |= {
-            "shared_array": lp.shared.array,
-            "atomic_add": lp.atomic.add,
-            "shuffle_down": lp.subgroup.shuffle_down,
-        }
-        module = _module(source, names | {"lane": lp.subgroup.lane, "subgroup_size": lp.subgroup.size})
-        module["normal_cdf"] = module["polynomial_normal_cdf"]
-        return lp.kernel(**self.options)(module[problem.kernel])
+    def launcher(self, problem: Problem, args: list[Any], source: str | None = None) -> Launch:
+        self.last_kernel = self._definitions.kernel(problem, source)
+        return self.bound(problem, args)
 
-    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
-        kernel = self.last_kernel = self.kernel(problem, source)
-        if problem.uses_groups:
-            groups, group = problem.groups, problem.group
-            return lambda: kernel[groups, group](*args)
-        sizes, call_kernel, Range = problem.extent[::-1], self.lp.call_kernel, self.lp.Range
-        return lambda: call_kernel(kernel, Range(*sizes), *args)
+    def bound(self, problem: Problem, args: list[Any]) -> Launch:
+        """A launch of the kernel that was defined last."""
+        given = [arg[problem.views[place]] if place in problem.views else arg for place, arg in enumerate(args)]
+        kernel, groups, group, extent = self.last_kernel, problem.groups, problem.group, problem.extent
+        if group:
+            return lambda: kernel[groups, group](*given)
+        return lambda: kernel.forall(extent)(*given)
 
 
 class Numba(Peer):
-    """On the CPU. It has only the kernels that need no groups."""
+    """On the CPU. It has only the classic kernels that need no groups."""
 
     name = "Numba"
+
+    def has(self, problem: Problem) -> bool:
+        return problem.name in classic.catalogue.makers and not problem.group
 
     def to_device(self, array: Any) -> Any:
         return array.copy()
@@ -92,10 +114,10 @@ class Numba(Peer):
     def synchronize(self) -> None:
         """Its calls return once they are done."""
 
-    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
+    def launcher(self, problem: Problem, args: list[Any], source: str | None = None) -> Launch:
         import loops
 
-        return lambda: getattr(loops, problem.kernel)(*args)
+        return lambda: getattr(loops, problem.kernel.__name__)(*args)
 
 
 class CudaC(Peer):
@@ -104,10 +126,10 @@ class CudaC(Peer):
     def __init__(self) -> None:
         import cupy
 
-        self.cupy, self.module = cupy, cupy.RawModule(code=Path(__file__).with_name("kernels.cu").read_text())
+        self.cupy = cupy
 
     def to_device(self, array: Any) -> Any:
-        return self.cupy.asarray(array)
+        return self.cupy.asarray(array.view(np.uint8) if array.dtype.names else array)
 
     def to_host(self, array: Any) -> Any:
         return array.get()
@@ -115,34 +137,41 @@ class CudaC(Peer):
     def synchronize(self) -> None:
         self.cupy.cuda.Device().synchronize()
 
-    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
-        suffix = f"_{args[0].dtype}" if problem.kernel == "black_scholes" else ""
-        kernel, given = self.module.get_function(problem.kernel + suffix), (*args, *map(np.int32, problem.sizes))
-        groups, group = problem.groups, problem.group
+    def launcher(self, problem: Problem, args: list[Any], source: str | None = None) -> Launch:
+        family = family_of(problem)
+        code = family.with_name("common.cu").read_text() + family.with_suffix(".cu").read_text()
+        kernel = self.cupy.RawModule(code=code).get_function(problem.kernel.__name__ + problem.suffix)
+        groups, group, given = problem.groups, problem.local, (*args, *map(np.int32, problem.sizes))
         return lambda: kernel(groups, group, given)
 
 
 class NumbaCuda(Peer):
+    """It has only the classic kernels."""
+
     name = "numba-cuda"
-    # Its ids are attributes, so they are spelled out in the source rather than wrapped in functions.
-    _SPELLINGS = (
-        ("global_id(0), global_id(1)", "cuda.grid(2)[0], cuda.grid(2)[1]"),
-        ("global_id(0)", "cuda.grid(1)"),
-        ("local_id(0)", "cuda.threadIdx.x"),
-        ("local_id(1)", "cuda.threadIdx.y"),
-        ("group_id(0)", "cuda.blockIdx.x"),
-        ("barrier()", "cuda.syncthreads()"),
-        ("shared_array(", "cuda.shared.array("),
-        ("atomic_add(", "cuda.atomic.add("),
-        ("shuffle_down(", "cuda.shfl_down_sync(0xFFFFFFFF, "),
-        ("lane()", "cuda.laneid"),
-        ("subgroup_size()", "32"),
+    _SPELLINGS: tuple[tuple[str, str], ...] = (
+        ("lp.global_id(0), lp.global_id(1)", "cuda.grid(2)[0], cuda.grid(2)[1]"),
+        ("lp.global_id(0)", "cuda.grid(1)"),
+        ("lp.local_id(0)", "cuda.threadIdx.x"),
+        ("lp.local_id(1)", "cuda.threadIdx.y"),
+        ("lp.group_id(0)", "cuda.blockIdx.x"),
+        ("lp.barrier()", "cuda.syncthreads()"),
+        ("lp.subgroup.shuffle_down(", "cuda.shfl_down_sync(0xFFFFFFFF, "),
+        ("lp.subgroup.lane()", "cuda.laneid"),
+        ("lp.subgroup.size()", "32"),
     )
 
     def __init__(self) -> None:
         from numba import cuda
 
-        self.api = cuda
+        self._use(cuda)
+
+    def _use(self, api: Any) -> None:
+        common = (("lp.kernel", "cuda.jit"), ("lp.device_func", "cuda.jit"), ("lp.Kernel", "object"), ("lp.", "cuda."))
+        self.api, self._definitions = api, Definitions((*self._SPELLINGS, *common), cuda=api)
+
+    def has(self, problem: Problem) -> bool:
+        return problem.name in classic.catalogue.makers
 
     def to_device(self, array: Any) -> Any:
         return self.api.to_device(array)
@@ -150,30 +179,17 @@ class NumbaCuda(Peer):
     def synchronize(self) -> None:
         self.api.synchronize()
 
-    def launcher(self, problem: Problem, args: list[Any], source: str = SOURCE) -> Launch:
-        for ours, theirs in self._SPELLINGS:
-            source = source.replace(ours, theirs)
-        module = _module(source, {"cuda": self.api})
-        module["normal_cdf"] = self.api.jit(module["polynomial_normal_cdf"])
-        kernel, groups, group = self.api.jit(module[problem.kernel]), problem.groups, problem.group
+    def launcher(self, problem: Problem, args: list[Any], source: str | None = None) -> Launch:
+        kernel = self._definitions.kernel(problem, source)
+        groups, group = problem.groups, problem.local
         return lambda: kernel[groups, group](*args)
 
 
 class NumbaVulkan(NumbaCuda):
     name = "numba-vulkan"
-    _SPELLINGS = (
-        ("global_id(", "cuda.global_id("),
-        ("local_id(", "cuda.local_id("),
-        ("group_id(", "cuda.group_id("),
-        ("barrier()", "cuda.barrier()"),
-        ("shared_array(", "cuda.shared.array("),
-        ("atomic_add(", "cuda.atomic.add("),
-        ("shuffle_down(", "cuda.subgroup.shuffle_down("),
-        ("lane()", "cuda.subgroup.lane()"),
-        ("subgroup_size()", "cuda.subgroup.size()"),
-    )
+    _SPELLINGS = ()
 
     def __init__(self) -> None:
         import numba_vulkan
 
-        self.api = numba_vulkan
+        self._use(numba_vulkan)

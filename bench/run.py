@@ -16,13 +16,16 @@ os.environ |= {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true
 cache_folder = tempfile.TemporaryDirectory()
 os.environ["LAPILLI_CACHE_DIR"] = cache_folder.name
 
-import problems
-from peers import SOURCE, CudaC, Lapilli, Launch, NumbaCuda, NumbaVulkan, Peer
-from problems import Problem
+import lapilli as lp
+import suite
+from lapilli._tools.warm_up import until_tuned
+from peers import CudaC, Lapilli, Launch, NumbaCuda, NumbaVulkan, Peer, source_of
+from suite import Problem, classic
+from suite.problem import uniform
 
 SECONDS_PER_ROUND = 0.02
 ROUNDS = 5
-EDITED = "saxpy|naive product|tiled product|tree reduction|sparse|Mandelbrot|n-body|float32"
+EDITED = "saxpy|naive product|tiled product|tree reduction|sparse|Mandelbrot|n-body|Scholes, float32"
 
 Times = dict[str, float]
 
@@ -42,10 +45,30 @@ def per_launch(peer: Peer, launch: Launch, count: int) -> float:
     return elapsed(queue) / count
 
 
-def checked(peer: Peer, problem: Problem, launch: Launch, args: list[Any]) -> None:
-    launch()
-    if not problem.is_right(peer.to_host(args[problem.output])):
-        raise ArithmeticError("its result is wrong")
+def first_launch(peer: Peer, problem: Problem) -> tuple[Launch, Any, float]:
+    """Defines the kernel and launches it once. Gives the launch, the answer and the seconds that it took."""
+    args = peer.arguments(problem)
+    launch = peer.launcher(problem, args)
+    peer.synchronize()
+    seconds = per_launch(peer, launch, 1)
+    return launch, peer.to_host(args[problem.output]).view(problem.args[problem.output].dtype), seconds
+
+
+def answer_of(peer: Lapilli, problem: Problem) -> Any:
+    """What the code that the peer runs by now makes of fresh inputs."""
+    args = peer.arguments(problem)
+    peer.bound(problem, args)()
+    return peer.to_host(args[problem.output])
+
+
+def warm_up(peer: Peer, launch: Launch) -> int:
+    """Launches until tuning has ended, and returns the number of launches that make a round."""
+
+    def round_size() -> int:
+        return max(3, round(SECONDS_PER_ROUND / per_launch(peer, launch, 3)))
+
+    until_tuned(lambda: [per_launch(peer, launch, round_size()) for _ in range(2)])
+    return round_size()
 
 
 def in_turns(peers: list[Peer], measure: Callable[[Peer], float]) -> Times:
@@ -54,37 +77,38 @@ def in_turns(peers: list[Peer], measure: Callable[[Peer], float]) -> Times:
     return {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
 
 
-def kernel_times(peers: list[Peer], problem: Problem) -> Times:
-    runs = {}
-    for peer in peers:
-        args = peer.arguments(problem)
-        try:
-            checked(peer, problem, launch := peer.launcher(problem, args), args)
-        except Exception as error:
-            if isinstance(peer, Lapilli | CudaC):
-                raise
-            print(f"<!-- {peer.name} fails {problem.name}: {str(error).strip().splitlines()[0][:200]} -->")
-            continue
-        runs[peer] = (launch, max(3, round(SECONDS_PER_ROUND / per_launch(peer, launch, 3))))
-    return in_turns(list(runs), lambda peer: per_launch(peer, *runs[peer]))
+def kernel_times(peers: list[Peer], problem: Problem) -> tuple[Times, float]:
+    """Each peer's time for a warm launch, and the first peer's for its first launch.
+
+    Lapilli's answer is checked both before and after tuning. Where NumPy's is not known, it must be the second peer's.
+    """
+    runs, answers, firsts = {}, {}, []
+    for peer in (peer for peer in peers if peer.has(problem)):
+        launch, answer, seconds = first_launch(peer, problem)
+        runs[peer] = (launch, warm_up(peer, launch))
+        answers[peer] = [answer, *([answer_of(peer, problem)] if isinstance(peer, Lapilli) else [])]
+        firsts.append(seconds)
+    reference = list(answers.values())[:2][-1][0]
+    for peer, own in answers.items():
+        if not all(problem.is_right(got) if problem.is_right else problem.agrees(got, reference) for got in own):
+            raise ArithmeticError(f"{peer.name} gets {problem.name} wrong")
+    return in_turns(list(runs), lambda peer: per_launch(peer, *runs[peer])), firsts[0]
 
 
 def edit_times(peers: list[Peer], problem: Problem) -> Times:
     """From the first launch of a changed kernel to its end. The change scales its last store by a new constant."""
-    head, name, rest = SOURCE.partition(f"def {problem.kernel}(")
-    body, gap, tail = rest.partition("\n\n\n")
     times = {}
     for peer in peers:
         args, samples = peer.arguments(problem), []
         for _ in range(ROUNDS + 1):
-            edited = f"{head}{name}{body.rstrip()} * f32({random.uniform(1, 2)}){gap}{tail}"
+            edited = f"{source_of(problem).rstrip()} * f32({random.uniform(1, 2)})\n"
             samples.append(per_launch(peer, peer.launcher(problem, args, edited), 1))
         times[peer.name] = statistics.median(samples[1:])
     return times
 
 
 def launch_times(peers: list[Peer]) -> tuple[Times, Times]:
-    problem = problems.saxpy("", 256)
+    problem = suite.problem("saxpy", 512)
     runs = {peer: peer.launcher(problem, peer.arguments(problem)) for peer in peers}
     queued = in_turns(peers, lambda peer: per_launch(peer, runs[peer], 2000))
     waited = in_turns(peers, lambda peer: statistics.median(per_launch(peer, runs[peer], 1) for _ in range(1000)))
@@ -92,7 +116,7 @@ def launch_times(peers: list[Peer]) -> tuple[Times, Times]:
 
 
 def copy_times(peers: list[Peer], elements: int) -> tuple[Times, Times]:
-    host, up, down = problems.uniform(elements), {}, {}
+    host, up, down = uniform(elements), {}, {}
     for peer in peers:
         array = peer.to_device(host)
         up[peer.name] = statistics.median(
@@ -104,56 +128,33 @@ def copy_times(peers: list[Peer], elements: int) -> tuple[Times, Times]:
     return up, down
 
 
-def peaks(peer: Lapilli, shrink: int) -> tuple[float, float]:
-    """Bytes a second of a plain copy, and operations a second of independent multiply-adds."""
-    lp, turns = peer.lp, 4096 // shrink
-
-    @lp.kernel
-    def copy(out: Any, x: Any) -> None:
-        out[lp.global_id(0)] = x[lp.global_id(0)]
-
-    @lp.kernel
-    def spin(x: Any) -> None:
-        a = b = c = d = v = x[lp.global_id(0)]
-        for _ in range(turns):
-            for _ in (0, 1, 2, 3):
-                a, b, c, d = a * v + 1, b * v + 2, c * v + 3, d * v + 4
-        x[lp.global_id(0)] = (a + b + c + d) * 0
-
-    x, out, items = (
-        lp.zeros(2**28 // shrink**2, lp.float32),
-        lp.empty(2**28 // shrink**2, lp.float32),
-        2**22 // shrink**2,
-    )
-    launches: list[Launch] = [lambda: copy.forall(x.size)(out, x), lambda: spin.forall(items)(x)]
-    copying, spinning = (min(per_launch(peer, launch, 10) for _ in range(3)) for launch in launches)
-    return 2 * x.nbytes / copying, 32 * turns * items / spinning
-
-
-def table(
-    title: str, rows: dict[str, Times], names: list[str], unit: float, notes: dict[str, str] | None = None
-) -> None:
+def table(title: str, rows: dict[str, Times], names: list[str], unit: float, firsts: Times | None = None) -> None:
     """Lapilli's own time, and its ratio to each of the others'."""
-    others, columns = names[1:], ["Share of peak"] * bool(notes)
-    print("\n| " + " | ".join([title, "Lapilli", *(f"over {name}" for name in others), *columns]) + " |")
-    print("|---" * (len(names) + 1 + len(columns)) + "|")
+
+    def show(cells: list[str]) -> None:
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+    def summary(name: str, chosen: list[Times], combine: Callable[[list[float]], float], first: str = "") -> None:
+        ratios = ([times["Lapilli"] / times[other] for times in chosen if other in times] for other in others)
+        show([name, "", *(f"{combine(own):.2f}" if own else "" for own in ratios), *[first] * bool(firsts)])
+
+    others = names[1:]
+    print()
+    show([title, "Lapilli", *(f"over {name}" for name in others), *["First launch, ms"] * bool(firsts)])
+    print("|---" * (len(names) + 1 + bool(firsts)) + "|")
     for row, times in rows.items():
-        ratios = [f"{times['Lapilli'] / times[name]:.2f}" if name in times else "none" for name in others]
-        print(
-            "| " + " | ".join([row, f"{times['Lapilli'] / unit:.3g}", *ratios, *([notes[row]] if notes else [])]) + " |"
-        )
+        ratios = [f"{times['Lapilli'] / times[name]:.2f}" if name in times else "" for name in others]
+        show([row, f"{times['Lapilli'] / unit:.3g}", *ratios, *([f"{1e3 * firsts[row]:.0f}"] if firsts else [])])
+    classics = [times for row, times in rows.items() if row in classic.catalogue.makers]
+    if 0 < len(classics) < len(rows):
+        summary(f"Geometric mean of the {len(classics)} classic kernels", classics, statistics.geometric_mean)
     if len(rows) > 2:
-        means = [
-            statistics.geometric_mean(t["Lapilli"] / t[name] for t in rows.values() if name in t) for name in others
-        ]
-        print(
-            "| " + " | ".join(["Geometric mean", "", *(f"{mean:.2f}" for mean in means), *[""] * len(columns)]) + " |",
-            flush=True,
-        )
+        summary("Geometric mean", list(rows.values()), statistics.geometric_mean)
+        summary("Worst", list(rows.values()), max, f"{1e3 * max(firsts.values()):.0f}" if firsts else "")
 
 
 def edit_table(peers: list[Peer], shrink: int, only: str) -> None:
-    edited = (problem for problem in problems.suite(shrink, only or EDITED) if "odd" not in problem.name)
+    edited = (suite.problem(name, shrink) for name in suite.names(only or EDITED) if "odd" not in name)
     rows = {problem.name: edit_times(peers, problem) for problem in edited}
     table("Edit to result, ms", rows, [peer.name for peer in peers], 1e-3)
 
@@ -161,7 +162,7 @@ def edit_table(peers: list[Peer], shrink: int, only: str) -> None:
 def parse_options(description: str | None, parts: str, peers: str, shrink: int) -> argparse.Namespace:
     """Takes the defaults."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", default="", help="parts of the names of kernels, separated by |")
+    parser.add_argument("--only", default="", help="parts of the names of kernels, or families, separated by |")
     parser.add_argument("--parts", default=parts)
     parser.add_argument("--peers", default=peers, help="may be empty")
     parser.add_argument("--shrink", type=int, default=shrink, help="divides each side of the problems")
@@ -174,19 +175,12 @@ def main() -> None:
     lapilli, parts = Lapilli(), options.parts.split(",")
     peers = [lapilli, *(kind() for kind in (CudaC, NumbaCuda, NumbaVulkan) if kind.__name__ in options.peers)]
     names = [peer.name for peer in peers]
-    print(lapilli.lp.get_device().name, lapilli.lp.get_device().driver)
+    print(lp.get_device().name, lp.get_device().driver)
     if "kernels" in parts:
-        bandwidth, arithmetic = peaks(lapilli, options.shrink)
-        print(f"Measured peaks: {bandwidth / 1e12:.3g} TB/s and {arithmetic / 1e12:.3g} TFLOP/s")
-        rows, shares = {}, {}
-        for problem in problems.suite(options.shrink, options.only):
-            seconds = (times := kernel_times([*peers, Lapilli("unchecked", boundscheck=False)], problem))["Lapilli"]
-            share = problem.flops / arithmetic if problem.flops else problem.traffic / bandwidth
-            rows[problem.name], shares[problem.name] = (
-                times,
-                f"{share / seconds:.0%} {'arithmetic' if problem.flops else 'bandwidth'}",
-            )
-        table("Kernel, ms", rows, [*names, "unchecked"], 1e-3, shares)
+        rows, firsts, unchecked = {}, {}, Lapilli("unchecked", boundscheck=False)
+        for problem in suite.problems(options.shrink, options.only):
+            rows[problem.name], firsts[problem.name] = kernel_times([*peers, unchecked], problem)
+        table("Kernel, ms", rows, [*names, "unchecked"], 1e-3, firsts)
     if "launches" in parts:
         table("Launch, µs", dict(zip(["queued", "and wait"], launch_times(peers), strict=True)), names, 1e-6)
     if "edits" in parts:

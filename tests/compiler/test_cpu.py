@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-import problems
+import suite
 from clients import Notebook
 from lapilli import Range, call_kernel, kernel
 from peers import Lapilli
@@ -111,11 +111,11 @@ def test_spirv_is_what_a_gpu_would_get_and_says_so(tmp_path):
     subprocess.run(["spirv-val", "--target-env", "vulkan1.2", tmp_path / "scale.spv"], check=True)
 
 
-@pytest.mark.parametrize("problem", list(problems.suite(128)), ids=lambda problem: problem.name)
-def test_only_kernels_that_gather_give_up_vectors(problem):
-    peer = Lapilli()
+@pytest.mark.parametrize("name", suite.names("classic"))
+def test_only_kernels_that_gather_give_up_vectors(name):
+    peer, problem = Lapilli(), suite.problem(name, 128)
     peer.launcher(problem, peer.arguments(problem))()
-    assert ("in each vector" in peer.last_kernel.types()) == problem.is_affine
+    assert ("in each vector" in peer.last_kernel.types()) != (name in ("histogram", "sparse product"))
 
 
 def test_fastmath_keeps_its_vectors():

@@ -4,36 +4,38 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-import problems
+import suite
 from peers import Lapilli
 from support import general_variants
 
-PROBLEMS = list(problems.suite(shrink=128))
+SHRINK = 128
 
 
-def launched(problem):
-    peer = Lapilli()
+def launched(problem, device=None):
+    peer = Lapilli(device=device)
     args = peer.arguments(problem)
     peer.launcher(problem, args)()
     return args[problem.output].asnumpy(), peer.last_kernel
 
 
-@pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
-def test_results_are_numpys_in_both_variants(compiled, problem):
-    assert problem.is_right(launched(problem)[0])
+@pytest.mark.parametrize("name", suite.names())
+def test_fast_variants_agree_with_the_general_one_and_with_numpy(name):
+    problem = suite.problem(name, SHRINK)
     with general_variants():
-        assert problem.is_right(launched(problem)[0])
+        general = launched(problem, "cpu")[0]
+    for answer in (general, launched(problem)[0], launched(problem, "cpu")[0]):
+        assert problem.is_right(answer) if problem.is_right else problem.agrees(answer, general)
 
 
-@pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.name)
-def test_affine_kernels_have_no_checks_or_polls_left(problem):
-    ir = launched(problem)[1].llvm_ir()
+@pytest.mark.parametrize("name", suite.names("classic"))
+def test_only_kernels_that_index_by_data_have_checks_or_polls_left(name):
+    ir = launched(suite.problem(name, SHRINK))[1].llvm_ir()
     # Both reporting a fault and polling start by loading from the status block.
-    assert ("@lapilli.atomic.load.status" not in ir) == problem.is_affine
+    assert ("@lapilli.atomic.load.status" in ir) == (name in ("histogram", "sparse product"))
 
 
-def test_neighbours_are_merged_into_wide_accesses_and_register_tiles():
-    saxpy, product = (launched(next(problems.suite(128, name)))[1] for name in ("saxpy", "naive product"))
+def test_neighbours_are_coarsened_into_wide_accesses_and_register_tiles():
+    saxpy, product = (launched(suite.problem(name, SHRINK))[1] for name in ("saxpy", "naive product"))
     assert saxpy._last_run.tile == [4, 1, 1] and "store <4 x float>" in saxpy.llvm_ir()
     assert product._last_run.tile == [4, 4, 1] and "load <4 x float>" in product.llvm_ir()
 

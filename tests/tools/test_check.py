@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-import problems
+import suite
 from lapilli import AtomicRef, MemoryOrder, MemoryScope, NdRange, Range, atomic_fence, call_kernel, kernel
-from peers import SOURCE, Lapilli
+from peers import Lapilli, source_of
+from suite import classic
 from support import define
 
 RELAXED, ACQUIRE, RELEASE, ACQ_REL = (MemoryOrder[name] for name in ("RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL"))
@@ -64,23 +65,25 @@ def test_an_update_from_many_work_items_suggests_an_atomic():
     call_kernel(count, Range(8), lp.arange(8), lp.zeros(8, int))
 
 
-def launch_of(problem, source=SOURCE):
+def launch_of(problem, source=None):
     peer = Lapilli()
     args = peer.arguments(problem)
     return peer.launcher(problem, args, source), args[problem.output]
 
 
-@pytest.mark.parametrize("problem", list(problems.suite(128)), ids=lambda problem: problem.name)
-def test_the_benchmarks_kernels_pass(problem):
+@pytest.mark.parametrize("name", suite.names("classic"))
+def test_the_benchmarks_kernels_pass(name):
+    problem = suite.problem(name, 128)
     launch, output = launch_of(problem)
     launch()
     assert problem.is_right(output.asnumpy())
 
 
-@pytest.mark.parametrize("kept", ["right[k, x]\n        barrier()", "else f32(0)\n        barrier()"])
+@pytest.mark.parametrize("kept", ["right[k, x]\n        lp.barrier()", "else f32(0)\n        lp.barrier()"])
 def test_a_tiled_product_needs_both_barriers(kept):
-    source = SOURCE.replace(kept, kept.partition("\n")[0], 1)
-    message = race(launch_of(problems.product("", "tiled_product", 48), source)[0])
+    problem = classic.product(classic.tiled_product, 48)
+    source = source_of(problem).replace(kept, kept.partition("\n")[0], 1)
+    message = race(launch_of(problem, source)[0])
     assert "in shared memory" in message and "total += left[y, k] * right[k, x]" in message and "] = " in message
 
 

@@ -1,27 +1,24 @@
-// The suite's kernels in CUDA C, as they are usually written: int indices, row-major arrays and no checks.
 #define TILE 16
 #define GROUP 256
 #define ESCAPE_TURNS 256
-#define X (blockIdx.x * blockDim.x + threadIdx.x)
-#define Y (blockIdx.y * blockDim.y + threadIdx.y)
 
-extern "C" __global__ void saxpy(float a, const float *x, float *y, int n) {
+KERNEL saxpy(float a, const float *x, float *y, int n) {
     int i = X;
     if (i < n) y[i] = a * x[i] + y[i];
 }
 
-extern "C" __global__ void stencil(const float *a, float *out, int rows, int columns) {
+KERNEL stencil(const float *a, float *out, int rows, int columns) {
     int j = X, i = Y, at = i * columns + j;
     if (0 < i && i < rows - 1 && 0 < j && j < columns - 1)
         out[at] = 0.2f * (a[at] + a[at - columns] + a[at + columns] + a[at - 1] + a[at + 1]);
 }
 
-extern "C" __global__ void transpose(const float *a, float *out, int rows, int columns) {
+KERNEL transpose(const float *a, float *out, int rows, int columns) {
     int j = X, i = Y;
     if (i < rows && j < columns) out[j * rows + i] = a[i * columns + j];
 }
 
-extern "C" __global__ void naive_product(const float *a, const float *b, float *c, int n) {
+KERNEL naive_product(const float *a, const float *b, float *c, int n) {
     int j = X, i = Y;
     if (i < n && j < n) {
         float total = 0;
@@ -30,7 +27,7 @@ extern "C" __global__ void naive_product(const float *a, const float *b, float *
     }
 }
 
-extern "C" __global__ void tiled_product(const float *a, const float *b, float *c, int n) {
+KERNEL tiled_product(const float *a, const float *b, float *c, int n) {
     __shared__ float left[TILE][TILE], right[TILE][TILE];
     int x = threadIdx.x, y = threadIdx.y, j = X, i = Y;
     float total = 0;
@@ -44,7 +41,7 @@ extern "C" __global__ void tiled_product(const float *a, const float *b, float *
     if (i < n && j < n) c[i * n + j] = total;
 }
 
-extern "C" __global__ void tree_reduction(const float *x, float *partial, int n) {
+KERNEL tree_reduction(const float *x, float *partial, int n) {
     __shared__ float sums[GROUP];
     int t = threadIdx.x, i = X;
     sums[t] = i < n ? x[i] : 0;
@@ -56,14 +53,14 @@ extern "C" __global__ void tree_reduction(const float *x, float *partial, int n)
     if (t == 0) partial[blockIdx.x] = sums[0];
 }
 
-extern "C" __global__ void subgroup_reduction(const float *x, float *partial, int n) {
+KERNEL subgroup_reduction(const float *x, float *partial, int n) {
     int i = X;
     float total = i < n ? x[i] : 0;
     for (int distance = 16; distance > 0; distance /= 2) total += __shfl_down_sync(0xffffffff, total, distance);
     if (threadIdx.x % 32 == 0) atomicAdd(&partial[blockIdx.x], total);
 }
 
-extern "C" __global__ void scan(const float *x, float *out, int n) {
+KERNEL scan(const float *x, float *out, int n) {
     __shared__ float sums[GROUP];
     int t = threadIdx.x, i = X;
     sums[t] = i < n ? x[i] : 0;
@@ -77,12 +74,12 @@ extern "C" __global__ void scan(const float *x, float *out, int n) {
     if (i < n) out[i] = sums[t];
 }
 
-extern "C" __global__ void histogram(const int *values, int *bins, int n) {
+KERNEL histogram(const int *values, int *bins, int n) {
     int i = X;
     if (i < n) atomicAdd(&bins[values[i]], 1);
 }
 
-extern "C" __global__ void sparse_product(const int *starts, const int *columns, const float *values, const float *x,
+KERNEL sparse_product(const int *starts, const int *columns, const float *values, const float *x,
                                           float *y, int rows) {
     int row = X;
     if (row < rows) {
@@ -92,7 +89,7 @@ extern "C" __global__ void sparse_product(const int *starts, const int *columns,
     }
 }
 
-extern "C" __global__ void mandelbrot(float step, int *counts, int rows, int columns) {
+KERNEL mandelbrot(float step, int *counts, int rows, int columns) {
     int j = X, i = Y;
     if (i < rows && j < columns) {
         float re = j * step - 2, im = i * step - 1.25f, x = 0, y = 0;
@@ -107,7 +104,7 @@ extern "C" __global__ void mandelbrot(float step, int *counts, int rows, int col
     }
 }
 
-extern "C" __global__ void n_body(const float *bodies, float *forces, int n) {
+KERNEL n_body(const float *bodies, float *forces, int n) {
     int i = X;
     if (i < n) {
         float x = bodies[4 * i], y = bodies[4 * i + 1], z = bodies[4 * i + 2], fx = 0, fy = 0, fz = 0;
@@ -129,7 +126,7 @@ template <class T> __device__ T normal_cdf(T d) {
 }
 
 #define BLACK_SCHOLES(T, name)                                                                                       \
-    extern "C" __global__ void name(const T *price, const T *strike, const T *years, T rate, T volatility, T *call,  \
+    KERNEL name(const T *price, const T *strike, const T *years, T rate, T volatility, T *call,  \
                                     T *put, int n) {                                                                 \
         int i = X;                                                                                                   \
         if (i < n) {                                                                                                 \
