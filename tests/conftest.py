@@ -9,6 +9,7 @@ import tempfile
 os.environ.setdefault("LAPILLI_VALIDATE", "ir,spirv,layer")
 # Small launches are coarsened too, so that the tests reach that code on any device.
 os.environ.setdefault("LAPILLI_SATURATION", "4")
+os.environ.setdefault("LAPILLI_TUNING", "off")
 os.environ["LAPILLI_CACHE_DIR"] = tempfile.mkdtemp(prefix="lapilli-tests-")
 os.environ["IPYTHONDIR"] = os.path.join(os.environ["LAPILLI_CACHE_DIR"], "ipython")
 atexit.register(shutil.rmtree, os.environ["LAPILLI_CACHE_DIR"], ignore_errors=True)

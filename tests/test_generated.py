@@ -26,9 +26,11 @@ def failures(seeds, worker, devices):
 
 @pytest.fixture(scope="module")
 def worker():
-    started = Worker()
-    yield started
-    started.close()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LAPILLI_TUNING", "random:0")
+        started = Worker()
+        yield started
+        started.close()
 
 
 @pytest.mark.parametrize("first", range(0, 70, BATCH))
@@ -74,7 +76,7 @@ def test_a_crash_is_a_failure_and_the_worker_starts_again(worker):
 def test_the_pass_behind_a_mismatch_is_named():
     # The index stands in for a miscompilation: it is out of bounds only while one pass is on.
     case = case_of("y[i + STEP] = i", boundscheck=False)
-    prelude = "import os\nSTEP = int('unroll' not in os.environ['LAPILLI_DISABLE'])\n"
+    prelude = "import os\nSTEP = int('unroll' not in os.environ['LAPILLI_DISABLE'].split(','))\n"
     assert campaign.guilty_pass(case._replace(source=prelude + case.source), ["cpu"]) == "unroll"
 
 

@@ -97,6 +97,8 @@ pub enum HostValue {
         slot: u16,
         ty: ArrayType,
         shape: Vec<i64>,
+        /// Its strides and its bytes, if it is a small copy that nothing can change.
+        contents: Option<(Vec<i64>, Arc<[u8]>)>,
     },
     /// Anything else, such as a module. Only its attributes are of use.
     Object {

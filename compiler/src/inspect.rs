@@ -5,10 +5,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::abi::layout::Field;
+use crate::abi::schedule::Schedule;
 use crate::abi::target::Target;
 use crate::error::Error;
 use crate::ir::print::input_name;
 use crate::llvm::{self, LINE};
+use crate::search::Choices;
 use crate::source::{Annotated, Line};
 use crate::typed::{Annotation, TypedKernel, walk_annotations};
 use crate::variant::{Variant, compile};
@@ -27,13 +29,15 @@ impl Variant {
         let mut typed = TypedKernel::clone(&self.typed);
         typed.target =
             Target { cpu: None, push_constant_bytes: PUSH_CONSTANT_BYTES, saturation: SATURATION, ..typed.target };
-        compile(&Arc::new(typed), self.sample.as_ref()).map(Some)
+        let guess = |sample| Choices::of(&typed, sample, 0).map(|choices| choices.proposals()[0]);
+        let schedule = self.sample.as_ref().map_or(Ok(Schedule::QUICK), guess)?;
+        compile(&Arc::new(typed), self.sample.as_ref(), schedule).map(Some)
     }
 
     /// Our own IR as it was typed and after each pass, with the name of that pass.
     pub fn passes(&self) -> Result<Vec<(&'static str, String)>, Error> {
         let mut listings = Vec::new();
-        pipeline::run(&self.typed, self.sample.as_ref(), &mut |name, compilation| {
+        pipeline::run(&self.typed, self.sample.as_ref(), self.schedule, &mut |name, compilation| {
             listings.push((name, compilation.text()))
         })?;
         Ok(listings)
@@ -79,9 +83,7 @@ impl Variant {
     }
 
     pub fn notes(&self) -> Vec<(Line, String)> {
-        let [x, y, _] = self.tiling.tile;
-        let coarsened =
-            (x * y > 1).then(|| (self.typed.span, format!("each invocation runs {} work-items, {y} by {x}", x * y)));
+        let coarsened = (self.tiling.items_each() > 1).then(|| (self.typed.span, self.tiling.to_string()));
         let vectors = self.unit.cpu.as_ref().map(|lowered| match lowered.lanes.count {
             1 => (self.typed.span, "work-items run one at a time, since vectors do not suit this kernel".to_owned()),
             lanes => (self.typed.span, format!("{lanes} work-items run in each vector")),

@@ -18,6 +18,7 @@ mod llvm;
 mod passes;
 mod pipeline;
 mod scoped;
+pub mod search;
 pub mod source;
 mod spirv;
 mod syntax;
@@ -28,8 +29,10 @@ mod variant;
 
 pub use error::Error;
 pub use front::type_kernel;
+
 pub use llvm::fingerprint::Fingerprint;
 pub use llvm::{Loaded, host_cpu};
+pub use passes::fix_inputs::fixable_inputs;
 pub use pipeline::optional_passes;
 pub use typed::TypedKernel;
 pub use variant::{Scratch, Variant, compile};

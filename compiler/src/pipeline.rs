@@ -5,18 +5,19 @@
 use rustc_hash::FxHashSet;
 
 use crate::abi::conditions::{ConditionBuilder, Node, tightest};
-use crate::abi::grid::Tiling;
+use crate::abi::grid::{Arrangement, Tiling};
 use crate::abi::launch::Launch;
+use crate::abi::schedule::Schedule;
 use crate::abi::status::Site;
 use crate::abi::watch::Event;
 use crate::analysis::remarks::{Remark, remarks};
 use crate::analysis::{barriers, effects};
 use crate::error::Error;
 use crate::ir::verify::{self, Stage};
-use crate::ir::{Allocations, Function, Label, Op, any_op, print};
+use crate::ir::{Allocations, Body, Function, Label, Op, Origins, any_op, print};
 use crate::passes::precompute::HostProgram;
 use crate::passes::privatise::Privatised;
-use crate::passes::{self, checks, lower};
+use crate::passes::{self, checks, layout, lower};
 use crate::source::Span;
 use crate::typed::TypedKernel;
 use crate::{cpu, gpu};
@@ -24,6 +25,7 @@ use crate::{cpu, gpu};
 /// A kernel on its way through the passes, and what they have found out about it.
 pub struct Compilation<'a> {
     pub typed: &'a TypedKernel,
+    schedule: Schedule,
     pub function: Function,
     pub allocs: Allocations,
     pub conditions: ConditionBuilder<'a>,
@@ -35,8 +37,11 @@ pub struct Compilation<'a> {
     pub remarks: Vec<(Span, Remark)>,
     /// Whether no written array shares memory with another.
     pub disjoint: bool,
+    pub constant: Origins,
     pub events: Vec<Event>,
-    privatised: Option<Privatised>,
+    /// The kernel before any guard was added.
+    fallback: Body,
+    privatised: Vec<Privatised>,
     pub tiling: Tiling,
     pub sites: Vec<Site>,
     /// These two are set only for the CPU.
@@ -55,10 +60,12 @@ enum Role {
     Optimising,
     /// As `Optimising`, but not for the general variant, which should compile fast.
     Specialising,
+    /// As `Specialising`, and only if the schedule is thorough.
+    Thorough,
     /// Always. Afterwards the IR is in this stage.
     Lowering(Stage),
 }
-use Role::{Lowering, Optimising, Optional, Required, Specialising};
+use Role::{Lowering, Optimising, Optional, Required, Specialising, Thorough};
 
 type Pass = (&'static str, Role, fn(&mut Compilation) -> Result<(), Error>);
 
@@ -83,50 +90,117 @@ const SHARED: &[Pass] = &[
         passes::require::require(&c.function.body, &c.allocs, &c.typed.target)
             .map_err(|why| why.resolve(&c.typed.sources))
     }),
-    pass!("assume-contiguous", Specialising, |c| checks::assume_contiguous(&mut c.function, &mut c.conditions)),
+    pass!("fuse-products", Required, |c| passes::fuse_products(&mut c.function, &c.typed.target)),
+    pass!("fix-inputs", Thorough, |c| passes::fix_inputs::fix_inputs(
+        &mut c.function,
+        &mut c.allocs,
+        &mut c.conditions,
+        c.typed,
+        c.schedule.fixed
+    )),
+    pass!("unroll-fully", Thorough, |c| passes::unroll::unroll_fully(
+        &mut c.function,
+        c.schedule.unrolled_size as usize
+    )),
+    pass!("fold-tables", Specialising, |c| passes::tables::fold_tables(&mut c.function, &c.typed.tables)),
+    pass!("promote-private", Thorough, |c| if !c.is_watched() {
+        passes::promote::promote_private(&mut c.function, &c.allocs)
+    }),
+    pass!("bound-sums", Thorough, |c| if c.schedule.fixed != 0 {
+        passes::sums::bound_sums(&mut c.function, &mut c.conditions, &c.typed.target)
+    }),
+    pass!("assume-contiguous", Specialising, |c| layout::assume_contiguous(&mut c.function, &mut c.conditions)),
     pass!("eliminate-checks", Optional, |c| (c.short_loops, c.cost) =
-        checks::eliminate(&mut c.function, &mut c.conditions, &c.typed.target)),
+        checks::eliminate(&mut c.function, &mut c.conditions, &c.typed.target, c.schedule.is_thorough)),
     pass!("fold-active-lanes", Specialising, |c| passes::active_lanes::fold(
         &mut c.function,
         &mut c.conditions,
         c.typed
     )),
     pass!("collect-remarks", Required, |c| c.remarks = remarks(&c.function, &c.short_loops, &c.typed.target)),
-    pass!("assume-disjoint", Optional, |c| c.disjoint = checks::assume_disjoint(&c.function, &mut c.conditions)),
+    pass!("assume-disjoint", Optional, |c| c.disjoint = layout::assume_disjoint(&c.function, &mut c.conditions)),
     pass!("instrument", Required, |c| if c.is_watched() {
         c.events = passes::instrument::instrument(&mut c.function, &c.typed.sources)
     }),
-    pass!("privatise-atomics", Specialising, |c| if !c.is_watched() {
-        c.privatised = passes::privatise::privatise(&mut c.function, &mut c.allocs, &mut c.conditions, &c.typed.target)
-    }),
 ];
 
+const PRIVATISE: Pass = pass!("privatise-atomics", Thorough, |c| if c.schedule.privatises && !c.is_watched() {
+    c.privatised = passes::privatise::privatise(&mut c.function, &mut c.allocs, &mut c.conditions, &c.typed.target)
+});
+
 const GPU: &[Pass] = &[
-    pass!("coarsen", Specialising, |c| c.tiling =
-        gpu::coarsen::coarsen(&mut c.function, &mut c.conditions, &c.typed.target, &mut c.short_loops)),
+    pass!("join-ids", Thorough, |c| gpu::ids::join_ids(&mut c.function, &mut c.conditions, c.typed.grid)),
+    pass!("assume-constant", Thorough, |c| c.constant = layout::assume_constant(&c.function, &mut c.conditions)),
     pass!("add-polls", Required, |c| c.add_polls()),
-    pass!("speculate", Specialising, |c| gpu::speculate::speculate(&mut c.function, c.typed.checks_every_index)),
-    pass!("unroll", Specialising, |c| gpu::unroll::unroll(&mut c.function)),
-    pass!("split-addresses", Optimising, |c| gpu::addresses::split_constants(&mut c.function)),
-    pass!("vectorise-accesses", Optimising, |c| gpu::vectorise::vectorise_accesses(&mut c.function, &mut c.conditions)),
-    pass!("step-pointers", Optimising, |c| gpu::pointers::step_pointers(&mut c.function)),
+    pass!("plan-tiling", Thorough, |c| c.tiling =
+        gpu::plan::plan_tiling(&mut c.function, &c.allocs, &mut c.conditions, c.typed, &c.schedule)),
+    pass!("guard-edges", Thorough, |c| if c.schedule.guards_edges {
+        c.keep_fallback();
+        gpu::guards::guard_edges(&mut c.function, &mut c.conditions, &c.typed.target, &c.tiling)
+    }),
+    pass!("guard-checks", Thorough, |c| if c.schedule.guards_checks {
+        c.keep_fallback();
+        gpu::guards::guard_checks(&mut c.function, &mut c.conditions, &c.tiling)
+    }),
+    pass!("guard-math", Thorough, |c| if c.schedule.guards_math {
+        c.keep_fallback();
+        gpu::guards::guard_math(&mut c.function, &c.tiling)
+    }),
+    // A repeated loop would make the variables around a barrier look as if lanes could disagree on them.
+    pass!("speculate", Thorough, |c| if !matches!(
+        c.tiling.arrangement,
+        Arrangement::AcrossGroups | Arrangement::WithinGroup
+    ) {
+        c.keep_fallback();
+        gpu::speculate::speculate(&mut c.function, c.typed.checks_every_index)
+    }),
+    pass!("coarsen", Required, |c| if c.tiling.items_each() > 1 {
+        c.keep_fallback();
+        gpu::coarsen::coarsen(
+            &mut c.function,
+            &mut c.allocs,
+            &mut c.conditions,
+            &c.tiling,
+            &c.typed.target,
+            c.schedule.guards_edges,
+        )
+    }),
+    pass!("unroll", Thorough, |c| gpu::unroll::unroll(&mut c.function, &mut c.conditions, c.schedule.round)),
+    pass!("split-addresses", Thorough, |c| gpu::addresses::split_constants(&mut c.function)),
+    pass!("vectorise-accesses", Thorough, |c| gpu::vectorise::vectorise_accesses(
+        &mut c.function,
+        &mut c.conditions,
+        &c.typed.target
+    )),
+    pass!("attach-fallback", Required, |c| gpu::fallback::attach_fallback(
+        &mut c.function,
+        std::mem::take(&mut c.fallback),
+        &c.conditions,
+        &c.tiling
+    )),
+    PRIVATISE,
+    pass!("read-before-atomics", Thorough, |c| if c.schedule.reads_first {
+        gpu::atomics::read_first(&mut c.function)
+    }),
+    pass!("step-pointers", Thorough, |c| gpu::pointers::step_pointers(&mut c.function)),
     pass!("narrow", Optimising, |c| passes::narrow::narrow(
         &mut c.function,
         &mut c.conditions,
         &c.typed.target,
-        c.tiling.tile,
+        c.tiling,
         &|_| true
     )),
     pass!("anchor-exits", Required, |c| gpu::convergence::anchor_loop_exits(&mut c.function)),
     pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
     pass!("lower-control", Lowering(Stage::Control), |c| {
-        let coverage = lower::Coverage::narrowest(c.tiling.tile, c.typed.grid, &mut c.conditions);
-        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, Some(coverage), c.privatised.as_ref())
+        let coverage = lower::Coverage::narrowest(c.tiling, c.typed.grid, &mut c.conditions);
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, Some(coverage), &c.privatised)
     }),
     pass!("lower-operations", Lowering(Stage::Machine), |c| lower::operations(&mut c.function, &c.typed.target)),
 ];
 
 const CPU: &[Pass] = &[
+    PRIVATISE,
     ("plan-lanes", Required, |c| {
         let plan = cpu::plan(&c.function, c.typed, &mut c.conditions).map_err(|why| why.resolve(&c.typed.sources))?;
         (c.tiling, c.plan) = (plan.tiling, Some(plan));
@@ -136,19 +210,18 @@ const CPU: &[Pass] = &[
         cpu::unwrap_indices(&mut c.function, plan)
     }),
     pass!("narrow", Optimising, |c| if let Some(plan) = c.plan.as_ref().filter(|plan| plan.lanes > 1) {
-        passes::narrow::narrow(&mut c.function, &mut c.conditions, &c.typed.target, [1; 3], &|stmt| {
+        passes::narrow::narrow(&mut c.function, &mut c.conditions, &c.typed.target, Tiling::PLAIN, &|stmt| {
             plan.gains_by_narrowing(stmt)
         })
     }),
-    pass!("add-polls", Required, |c| passes::polls::add_polls(&mut c.function, &c.short_loops)),
+    pass!("add-polls", Required, |c| passes::polls::add_polls(&mut c.function, &c.short_loops, true)),
     pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
     pass!("lower-control", Lowering(Stage::Control), |c| {
         let coverage = c.plan.as_ref().filter(|plan| !plan.is_clipped).map(|_| lower::Coverage::PLAIN);
-        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, coverage, None)
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, coverage, &[])
     }),
     pass!("vectorise-lanes", Lowering(Stage::Vector), |c| {
-        c.lowered =
-            c.plan.as_ref().map(|plan| cpu::kernel(&mut c.function, &c.allocs, c.typed, plan, c.privatised.as_ref()))
+        c.lowered = c.plan.as_ref().map(|plan| cpu::kernel(&mut c.function, &c.allocs, c.typed, plan, &c.privatised))
     }),
 ];
 
@@ -172,18 +245,38 @@ pub fn optional_passes() -> Vec<&'static str> {
 pub fn run<'a>(
     typed: &'a TypedKernel,
     sample: Option<&'a Launch>,
+    schedule: Schedule,
     observe: &mut dyn FnMut(&'static str, &Compilation),
 ) -> Result<Compilation<'a>, Error> {
-    let (mut compilation, options) = (Compilation::new(typed, sample), &typed.target.pipeline);
-    let is_specialised = compilation.conditions.sample.is_some();
+    let own = if typed.target.cpu.is_some() { CPU } else { GPU };
+    run_passes(Compilation::new(typed, sample, schedule), own, observe)
+}
+
+/// The kernel as the passes that depend on its tiling will find it.
+pub fn before_scheduling<'a>(
+    typed: &'a TypedKernel,
+    sample: &'a Launch,
+    schedule: Schedule,
+) -> Result<Compilation<'a>, Error> {
+    let own = GPU.split(|pass| pass.0 == "plan-tiling").next().unwrap_or_default();
+    run_passes(Compilation::new(typed, Some(sample), schedule), own, &mut |_, _| {})
+}
+
+fn run_passes<'a>(
+    mut compilation: Compilation<'a>,
+    own: &[Pass],
+    observe: &mut dyn FnMut(&'static str, &Compilation),
+) -> Result<Compilation<'a>, Error> {
+    let Compilation { typed, schedule, .. } = compilation;
+    let (options, is_specialised) = (&typed.target.pipeline, compilation.conditions.sample.is_some());
     let runs = |&&(name, role, _): &&Pass| match role {
         Required | Lowering(_) => true,
         _ if options.disabled.iter().any(|disabled| disabled == name) => false,
         Optional => true,
         Optimising => !typed.options.debug,
         Specialising => is_specialised,
+        Thorough => schedule.is_thorough,
     };
-    let own = if typed.target.cpu.is_some() { CPU } else { GPU };
     let (start, mut stage): (Pass, _) = (("typing", Required, |_| Ok(())), Stage::Typed);
     for &(name, role, pass) in [&start].into_iter().chain(SHARED).chain(own).filter(runs) {
         pass(&mut compilation)?;
@@ -202,8 +295,9 @@ pub fn run<'a>(
 }
 
 impl<'a> Compilation<'a> {
-    fn new(typed: &'a TypedKernel, sample: Option<&'a Launch>) -> Self {
+    fn new(typed: &'a TypedKernel, sample: Option<&'a Launch>, schedule: Schedule) -> Self {
         let mut conditions = ConditionBuilder::new(sample.filter(|_| !typed.options.debug));
+        let schedule = if conditions.sample.is_some() { schedule } else { Schedule::QUICK };
         Compilation {
             typed,
             function: typed.function.clone(),
@@ -214,8 +308,11 @@ impl<'a> Compilation<'a> {
             short_loops: FxHashSet::default(),
             remarks: Vec::new(),
             disjoint: false,
+            constant: Origins::default(),
             events: Vec::new(),
-            privatised: None,
+            schedule,
+            fallback: Vec::new(),
+            privatised: Vec::new(),
             tiling: Tiling::PLAIN,
             sites: Vec::new(),
             plan: None,
@@ -226,11 +323,13 @@ impl<'a> Compilation<'a> {
     /// The IR as it is now, and then as comments, what the passes have decided and what they assume of the launch.
     pub fn text(&self) -> String {
         let names = &self.typed.slot_names;
+        let constant: Vec<_> = self.constant.slots().map(|slot| names[usize::from(slot)].as_str()).collect();
         let required = tightest(&self.conditions, &self.conditions.required).into_iter();
         let comments =
             [
-                (self.tiling.tile != [1; 3]).then(|| format!("tile {:?}", self.tiling.tile)),
+                (self.tiling.items_each() > 1).then(|| self.tiling.to_string()),
                 self.plan.as_ref().map(|plan| format!("{} lanes", plan.lanes)),
+                (!constant.is_empty()).then(|| format!("nothing writes {}", constant.join(", "))),
                 self.disjoint.then(|| "written arrays are disjoint".to_owned()),
             ]
             .into_iter()
@@ -266,8 +365,15 @@ impl<'a> Compilation<'a> {
         }
     }
 
+    /// Call this before adding a guard.
+    fn keep_fallback(&mut self) {
+        if self.fallback.is_empty() {
+            self.fallback = self.function.body.clone();
+        }
+    }
+
     fn add_polls(&mut self) {
-        passes::polls::add_polls(&mut self.function, &self.short_loops);
+        passes::polls::add_polls(&mut self.function, &self.short_loops, self.schedule.is_thorough);
         if !self.typed.options.debug {
             passes::simplify(&mut self.function);
         }

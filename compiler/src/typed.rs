@@ -35,6 +35,14 @@ pub struct TypedKernel {
     /// The extents that were taken as constants, which every launch must have.
     pub fixed_extents: Vec<(Input, i64)>,
     pub(crate) constant_powers: usize,
+    pub(crate) tables: Vec<Table>,
+}
+
+/// The contents of a small captured array, as they lie in memory from its address on.
+#[derive(Clone)]
+pub struct Table {
+    pub slot: u16,
+    pub bytes: Arc<[u8]>,
 }
 
 impl TypedKernel {

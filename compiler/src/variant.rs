@@ -7,6 +7,7 @@ use crate::abi::entry::LINE_BYTES;
 use crate::abi::grid::Tiling;
 use crate::abi::launch::Launch;
 use crate::abi::layout::Layout;
+use crate::abi::schedule::Schedule;
 use crate::abi::status::Site;
 use crate::abi::watch::Event;
 use crate::analysis::effects::used_allocations;
@@ -24,6 +25,7 @@ use crate::typed::TypedKernel;
 /// A kernel compiled for the launches that meet its conditions.
 pub struct Variant {
     pub typed: Arc<TypedKernel>,
+    pub schedule: Schedule,
     pub tiling: Tiling,
     /// Whether it was compiled for every launch.
     pub is_general: bool,
@@ -53,7 +55,7 @@ pub struct Scratch {
 
 /// Lowers a kernel for launches like `sample`, or without one, for every launch. LLVM runs only if the
 /// [`Variant::code`] is asked for.
-pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Variant, Error> {
+pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>, schedule: Schedule) -> Result<Variant, Error> {
     let Compilation {
         function,
         allocs,
@@ -62,16 +64,18 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
         cost,
         remarks,
         disjoint,
+        constant,
         events,
         tiling,
         sites,
         lowered,
         ..
-    } = pipeline::run(typed, sample, &mut |_, _| {})?;
+    } = pipeline::run(typed, sample, schedule, &mut |_, _| {})?;
     let shared = used_allocations(&function.body).into_iter().filter(|&alloc| allocs[alloc].shared).collect();
     let layout = Layout::of(&function, &allocs, typed.target.push_constant_bytes);
     Ok(Variant {
         typed: typed.clone(),
+        schedule,
         tiling,
         is_general: conditions.sample.is_none(),
         sites,
@@ -85,7 +89,16 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>) -> Result<Vari
         host_program,
         shared,
         sample: sample.cloned(),
-        unit: Unit { function, allocs, layout, disjoint, cpu: lowered },
+        unit: Unit {
+            function,
+            allocs,
+            layout,
+            disjoint,
+            constant,
+            expands: schedule.is_thorough || sample.is_none(),
+            declares_constant: schedule.declares_constant,
+            cpu: lowered,
+        },
     })
 }
 

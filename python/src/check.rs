@@ -57,8 +57,16 @@ pub fn run(
         launch,
         scratch,
     )?;
-    let dispatch =
-        Dispatch { ready: &ready, launch, tag, owner: reports::this_thread(), is_essential: false, next_chunk: 0 };
+    let dispatch = Dispatch {
+        ready: &ready,
+        launch,
+        group: None,
+        trial: None,
+        tag,
+        owner: reports::this_thread(),
+        is_essential: false,
+        next_chunk: 0,
+    };
     let finding = waiting(py, |interrupt| {
         let finding = cpu.check(&dispatch, scratch, interrupt)?;
         mirror.write_back(spec.kernel.typed.written, interrupt).map(|()| finding)

@@ -80,6 +80,18 @@ impl Compiled {
         self.variant().tiling.tile
     }
 
+    /// Each variant that tuning has timed on launches like this one: its schedule, its seconds, and whether it won.
+    #[getter]
+    fn tuning(&self) -> Vec<(String, f64, bool)> {
+        let Code::Runnable(ready) = &self.code else { return Vec::new() };
+        ready.measured().into_iter().map(|row| (row.schedule.to_string(), row.seconds, row.is_chosen)).collect()
+    }
+
+    #[getter]
+    fn schedule(&self) -> String {
+        self.variant().schedule.to_string()
+    }
+
     /// The name, file, first line and text of each function.
     #[getter]
     fn sources(&self) -> Vec<(&str, &str, u32, &str)> {

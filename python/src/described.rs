@@ -34,7 +34,7 @@ pub enum Value {
     Builtin { name: String },
     Exception { handle: u32 },
     Member { class_handle: u32, class_name: String, is_integer: bool, code: i64, handle: u32 },
-    Array { slot: u16, array: Py<Array> },
+    Array { slot: u16, array: Py<Array>, contents: Option<Vec<u8>> },
     Object { handle: u32, description: String },
 }
 
@@ -73,9 +73,10 @@ impl Value {
                 EnumClass { handle: Handle(*class_handle), name: class_name.clone(), is_integer: *is_integer },
                 Member { code: *code, handle: Handle(*handle) },
             ),
-            Value::Array { slot, array } => {
+            Value::Array { slot, array, contents } => {
                 let Array { known, elements, .. } = array.get();
-                HostValue::Array { slot: *slot, ty: known.ty.clone(), shape: elements.shape.to_vec() }
+                let contents = contents.as_deref().map(|bytes| (elements.strides.to_vec(), bytes.into()));
+                HostValue::Array { slot: *slot, ty: known.ty.clone(), shape: elements.shape.to_vec(), contents }
             }
             Value::Object { handle, description } => {
                 HostValue::Object { handle: Handle(*handle), description: description.clone() }

@@ -169,6 +169,12 @@ pub fn clear_cache(py: Python) {
     py.detach(cache::clear);
 }
 
+/// A number that changes for as long as launches are being tuned.
+#[pyfunction]
+pub fn tuning_activity() -> u64 {
+    lapilli_runtime::tuning::activity()
+}
+
 #[pyfunction]
 pub fn start_profile(py: Python) -> PyResult<()> {
     session::open_devices().iter().try_for_each(|device| device.start_profile()).or_raise(py)

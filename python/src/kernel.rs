@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lapilli_compiler::abi::schedule::Schedule;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
 use lapilli_compiler::front::Purpose;
 use lapilli_compiler::ir::Input;
@@ -236,7 +237,7 @@ impl KernelBase {
         args.iter().try_for_each(|arg| arguments.add(&arg))?;
         let typed =
             KernelBase::request(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.specialise()?.kernel.typed;
-        let variant = compiling(py, move || Ok(lapilli_compiler::compile(&typed, None)?))?;
+        let variant = compiling(py, move || Ok(lapilli_compiler::compile(&typed, None, Schedule::QUICK)?))?;
         Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
     }
 

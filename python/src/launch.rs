@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lapilli_compiler::Scratch;
 use lapilli_compiler::abi::launch::Launch;
 use lapilli_compiler::front::Purpose;
+use lapilli_runtime::tuning::Routed;
 use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -156,8 +157,10 @@ fn run(
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
     let ready = make_ready(py, spec, |spec| &spec.kernel, device, grid, &mut arguments.launch, scratch)?;
+    let Some(caller) = caller else { return Ok(Compiled { code: Code::Runnable(ready), grid: *grid }) };
+    let Routed { ready, trial, is_far_ahead } =
+        spec.kernel.route(device, ready, &grid.geometry, &mut arguments.launch, scratch);
     let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
-    let Some(caller) = caller else { return Ok(compiled) };
     *kernel.last_run.lock() = Some(compiled.clone());
     spec.launches.get().0.fetch_add(1, Relaxed);
     let tag = origin(py, kernel, grid, spec, caller);
@@ -172,6 +175,8 @@ fn run(
     let mut dispatch = Dispatch {
         ready: &ready,
         launch,
+        group: grid.geometry.local,
+        trial,
         tag: &tag,
         owner: reports::this_thread(),
         is_essential: kernel.is_essential,
@@ -179,6 +184,9 @@ fn run(
     };
     if device.has_queue() {
         enqueue(py, device, &mut dispatch, scratch)?;
+        if is_far_ahead {
+            waiting(py, |interrupt| device.let_catch_up(interrupt))?;
+        }
     } else {
         waiting(py, |interrupt| device.run(&dispatch, scratch, interrupt))?;
         reports::show_prints(py, device)?;

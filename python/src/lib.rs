@@ -44,7 +44,7 @@ mod native {
         device::{
             ProfileRow, cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject,
             interrupt, is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile,
-            synchronize, vulkan_problem,
+            synchronize, tuning_activity, vulkan_problem,
         },
         elementwise::{for_each_element, result_for, ufunc_names},
         exit::{ExitToken, note_fork},

@@ -14,7 +14,7 @@ use lapilli_compiler::front::{Purpose, Request};
 use lapilli_compiler::host::ArgumentType;
 use lapilli_compiler::ir::Handle;
 use lapilli_compiler::{TypedKernel, type_kernel};
-use lapilli_runtime::Tag;
+use lapilli_runtime::{Effort, Tag};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -27,6 +27,7 @@ use crate::capture::Capture;
 use crate::device::IS_GENERAL;
 use crate::errors::{OrRaise, compiling};
 use crate::guards::{Guard, Held, Read};
+use crate::kernel::KernelBase;
 
 /// The device's id, the kind of grid, and whether the kernel takes an item as its first parameter.
 pub type Setting = (u64, GridKind, bool);
@@ -128,6 +129,14 @@ impl<'py> TypingRequest<'_, 'py> {
         Ok(Typing { typed: typed.or_raise(py)?, capture: object, types })
     }
 
+    fn effort(&self) -> PyResult<Effort> {
+        Ok(match self.kernel.cast::<KernelBase>()?.get().is_essential {
+            _ if IS_GENERAL.load(Relaxed) => Effort::General,
+            true => Effort::Thorough,
+            false => Effort::Quick,
+        })
+    }
+
     /// Types the kernel, and turns what the compiler read from Python into guards.
     pub fn specialise(&self) -> PyResult<Specialisation> {
         let (py, start) = (self.kernel.py(), Instant::now());
@@ -163,7 +172,7 @@ impl<'py> TypingRequest<'_, 'py> {
             true => Held::new(item, self.kernel).map(Hidden::Array),
         };
         Ok(Specialisation {
-            kernel: lapilli_runtime::Kernel::new(typed, !IS_GENERAL.load(Relaxed)),
+            kernel: lapilli_runtime::Kernel::new(typed, self.effort()?),
             watched: OnceLock::new(),
             setting: self.setting,
             key: self.arguments.key.clone(),

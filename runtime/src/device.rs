@@ -10,6 +10,7 @@ use lapilli_compiler::abi::launch::Launch;
 use lapilli_compiler::abi::target::{Features, Target};
 
 use crate::cpu::Cpu;
+use crate::tuning::Trial;
 use crate::vulkan::Gpu;
 use crate::{Activity, Adapter, Error, Launched, Owner, Ready, Reports, Result, Tag};
 
@@ -36,10 +37,14 @@ pub(crate) fn take_injected_failure(remaining: &AtomicU32) -> bool {
 pub struct Dispatch<'a> {
     pub ready: &'a Ready,
     pub launch: &'a Launch,
+    /// The group that the user asked for. The launch's own may be the compiler's choice.
+    pub group: Option<[u32; 3]>,
     pub tag: &'a Tag,
     pub owner: Owner,
     /// An essential launch, such as one that fills a new array, runs even after an interrupt.
     pub is_essential: bool,
+    /// Set if a tuner wants to know how long the launch takes.
+    pub trial: Option<Trial>,
     /// The first chunk that has not been recorded.
     pub next_chunk: u64,
 }
@@ -47,7 +52,14 @@ pub struct Dispatch<'a> {
 impl Dispatch<'_> {
     pub(crate) fn launched(&self, time: u64) -> Launched {
         let (program, tag) = (self.ready.program.clone(), self.tag.clone());
-        Launched { program, global: self.launch.global, local: self.launch.local, tag, owner: self.owner, time }
+        Launched {
+            program,
+            global: self.launch.global,
+            local: self.group.unwrap_or(self.launch.local),
+            tag,
+            owner: self.owner,
+            time,
+        }
     }
 }
 
@@ -162,6 +174,15 @@ impl Device {
     /// Waits for all queued work, and collects its faults and prints.
     pub fn drain(&self, interrupt: Interrupt) -> Result<()> {
         self.gpu().map_or_else(|| self.usable(), |gpu| gpu.drain(interrupt))
+    }
+
+    /// Waits a short while for the queued work. See [`crate::tuning::Routed::is_far_ahead`].
+    pub fn let_catch_up(&self, interrupt: Interrupt) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.let_catch_up(interrupt))
+    }
+
+    pub(crate) fn is_profiling(&self) -> bool {
+        self.gpu().is_some_and(|gpu| gpu.is_profiling.load(Relaxed))
     }
 
     pub fn start_profile(&self) -> Result<()> {

@@ -7,8 +7,6 @@ use lapilli_compiler::limits;
 
 use crate::{Error, Result};
 
-const GROUP_ITEMS: u32 = 256;
-
 /// The sizes that the user asked for. Axis 0 varies fastest, and an unused axis has size 1.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
@@ -47,35 +45,16 @@ impl Geometry {
 
     /// Sets a launch's global size, group shape and group counts, where each invocation runs one tile of work-items.
     pub fn arrange(&self, launch: &mut Launch, tiling: Tiling, target: &Target) {
-        let tile = tiling.tile;
-        let invocations = std::array::from_fn(|axis| self.global[axis].div_ceil(tile[axis].into()));
+        let (invocations, given) = (tiling.invocations(self.global), self.local.filter(|_| tiling == Tiling::PLAIN));
         launch.global = self.global;
-        launch.local = self
-            .local
-            .filter(|_| tile == [1; 3])
-            .unwrap_or_else(|| group(invocations, self.grid.ndim(), tiling.row, target));
+        launch.local = given.unwrap_or_else(|| tiling.group_for(self.global, self.grid.ndim(), target));
         launch.groups = std::array::from_fn(|axis| invocations[axis].div_ceil(launch.local[axis].into()));
     }
 }
 
 /// The group shape of a launch that specifies none.
 pub fn default_group(geometry: &Geometry, target: &Target) -> [u32; 3] {
-    group(geometry.global, geometry.grid.ndim(), Tiling::PLAIN.row, target)
-}
-
-/// Chooses a group shape, aiming for `row` invocations along axis 0. A short axis leaves its share to the others.
-fn group(invocations: [u64; 3], ndim: u8, row: u32, target: &Target) -> [u32; 3] {
-    let items = GROUP_ITEMS.min(1 << target.max_group_items.ilog2()).min(target.max_group_size[0]);
-    if ndim == 1 {
-        return [items, 1, 1];
-    }
-    let length = |axis: usize, most: u32| {
-        (invocations[axis].min(most.into()) as u32).next_power_of_two().min(target.max_group_size[axis])
-    };
-    let x = length(0, row);
-    let y = length(1, items / x);
-    let z = length(2, items / (x * y));
-    [length(0, items / (y * z)), y, z]
+    Tiling::PLAIN.group_for(geometry.global, geometry.grid.ndim(), target)
 }
 
 #[cfg(test)]

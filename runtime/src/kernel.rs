@@ -1,123 +1,79 @@
 //! Holds the variants of one typed kernel on one device, and chooses or compiles one for each launch.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use lapilli_compiler::abi::conditions::Fit;
 use lapilli_compiler::abi::grid::Tiling;
 use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::schedule::Schedule;
 use lapilli_compiler::abi::target::{CpuTarget, Target};
-use lapilli_compiler::ir::Input;
-use lapilli_compiler::{Scratch, TypedKernel, Variant};
+use lapilli_compiler::search::Choices;
+use lapilli_compiler::{Scratch, TypedKernel};
 use parking_lot::Mutex;
 
-use crate::cache::{self, Module, Provenance};
-use crate::vulkan::{Constants, Pipeline};
-use crate::{Device, Error, Geometry, Result};
+use crate::program::timed;
+use crate::tuning::{self, Mode, Routed, Tuner};
+use crate::{BuildStats, Device, Geometry, Program, Ready, Result};
 
 /// Once a kernel has this many fast variants, a launch that suits none of them gets the general variant.
 const FAST_VARIANTS: usize = 8;
+
+/// How much work goes into the variant that a launch waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// None: every launch gets the general variant.
+    General,
+    /// Little, since the kernel may be edited at any moment, and tuning will replace the variant if it matters.
+    Quick,
+    /// That of the best guess at a schedule. This is for a library, whose kernels stay in the cache.
+    Thorough,
+}
 
 pub struct Kernel {
     pub typed: Arc<TypedKernel>,
     /// The general variant, if there is one, comes last.
     programs: Mutex<Vec<Arc<Program>>>,
-    /// Whether fast variants are compiled at all.
-    specialises: bool,
-}
-
-/// A variant and its code.
-pub struct Program {
-    pub variant: Variant,
-    pub(crate) module: Arc<Module>,
-    /// Whether it may write to the status block.
-    pub(crate) reports: bool,
-}
-
-impl Program {
-    /// The SPIR-V words, or `None` for the CPU.
-    pub fn spirv(&self) -> Option<&[u32]> {
-        if let Module::Spirv(spirv) = &*self.module { Some(&spirv.words) } else { None }
-    }
-}
-
-/// Everything that a launch needs, compiled.
-#[derive(Clone)]
-pub struct Ready {
-    pub program: Arc<Program>,
-    /// `None` on the CPU.
-    pub(crate) pipeline: Option<Arc<Pipeline>>,
-    /// The estimated number of operations of one work-item.
-    pub(crate) cost: u64,
-}
-
-impl Ready {
-    pub fn statistics(&self) -> Result<Vec<(String, String)>> {
-        match (&*self.program.module, &self.pipeline) {
-            (Module::Spirv(spirv), Some(pipeline)) => spirv.statistics(pipeline),
-            _ => Ok(Vec::new()),
-        }
-    }
-}
-
-/// Where the time went in compiling for a launch.
-#[derive(Default)]
-pub struct BuildStats {
-    /// Where the code came from, if there is a new variant.
-    pub provenance: Option<Provenance>,
-    pub analysis: Duration,
-    /// The time in LLVM and the SPIR-V writer or JIT, or in loading from the cache.
-    pub code: Duration,
-    pub driver: Duration,
-}
-
-fn timed<T>(elapsed: &mut Duration, work: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
-    let result = work();
-    *elapsed = start.elapsed();
-    result
+    effort: Effort,
+    tuner: Option<Arc<Tuner>>,
 }
 
 impl Kernel {
-    pub fn new(typed: TypedKernel, specialises: bool) -> Kernel {
-        Kernel { typed: Arc::new(typed), programs: Mutex::default(), specialises }
+    pub fn new(typed: TypedKernel, effort: Effort) -> Kernel {
+        let typed = Arc::new(typed);
+        let can_tune = effort != Effort::General && typed.target.cpu.is_none() && !typed.options.debug;
+        let tuner = (can_tune && tuning::mode() == Mode::On).then(|| Tuner::new(typed.clone()));
+        Kernel { typed, programs: Mutex::default(), effort, tuner }
+    }
+
+    /// Whether a launch may have a variant that was compiled quickly. A profile should show the kernel at its best.
+    fn accepts_quick(&self, device: &Device) -> bool {
+        self.tuner.is_none() || self.effort == Effort::Quick && !device.is_profiling()
     }
 
     /// Finds a variant for the launch, and its cost. It accepts one that is correct but not the fastest only when no
     /// more fast variants will be compiled.
-    fn choose(&self, geometry: &Geometry, launch: &mut Launch, scratch: &mut Scratch) -> Option<(Arc<Program>, u64)> {
+    fn choose(
+        &self,
+        device: &Device,
+        geometry: &Geometry,
+        launch: &mut Launch,
+        scratch: &mut Scratch,
+    ) -> Option<(Arc<Program>, u64)> {
         geometry.arrange(launch, Tiling::PLAIN, &self.typed.target);
-        let programs = self.programs.lock();
+        let (programs, accepts_quick) = (self.programs.lock(), self.accepts_quick(device));
         let mut suiting = |least| {
-            programs.iter().find_map(|program| match program.variant.fit(launch, scratch) {
-                (fit, cost) if fit >= least && (least == Fit::Right || !program.variant.is_general) => {
-                    Some((program.clone(), cost))
-                }
+            let is_fast = |program: &Program| {
+                !program.variant.is_general && (accepts_quick || program.variant.schedule.is_thorough)
+            };
+            let mut able = programs.iter().filter(|program| least == Fit::Right || is_fast(program));
+            able.find_map(|program| match program.variant.fit(launch, scratch) {
+                (fit, cost) if fit >= least => Some((program.clone(), cost)),
                 _ => None,
             })
         };
         let stops_specialising =
             programs.len() >= FAST_VARIANTS || programs.last().is_some_and(|last| last.variant.is_general);
         suiting(Fit::Best).or_else(|| stops_specialising.then(|| suiting(Fit::Right)).flatten())
-    }
-
-    /// Adjusts the launch's sizes if the variant is coarsened or prefers another group shape.
-    fn arrange(&self, program: &Program, geometry: &Geometry, launch: &mut Launch) {
-        if program.variant.tiling != Tiling::PLAIN {
-            geometry.arrange(launch, program.variant.tiling, &self.typed.target);
-        }
-    }
-
-    fn check_shared_memory(&self, program: &Program, launch: &Launch) -> Result<()> {
-        let (needed, target) = (program.variant.shared_bytes(launch), &self.typed.target);
-        if needed <= target.shared_bytes.into() {
-            return Ok(());
-        }
-        let message = format!(
-            "this launch needs {needed} bytes of local memory, and {} has {}",
-            target.name, target.shared_bytes
-        );
-        Err(Error::BadLaunch(format!("{message}. Make its LocalAccessors and shared arrays smaller.")))
     }
 
     /// Returns the code for a launch if it is already compiled, and sets the launch's sizes.
@@ -128,22 +84,25 @@ impl Kernel {
         launch: &mut Launch,
         scratch: &mut Scratch,
     ) -> Option<Ready> {
-        let (program, cost) = self.choose(geometry, launch, scratch)?;
-        self.arrange(&program, geometry, launch);
-        let pipeline = match &*program.module {
-            Module::Spirv(spirv) => Some(spirv.pipeline(&device.gpu()?.context, &constants(&program, launch))?),
-            Module::Native(_) => self.check_shared_memory(&program, launch).ok().map(|()| None)?,
-        };
-        Some(Ready { program, pipeline, cost })
+        let (program, cost) = self.choose(device, geometry, launch, scratch)?;
+        program.find(device.gpu().map(|gpu| &gpu.context), geometry, launch, cost)
     }
 
-    fn add_variant(&self, launch: &Launch, stats: &mut BuildStats) -> Result<Arc<Program>> {
-        let is_fast = self.specialises && self.programs.lock().len() < FAST_VARIANTS;
-        let variant = timed(&mut stats.analysis, || lapilli_compiler::compile(&self.typed, is_fast.then_some(launch)))?;
-        let (module, provenance) = timed(&mut stats.code, || cache::module(&variant))?;
-        stats.provenance = Some(provenance);
-        let reports = variant.layout().fields().any(|field| field.input == Input::Serial);
-        let program = Arc::new(Program { variant, module, reports });
+    fn first_schedule(&self, device: &Device, launch: &Launch) -> Result<Schedule> {
+        Ok(match tuning::mode() {
+            _ if self.typed.target.cpu.is_some() => Schedule::CPU,
+            Mode::On if self.accepts_quick(device) => Schedule::QUICK,
+            Mode::On | Mode::Off => Choices::of(&self.typed, launch, 0)?.proposals()[0],
+            Mode::Random(seed) => tuning::random_schedule(&self.typed, launch, seed)?,
+        })
+    }
+
+    fn add_variant(&self, device: &Device, launch: &Launch, stats: &mut BuildStats) -> Result<Arc<Program>> {
+        let sample = (self.effort != Effort::General && self.programs.lock().len() < FAST_VARIANTS).then_some(launch);
+        let schedule = timed(&mut stats.analysis, || {
+            sample.map_or(Ok(Schedule::QUICK), |sample| self.first_schedule(device, sample))
+        })?;
+        let program = Program::compile(&self.typed, sample, schedule, stats)?;
         self.programs.lock().push(program.clone());
         Ok(program)
     }
@@ -157,19 +116,30 @@ impl Kernel {
         scratch: &mut Scratch,
     ) -> Result<(Ready, BuildStats)> {
         let (mut stats, _no_exit) = (BuildStats::default(), crate::compiler_thread::delay_exit());
-        let chosen = self.choose(geometry, launch, scratch);
-        let program = chosen.map_or_else(|| self.add_variant(launch, &mut stats), |chosen| Ok(chosen.0))?;
+        let chosen = self.choose(device, geometry, launch, scratch);
+        let program = chosen.map_or_else(|| self.add_variant(device, launch, &mut stats), |chosen| Ok(chosen.0))?;
         let (_, cost) = program.variant.fit(launch, scratch);
-        self.check_shared_memory(&program, launch).and(device.usable())?;
-        self.arrange(&program, geometry, launch);
-        let (Module::Spirv(spirv), Some(gpu)) = (&*program.module, device.gpu()) else {
-            return Ok((Ready { program, pipeline: None, cost }, stats));
-        };
-        let constants = constants(&program, launch);
-        let found = spirv.pipeline(&gpu.context, &constants);
-        let pipeline =
-            timed(&mut stats.driver, || found.map_or_else(|| spirv.build_pipeline(&gpu.context, constants), Ok))?;
-        Ok((Ready { program, pipeline: Some(pipeline), cost }, stats))
+        device.usable()?;
+        if let Some((tuner, gpu)) = self.tuner.as_ref().zip(device.gpu()) {
+            tuner.recall(&gpu.context, &program, geometry, launch, cost);
+        }
+        let ready = program.build(device.gpu().map(|gpu| &gpu.context), geometry, launch, cost, &mut stats)?;
+        Ok((ready, stats))
+    }
+
+    /// Takes the code that was found or built for a launch that is about to be made, and gives the code to make it with.
+    pub fn route(
+        &self,
+        device: &Device,
+        ready: Ready,
+        geometry: &Geometry,
+        launch: &mut Launch,
+        scratch: &mut Scratch,
+    ) -> Routed {
+        match self.tuner.as_ref().zip(device.gpu()) {
+            Some((tuner, gpu)) => tuner.route(gpu, ready, geometry, launch, scratch),
+            None => Routed::untimed(ready),
+        }
     }
 
     /// A copy of the kernel for the race checker. It runs on the CPU, with the group limits and subgroup size of its
@@ -179,11 +149,6 @@ impl Kernel {
         let cpu = host.cpu.clone().map(|cpu| CpuTarget { watches: true, ..cpu });
         typed.target =
             Target { features: host.features, push_constant_bytes: host.push_constant_bytes, cpu, ..typed.target };
-        Kernel::new(typed, self.specialises)
+        Kernel::new(typed, self.effort)
     }
-}
-
-fn constants(program: &Program, launch: &Launch) -> Constants {
-    let value = |&input| program.variant.direct_input(launch, input).unwrap_or(0).min(u32::MAX.into()) as u32;
-    program.variant.layout().specialised.iter().map(value).collect()
 }

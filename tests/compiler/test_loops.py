@@ -99,8 +99,8 @@ def test_a_round_is_done_again_when_a_call_in_it_is_unusual():
     digest.forall(len(rows))(lp.asarray(rows), out)
     terms = np.where(rows < 100, rows * 3, rows // 7 + rows // 11 + rows // 13)
     np.testing.assert_array_equal(out.asnumpy(), terms @ 5 ** np.arange(10, -1, -1))
-    # The rounds have no call. One is for a round that is done again, and one for the turns that are left over.
-    assert str(digest.llvm_ir()).count("call i64 @bounded") == 2
+    # The rounds have no call. One is for a round that is done again, and two for the iterations before and after them.
+    assert str(digest.llvm_ir()).count("call i64 @bounded") == 3
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import os
 import queue
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from .worker import Worker
 
 _SCRIPT = '''\
 {comment}
-# To repeat it, run this file with `tests/` on PYTHONPATH and LAPILLI_SATURATION=4.
+# To repeat it, run this file with `tests/` on PYTHONPATH, LAPILLI_SATURATION=4 and LAPILLI_TUNING={tuning}.
 from generated.arguments import Accessor, Array, Launch, Number, SameAs
 from generated.compare import Case, replay
 
@@ -31,7 +32,8 @@ def _script(program, verdict, devices):
     lines = [f"Seed {program.seed} fails on {verdict.device or ' or '.join(devices)}: {verdict.symptom}"]
     comment = "\n".join(f"# {line}" for line in lines + verdict.details.splitlines())
     launches = "".join(f"    {launch!r},\n" for launch in case.launches)
-    return _SCRIPT.format(comment=comment, case=case, launches=launches, devices=devices)
+    tuning = os.environ["LAPILLI_TUNING"]
+    return _SCRIPT.format(comment=comment, case=case, launches=launches, devices=devices, tuning=tuning)
 
 
 def check(seed, worker, devices, shrinks=True):

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import os
 import re
 from typing import NamedTuple
 from unittest import mock
@@ -32,6 +34,8 @@ class Verdict(NamedTuple):
     symptom: str = ""
     device: str = ""
     details: str = ""
+    # The passes that changed the program, if the campaign counts them.
+    passes: frozenset = frozenset()
 
 
 class _Result(NamedTuple):
@@ -119,16 +123,24 @@ def _mismatch(launch, got, expected):
     return None
 
 
+# The limits that docs/language.md states, and that a program can meet by chance. NumPy itself refuses a huge operand.
+_LIMITS = ("more than 64 bits", "returns a private array", "size of an array made in a kernel")
+
+
 def _is_allowed_refusal(case, error):
-    """Two forms may be refused in place of giving NumPy's result. NumPy refuses a huge constant operand itself."""
     if isinstance(error, lp.CompileError):
         message = str(error).partition("\n")[0]
-        return (case.may_be_refused and "expression" in message) or "more than 64 bits" in message
+        return (case.may_be_refused and "expression" in message) or any(limit in message for limit in _LIMITS)
     return isinstance(error, ValueError) and "overlap" in str(error)
 
 
+def _changing_passes(kernel):
+    listings = [(name, text.partition("; assumes")[0]) for name, text in kernel._last_run.passes()]
+    return {name for (_, before), (name, after) in itertools.pairwise(listings) if after != before}
+
+
 def compare(case, devices):
-    namespace = define(case.source)
+    namespace, passes = define(case.source), set()
     kernel, outcome = lp.kernel(**case.options)(namespace["kernel"]), "agreed"
     for position, launch in enumerate(case.launches):
         namespace.update({name: _made(value) for name, value in (launch.captured or {}).items()})
@@ -150,7 +162,9 @@ def compare(case, devices):
             if mismatch := _mismatch(launch, got, expected):
                 return Verdict("failed", mismatch[0], device, f"launch {position}: {mismatch[1]}")
             outcome = "faulted" if expected.error else outcome
-    return Verdict(outcome)
+            if os.environ.get("GENERATED_COUNTS_PASSES") and kernel._last_run:
+                passes |= _changing_passes(kernel)
+    return Verdict(outcome, passes=frozenset(passes))
 
 
 def replay(case, devices):

@@ -173,6 +173,20 @@ def test_rows_of_one_length_share_a_typing(compiled):
     assert lp.compile_stats().compiled == before + 1
 
 
+def test_an_operand_is_stored_before_a_later_one_writes_what_it_reads(device):
+    def cleared(a):
+        a[:] = 0
+        return 5
+
+    def late(a, out):
+        out[0] = (a + 1) * cleared(a)
+        out[1] = np.maximum(a + 7, cleared(a))
+
+    out = np.zeros((2, 3))
+    once(late, np.ones(3), out)
+    assert out.tolist() == [[10] * 3, [7] * 3]
+
+
 def test_the_receiver_of_a_method_is_not_read_after_its_arguments():
     def cleared(a):
         a[:] = 0

@@ -169,7 +169,7 @@ def test_boundscheck_false_leaves_no_check():
 
     x = np.zeros(3, int)
     gather.forall(3)(x, np.array([2, 0, -2]))
-    assert x.tolist() == [-2, 2, 0] and "status" not in gather.llvm_ir()
+    assert x.tolist() == [-2, 2, 0] and "load.status" not in gather.llvm_ir()
 
 
 def test_a_long_loop_finishes_or_is_reported(compiled):

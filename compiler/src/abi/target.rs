@@ -56,6 +56,8 @@ features! {
     /// The driver's `floor`, `ceil`, `trunc` and `rint` are right.
     ExactRounding32 = "exact_rounding_float32",
     ExactRounding64 = "exact_rounding_float64",
+        /// The driver converts float16 exactly, and rounds to the nearest.
+    ExactHalf = "exact_half",
     /// The driver does not take `x * 0` or `x - x` for zero.
     ExactIdentities = "exact_identities",
     /// The driver runs a loop to its end, however long.

@@ -5,6 +5,7 @@
 
 use crate::abi::conditions::Binary::{Add, Div, Max, Min, Mul, Sub};
 use crate::abi::conditions::{Binary, ConditionBuilder, Node};
+use crate::abi::grid::Tiling;
 use crate::ir::Sign::{self, Signed, Unsigned};
 use crate::ir::{Comparison, Id, Input, Inst, Math, Op, Temp, Type, Value};
 use crate::scoped::Scoped;
@@ -30,19 +31,19 @@ const LARGEST_SUBGROUP: i64 = 128;
 
 pub struct Bounds<'t, 'a, 'b> {
     pub conditions: &'t mut ConditionBuilder<'a>,
-    /// The work-items along each axis that one invocation runs.
-    tile: [u32; 3],
+    /// Once it is not plain, the ids are those of invocations.
+    tiling: Tiling,
     definitions: Vec<Option<&'b Inst>>,
     at_definition: Vec<Option<Interval>>,
     pub facts: Scoped<Fact, Interval>,
 }
 
 impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
-    pub fn new(conditions: &'t mut ConditionBuilder<'a>, ids: u32, tile: [u32; 3]) -> Self {
+    pub fn new(conditions: &'t mut ConditionBuilder<'a>, ids: u32, tiling: Tiling) -> Self {
         let ids = ids as usize;
         Bounds {
             conditions,
-            tile,
+            tiling,
             definitions: vec![None; ids],
             at_definition: vec![None; ids],
             facts: Scoped::default(),
@@ -164,12 +165,18 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
     }
 
     fn position(&mut self, id: Id) -> Option<Interval> {
+        let mut parts = |axis: u8, each: u32| {
+            let size = self.conditions.input(Input::GlobalSize(axis), Type::I64)?;
+            let padded = self.conditions.with(Add, size, i64::from(each) - 1);
+            Some(self.conditions.with(Div, padded, each.into()))
+        };
         let count = match id {
-            Id::Global(axis) => {
-                let (size, tile) =
-                    (self.conditions.input(Input::GlobalSize(axis), Type::I64)?, self.tile[usize::from(axis)]);
-                let padded = self.conditions.with(Add, size, i64::from(tile) - 1);
-                self.conditions.with(Div, padded, tile.into())
+            Id::Global(axis) => parts(axis, self.tiling.tile[usize::from(axis)])?,
+            Id::Group(axis) if let Some(group) = self.tiling.group => {
+                parts(axis, group[usize::from(axis)] * self.tiling.items_along(axis.into()))?
+            }
+            Id::Local(axis) if let Some(group) = self.tiling.group => {
+                self.conditions.constant(group[usize::from(axis)].into())
             }
             Id::Local(axis) => self.conditions.input(Input::LocalSize(axis), Type::I64)?,
             Id::Group(axis) => self.conditions.input(Input::GroupCount(axis), Type::I64)?,
@@ -208,6 +215,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
         let from_zero = |this: &mut Self, high| Interval { low: this.conditions.constant(0), high };
         Some(match op {
             Op::Bitcast | Op::Convert(Signed) => a,
+            Op::Within => self.meet(a, Interval { low: b.low, high: operands[2].high }),
             Op::Convert(Unsigned) if args[0].ty() == Type::I64 || self.at_least(a, 0) => a,
             Op::Convert(Unsigned) => self.between(0, u32::MAX.into()),
             Op::Add => ends(self, Add, b),
@@ -252,11 +260,13 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
                 (first, _) => from_zero(self, if first { a.high } else { b.high }),
             },
             Op::Or | Op::Xor if self.at_least(a, 0) && self.at_least(b, 0) => {
-                let [x, y] = [a, b].map(|operand| self.conditions.range(operand.high));
-                let high = match x.0 == x.1 && y.0 == y.1 {
-                    true => self.conditions.constant(i64::MAX >> ((x.1 | y.1 | 1).leading_zeros().max(1) - 1)),
-                    false => self.conditions.binary(Add, a.high, b.high),
-                };
+                // No bit can be set above the highest that either operand has.
+                let constant = [(a, b), (b, a)].into_iter().find_map(|(larger, smaller)| {
+                    let (least, most) = self.conditions.range(larger.high);
+                    let ones = self.conditions.constant(i64::MAX >> ((most | 1).leading_zeros().max(1) - 1));
+                    (least == most && self.conditions.assume(smaller.high, ones)).then_some(ones)
+                });
+                let high = constant.unwrap_or_else(|| self.conditions.binary(Add, a.high, b.high));
                 from_zero(self, high)
             }
             Op::WrapIndex if self.at_least(a, 0) => a,
@@ -324,7 +334,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
                 self.learn_within(b, holds, depth - 1);
             }
             (Op::Xor, &[a, Value::TRUE], _) => self.learn_within(a, !holds, depth - 1),
-            (Op::Hint, &[a], _) => self.learn_within(a, holds, depth - 1),
+            (Op::Hint | Op::Likely, &[a], _) => self.learn_within(a, holds, depth - 1),
             (&Op::Compare(how, sign), &[a, b], _) if a.ty().is_integer() => match relation(how, a, b, holds) {
                 (Comparison::Eq, a, b) => {
                     self.learn_order(a, b, 0);
@@ -398,7 +408,8 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
         let Some(inst) = self.definition(condition).filter(|_| depth > 0) else {
             return condition == Value::bool(holds);
         };
-        let required = self.conditions.required.len();
+        let checkpoint = self.conditions.checkpoint();
+
         let proved = match (&inst.op, &inst.args[..], holds) {
             (Op::And, args, true) | (Op::Or, args, false) => {
                 args.iter().all(|&arg| self.prove_within(arg, holds, depth - 1))
@@ -406,9 +417,7 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
             (Op::And | Op::Or, args, _) => args.iter().any(|&arg| self.prove_within(arg, holds, depth - 1)),
             (Op::Xor, &[a, Value::TRUE], _) => self.prove_within(a, !holds, depth - 1),
             (Op::Hint, &[a], _) => self.prove_within(a, holds, depth - 1),
-            (Op::MayOverlap(a, b), _, false) => {
-                a.slots().all(|a| b.slots().all(|b| self.conditions.want_disjoint(a, b)))
-            }
+            (&Op::MayOverlap(a, b), _, false) => self.conditions.want_apart(a, b),
             (&Op::Compare(how, sign), &[a, b], _) if a.ty().is_integer() => match relation(how, a, b, holds) {
                 (Comparison::Eq, a, b) => self.prove_order(a, b, 0, Signed) && self.prove_order(b, a, 0, Signed),
                 (Comparison::Ne, a, b) => self.prove_order(b, a, 1, Signed) || self.prove_order(a, b, 1, Signed),
@@ -416,11 +425,14 @@ impl<'t, 'a, 'b> Bounds<'t, 'a, 'b> {
             },
             _ => false,
         };
-        self.conditions.required.truncate(if proved { usize::MAX } else { required });
+        if !proved {
+            self.conditions.drop_required_since(checkpoint);
+        }
         proved
     }
 
-    fn prove_order(&mut self, a: Value, b: Value, gap: i64, sign: Sign) -> bool {
+    /// Whether `a + gap <= b` always holds here.
+    pub fn prove_order(&mut self, a: Value, b: Value, gap: i64, sign: Sign) -> bool {
         let (x, y, zero) = (self.of(a), self.of(b), self.conditions.constant(0));
         if sign == Unsigned && !self.conditions.want(zero, x.low) {
             return false;

@@ -12,6 +12,48 @@ pub fn size(body: &[Stmt]) -> usize {
     size
 }
 
+/// As [`size`], but a call counts only the path that it nearly always takes.
+pub fn usual_size(body: &[Stmt]) -> usize {
+    let mut total = 0usize;
+    walk_insts(body, &mut |inst| {
+        total = total.saturating_add(match &inst.op {
+            Op::Call(routine) => routine.fast_path.as_ref().map_or(routine.size, |path| size(&path.body)),
+            _ => 1,
+        });
+    });
+    total
+}
+
+/// Whether devices may differ in the last bits of an operation's result.
+pub fn is_approximate(op: &Op) -> bool {
+    match op {
+        Op::Math(math) => math.is_approximate(),
+        Op::Call(routine) | Op::Library(routine) => !routine.is_exact,
+        _ => false,
+    }
+}
+
+/// The arrays that a body may read other than by an atomic.
+pub fn loaded(body: &[Stmt]) -> Origins {
+    let mut loaded = Origins::default();
+    walk_insts(body, &mut |inst| {
+        if let Op::Load(Access { space: Space::Global(origins), .. }) = inst.op {
+            loaded = loaded.union(origins);
+        }
+    });
+    loaded
+}
+
+/// Whether an `Exit` in a body leaves it.
+pub fn has_outward_exit(body: &[Stmt]) -> bool {
+    let (mut own, mut leaves) = (rustc_hash::FxHashSet::default(), false);
+    walk(body, &mut |stmt| match stmt {
+        Stmt::Exit(label) => leaves |= !own.contains(label),
+        other => own.extend(other.label()),
+    });
+    leaves
+}
+
 /// The arrays that a body may write.
 pub fn written(body: &[Stmt]) -> Origins {
     let mut written = Origins::default();
@@ -68,7 +110,7 @@ pub fn has_loop(body: &[Stmt]) -> bool {
 pub fn falls_through(body: &[Stmt]) -> bool {
     match body.last() {
         Some(Stmt::Exit(_)) => false,
-        Some(Stmt::Inst(inst)) => !(matches!(inst.op, Op::Check(_)) && inst.args[0] == Value::FALSE),
+        Some(Stmt::Inst(inst)) => !(inst.op.is_test() && inst.args[0] == Value::FALSE),
         Some(Stmt::If { then, otherwise, .. }) => falls_through(then) || falls_through(otherwise),
         _ => true,
     }

@@ -10,6 +10,7 @@ use super::bounds::{Bounds, Interval};
 use super::effects::{self, falls_through};
 use crate::abi::conditions::Binary::{Add, Div, Max, Min, Mul, Sub};
 use crate::abi::conditions::{ConditionBuilder, Node};
+use crate::abi::grid::Tiling;
 use crate::abi::status::FUEL;
 use crate::abi::target::{Feature, Target};
 use crate::ir::*;
@@ -38,6 +39,8 @@ impl<V> Verdicts<V> {
 pub struct Findings<V> {
     pub verdicts: Verdicts<V>,
     pub short_loops: FxHashSet<Label>,
+    /// A bound on the iterations of each loop, which may be the greatest integer. Only the stage that eliminates checks finds these.
+    pub iterations: FxHashMap<Label, Node>,
     /// An estimate of the operations that a work-item does before it ends or sees the stop flag.
     pub cost: Node,
 }
@@ -52,8 +55,8 @@ struct Work {
 pub enum Stage {
     /// On the kernel as it was written. This stage also finds the short loops.
     EliminatingChecks,
-    /// After work-items have been coarsened into tiles of this shape.
-    Narrowing([u32; 3]),
+    /// At any later point. The tiling is plain unless work-items have been coarsened.
+    Later(Tiling),
 }
 
 pub type Judge<'j, V> = &'j dyn Fn(&mut Bounds, &Stmt, usize) -> Option<V>;
@@ -65,6 +68,7 @@ struct Flow<'t, 'a, 'b, V> {
     judge: Judge<'b, V>,
     verdicts: Verdicts<V>,
     short_loops: FxHashSet<Label>,
+    iterations: FxHashMap<Label, Node>,
     state: State,
     exits: FxHashMap<Label, State>,
     depth: usize,
@@ -82,13 +86,14 @@ pub fn analyse<V>(
     stage: Stage,
     judge: Judge<V>,
 ) -> Findings<V> {
-    let tile = if let Stage::Narrowing(tile) = stage { tile } else { [1; 3] };
+    let tiling = if let Stage::Later(tiling) = stage { tiling } else { Tiling::PLAIN };
     let mut flow = Flow {
-        bounds: Bounds::new(conditions, function.ids.count, tile),
+        bounds: Bounds::new(conditions, function.ids.count, tiling),
         stage,
         judge,
         verdicts: Verdicts(FxHashMap::default()),
         short_loops: FxHashSet::default(),
+        iterations: FxHashMap::default(),
         state: Some(FxHashMap::default()),
         exits: FxHashMap::default(),
         depth: 0,
@@ -97,7 +102,7 @@ pub fn analyse<V>(
         loops_end_properly: target.has(Feature::LongLoops),
     };
     let cost = flow.body(&function.body).cost;
-    Findings { verdicts: flow.verdicts, short_loops: flow.short_loops, cost }
+    Findings { verdicts: flow.verdicts, short_loops: flow.short_loops, iterations: flow.iterations, cost }
 }
 
 impl<'b, V> Flow<'_, '_, 'b, V> {
@@ -176,6 +181,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
             }
             (Op::Check(_), _) if self.checks_end_paths && inst.args[0] == Value::FALSE => self.state = None,
             (Op::Check(_), _) if self.checks_end_paths => self.bounds.learn(inst.args[0], true),
+            (Op::Guard, _) => self.bounds.learn(inst.args[0], true),
             (Op::Call(routine), _) => return routine.size as i64,
             (Op::Div(_) | Op::Mod(_), _) if inst.args[1].known().is_none_or(|by| by.count_ones() != 1) => {
                 return DIVISION_COST;
@@ -311,6 +317,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
     fn classify_loop(&mut self, label: Label, iterations: Option<Node>, each: Work) -> Work {
         let conditions = &mut *self.bounds.conditions;
         let iterations = iterations.unwrap_or_else(|| conditions.constant(i64::MAX));
+        self.iterations.insert(label, iterations);
         let (with_inner, limit) = (conditions.with(Add, each.iterations, 1), conditions.constant(SHORT_ITERATIONS));
         let nest = conditions.binary(Mul, iterations, with_inner);
         if conditions.want(nest, limit) {

@@ -143,12 +143,9 @@ pub fn without_shared_atomics(b: &mut Builder, inst: Inst) {
             let is_expected = b.eq(old, inst.args[1]);
             return b.when(is_expected, |b| b.effect(Op::Store(access), &[inst.args[0], inst.args[2]]));
         }
-        Atomic::Add => Op::Add,
-        Atomic::Min(sign) => Op::Min(sign),
-        Atomic::Max(sign) => Op::Max(sign),
-        Atomic::And => Op::And,
-        Atomic::Or => Op::Or,
-        Atomic::Xor => Op::Xor,
+        _ if let Some(op) = atomic.combination(access.storage) => op,
+        // `lower-atomics` has expanded the minima and maxima of floats.
+        _ => return b.push(inst),
     };
     let new = b.op(op, &[old, inst.args[1]]);
     b.effect(Op::Store(access), &[inst.args[0], new]);

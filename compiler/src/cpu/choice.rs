@@ -85,7 +85,11 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
     let is_full = lanes == 1 || !is_clipped && conditions.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
     Ok(Plan {
         lanes,
-        tiling: if streams { Tiling { row: STREAMING_ROW, ..Tiling::PLAIN } } else { Tiling::PLAIN },
+        tiling: if streams && !matches!(typed.grid, Grid::Groups(_)) {
+            Tiling { row: STREAMING_ROW, ..Tiling::PLAIN }
+        } else {
+            Tiling::PLAIN
+        },
         is_packed,
         is_full,
         is_clipped,

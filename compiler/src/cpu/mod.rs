@@ -53,7 +53,7 @@ pub fn kernel(
     allocs: &Allocations,
     typed: &TypedKernel,
     plan: &Plan,
-    privatised: Option<&Privatised>,
+    privatised: &[Privatised],
 ) -> Lowered {
     let has_barrier = has_barrier(&function.body);
     let nest = LoopNest::new(function, plan, typed.grid.ndim(), has_barrier);

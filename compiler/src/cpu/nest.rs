@@ -11,7 +11,7 @@ use crate::abi::entry::{CLOSING, OPENING};
 use crate::analysis::effects::has_loop;
 use crate::ir::*;
 use crate::passes::lower::is_stopped;
-use crate::passes::privatise::Privatised;
+use crate::passes::privatise::{self, Privatised};
 
 pub struct LoopNest {
     pub lanes: u32,
@@ -117,6 +117,7 @@ impl LoopNest {
     fn id(&self, b: &mut Builder, id: Id) -> Value {
         let lane = self.lane(b);
         match id {
+            Id::Repeat => Value::i64(0),
             Id::SubgroupLane => lane,
             Id::Subgroup => self.counter(0),
             Id::SubgroupCount => {
@@ -171,12 +172,12 @@ impl LoopNest {
 
     /// Wraps the body in the loop nest. Privatised atomics are cleared on a thread's first call and flushed on its
     /// last.
-    pub fn wrap_in_loops(&self, function: &mut Function, privatised: Option<&Privatised>) {
+    pub fn wrap_in_loops(&self, function: &mut Function, privatised: &[Privatised]) {
         Builder::rebuild(function, |b, body| {
-            if let Some(privatised) = privatised {
+            if !privatised.is_empty() {
                 let [opens, closes] = [OPENING, CLOSING].map(|count| b.eq(self.count, Value::i64(count)));
-                b.when(opens, |b| privatised.clear(b));
-                b.when(closes, |b| privatised.flush(b));
+                b.when(opens, |b| privatise::clear(b, privatised));
+                b.when(closes, |b| privatise::merge(b, privatised));
             }
             let all = b.label();
             b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all)));

@@ -333,8 +333,12 @@ impl Scope<'_, '_> {
             .find(|math| def.info.role == Role::Library && math.name() == function.name);
         function.name = outline.0;
         let meaning = meaning.filter(|_| outlined).map(Op::Math);
+        if outlined {
+            passes::fuse_products(&mut function, self.typer.target);
+        }
+        let is_exact = meaning.is_some() || !ir::any_op(&function.body, analysis::effects::is_approximate);
         let fast_path = outlined.then(|| passes::fast_path::path(&function)).flatten();
-        let routine = Routine { function, pure, size, outlined, meaning, fast_path };
+        let routine = Routine { function, pure, size, outlined, meaning, is_exact, fast_path };
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, annotations }))
     }
 

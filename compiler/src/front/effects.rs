@@ -141,6 +141,9 @@ impl Scope<'_, '_> {
                 _ => None,
             }
         }
+        if !val.is_lazy() {
+            return Ok(val);
+        }
         let val = self.effects[mark..].iter().fold(val, |val, &effect| self.after(&val, effect));
         let Some((effect, span)) = cause(&val) else { return Ok(val) };
         let line = self.typer.sources.locate(span).map_or(0, |location| location.line);

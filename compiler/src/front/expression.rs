@@ -78,21 +78,31 @@ impl Scope<'_, '_> {
         let mut vals = Vec::new();
         for expr in exprs {
             let items = match &expr.kind {
-                ExprKind::Starred(sequence) => self.eval(sequence).and_then(|sequence| self.expand(&sequence))?,
-                _ => vec![self.eval(expr)?],
+                ExprKind::Starred(sequence) => self.operand(sequence).and_then(|sequence| self.expand(&sequence))?,
+                _ => vec![self.operand(expr)?],
             };
-            vals.extend(items.into_iter().map(|val| (val, self.effects.len())));
+            vals.extend(items.into_iter().map(|val| (val, expr, self.effects.len())));
         }
         self.b.span = span;
-        vals.into_iter().map(|(val, mark)| self.require_fresh(val, mark)).collect()
+        vals.into_iter().map(|(val, expr, mark)| self.fresh_operand(val, expr, mark)).collect()
     }
 
     fn pair(&mut self, left: &Expr, right: &Expr, span: Span) -> Res<[Val; 2]> {
-        let left = self.eval(left)?;
+        let first = self.operand(left)?;
         let mark = self.effects.len();
-        let right = self.eval(right)?;
+        let second = self.eval(right)?;
         self.b.span = span;
-        Ok([self.require_fresh(left, mark)?, right])
+        Ok([self.fresh_operand(first, left, mark)?, second])
+    }
+
+    /// An array expression is stored at once if an earlier attempt at typing found that a later operand spoils it.
+    fn operand(&mut self, expr: &Expr) -> Res<Val> {
+        let val = self.eval(expr)?;
+        if self.typer.spoilt_operands.contains(&expr.span) { self.materialise_lazy(val) } else { Ok(val) }
+    }
+
+    fn fresh_operand(&mut self, val: Val, expr: &Expr, mark: usize) -> Res<Val> {
+        self.require_fresh(val, mark).inspect_err(|_| _ = self.typer.spoilt_operands.insert(expr.span))
     }
 
     fn variable(&mut self, symbol: Symbol) -> Res<Val> {

@@ -12,7 +12,7 @@ named_enum! {
         ToBits = "to_bits", FromBits = "from_bits", ToInt32 = "to_int32", ToInt64 = "to_int64",
         ShiftLeft = "shift_left", ShiftRight = "shift_right", IntDivide = "int_divide", IntModulo = "int_modulo",
         HighestBit = "highest_bit", Fma = "fma", MulAdd = "fmuladd", Divide = "divide", Sqrt = "sqrt",
-        InverseSqrt = "rsqrt", Pow = "pow",
+        InverseSqrt = "rsqrt", Pow = "pow",  UnpackHalf = "unpack_half", PackHalf = "pack_half",
     }
 }
 use Intrinsic::*;
@@ -52,6 +52,8 @@ impl Scope<'_, '_> {
             Divide => (common?, Op::Math(Math::Divide)),
             Sqrt => (common?, Op::Math(Math::Sqrt)),
             InverseSqrt => (common?, Op::Math(Math::InverseSqrt)),
+            UnpackHalf => (first.ty, Op::Math(Math::UnpackHalf)),
+            PackHalf => (first.ty, Op::Math(Math::PackHalf)),
             Pow => (common?, Op::Math(Math::Pow)),
             MakeComplex if let [re, im] = numbers[..] => {
                 let ty = common?;

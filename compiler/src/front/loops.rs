@@ -127,7 +127,7 @@ impl Scope<'_, '_> {
         for _ in 0..MAX_PASSES {
             let (returns, annotations, allocations) =
                 (self.returns.len(), self.annotations.len(), self.allocation_count);
-            let unions = self.typer.allocs.unions;
+            let (unions, emitted) = (self.typer.allocs.unions, self.b.emitted);
             let phis: Vec<_> = (symbols.iter().zip(&patterns))
                 .map(|(&symbol, pattern)| Some((symbol, self.new_phi(pattern.clone()?, Some(symbol)))))
                 .collect();
@@ -151,7 +151,7 @@ impl Scope<'_, '_> {
                 }
             }
             if widened != patterns || unions != self.typer.allocs.unions {
-                patterns = widened;
+                (patterns, self.b.emitted) = (widened, emitted);
                 self.returns.truncate(returns);
                 // A join on the way to the fixed point has helped to decide it, so that record stays.
                 let discarded = self.annotations.split_off(annotations);

@@ -57,7 +57,7 @@ mod work_item;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::grid::Grid;
 use crate::abi::launch::Launch;
@@ -70,7 +70,7 @@ use crate::ir::{
 };
 use crate::source::{Sources, Span};
 use crate::syntax::{self, FunctionDef, Liveness};
-use crate::typed::{Annotation, TypedKernel};
+use crate::typed::{Annotation, Table, TypedKernel};
 use crate::{analysis, limits, passes};
 
 pub use ufunc::ufunc_names;
@@ -114,8 +114,16 @@ const FIXED_EXTENTS: [Fixes; 4] =
 /// needs to store one is typed again with some of this launch's extents as constants.
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
     let mut first_refusal = None;
+    let mut spoilt_operands = FxHashSet::default();
     for fixes in FIXED_EXTENTS {
-        match type_with_extents(env, request, fixes) {
+        let attempt = loop {
+            let known = spoilt_operands.len();
+            let attempt = type_with_extents(env, request, fixes, &mut spoilt_operands);
+            if spoilt_operands.len() == known {
+                break attempt;
+            }
+        };
+        match attempt {
             (Err(refusal), true) => first_refusal = first_refusal.or(Some(refusal)),
             (outcome, _) => return outcome,
         }
@@ -124,7 +132,12 @@ pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<Typed
 }
 
 /// One attempt at typing. The flag says whether more constant extents might avoid a refusal.
-fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes) -> (Result<TypedKernel, Error>, bool) {
+fn type_with_extents(
+    env: &mut dyn Environment,
+    request: &Request,
+    fixes: Fixes,
+    spoilt_operands: &mut FxHashSet<Span>,
+) -> (Result<TypedKernel, Error>, bool) {
     let mut typer = Typer {
         env,
         target: request.target,
@@ -134,6 +147,7 @@ fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes)
         fixes,
         fixed_extents: Vec::new(),
         needs_extents: false,
+        spoilt_operands,
         sources: Sources::default(),
         allocs: Allocations::default(),
         slot_names: Vec::new(),
@@ -144,6 +158,7 @@ fn type_with_extents(env: &mut dyn Environment, request: &Request, fixes: Fixes)
         scopes: 0,
         ordinals: FxHashMap::default(),
         constant_powers: 0,
+        tables: Vec::new(),
         checks_every_index: true,
         operations: 0,
     };
@@ -189,6 +204,8 @@ struct Typer<'a> {
     fixed_extents: Vec<(Input, i64)>,
     /// Whether an array expression was refused for having no constant shape.
     needs_extents: bool,
+    /// The operands that must be stored, since something writes to their own operands before they are used.
+    spoilt_operands: &'a mut FxHashSet<Span>,
     sources: Sources,
     allocs: Allocations,
     slot_names: Vec<String>,
@@ -203,6 +220,7 @@ struct Typer<'a> {
     ordinals: FxHashMap<String, u32>,
     checks_every_index: bool,
     constant_powers: usize,
+    tables: Vec<Table>,
     operations: usize,
 }
 
@@ -315,6 +333,7 @@ impl<'a> Typer<'a> {
             results,
             fixed_extents: std::mem::take(&mut self.fixed_extents),
             constant_powers: self.constant_powers,
+            tables: std::mem::take(&mut self.tables),
         })
     }
 }
@@ -348,7 +367,11 @@ impl Scope<'_, '_> {
     /// Counts work towards the limit on a kernel's size, so that a runaway expansion ends quickly.
     fn count_operation(&mut self) -> Res<()> {
         self.typer.operations += 1;
-        if self.typer.operations > 4 * limits::OPERATIONS { Err(too_large(self.b.span)) } else { Ok(()) }
+        if self.typer.operations > 4 * limits::OPERATIONS || self.b.emitted > limits::OPERATIONS {
+            Err(too_large(self.b.span))
+        } else {
+            Ok(())
+        }
     }
 
     /// Collects the statements that `build` emits. Also gives its value, unless control never reaches their end.
@@ -389,7 +412,7 @@ impl Scope<'_, '_> {
             ArgumentType::Array(ty) => {
                 let slot = self.slot(next, name)?;
                 let shape = (0..ty.ndim).map(|axis| self.extent_of(Input::Extent(slot, axis), axis)).collect();
-                self.global_view(slot, ty, shape)
+                self.global_view(slot, ty, shape).into()
             }
             ArgumentType::Local(element, ndim) => {
                 let slot = self.slot(next, name)?;
@@ -416,7 +439,7 @@ impl Scope<'_, '_> {
         }
     }
 
-    fn global_view(&mut self, slot: u16, ty: &ArrayType, shape: Vec<Value>) -> Val {
+    fn global_view(&mut self, slot: u16, ty: &ArrayType, shape: Vec<Value>) -> View {
         View {
             element: ty.element.clone(),
             space: Space::Global(Origins::of(slot)),
@@ -426,7 +449,6 @@ impl Scope<'_, '_> {
             writable: Value::bool(ty.writable),
             alignment: ty.alignment,
         }
-        .into()
     }
 
     /// Converts a Python object to the value that it has in a kernel.
@@ -457,9 +479,16 @@ impl Scope<'_, '_> {
             HostValue::Member(class, member) => {
                 Val::Member(Arc::new(Enum { class, members: vec![member] }), Value::i64(member.code))
             }
-            HostValue::Array { slot, ty, shape } => {
+            HostValue::Array { slot, ty, shape, contents } => {
                 let slot = self.slot(slot.into(), name)?;
-                self.global_view(slot, &ty, shape.into_iter().map(Value::i64).collect())
+                let mut view = self.global_view(slot, &ty, shape.into_iter().map(Value::i64).collect());
+                if let Some((strides, bytes)) = contents {
+                    view.strides = strides.into_iter().map(Value::i64).collect();
+                    if self.typer.tables.iter().all(|table| table.slot != slot) {
+                        self.typer.tables.push(Table { slot, bytes });
+                    }
+                }
+                view.into()
             }
             HostValue::Object { handle, description } => Val::Object(handle, description.into()),
         })

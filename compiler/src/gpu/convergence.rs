@@ -22,19 +22,38 @@ pub fn anchor_loop_exits(function: &mut Function) {
         Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) => results.iter().any(|&old| used.contains(&old.into())),
         _ => false,
     };
-    if any_stmt(&function.body, &sees_others) {
+    if any_stmt(&function.body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &sees_others))) {
         // Lanes that leave a loop together need no anchor, and one would keep the driver from unrolling it.
         let uniformity = Uniformity::in_group(function, &|_| false);
         let needs_anchors = |label, body: &[Stmt]| uniformity.is_divergent(label) && any_stmt(body, &sees_others);
-        Builder::rebuild(function, |b, body| anchor(b, body, &needs_anchors, None, &mut 0));
+        if !any_stmt(
+            &function.body,
+            &|stmt| matches!(stmt, Stmt::Loop { label, body, .. } if needs_anchors(*label, body)),
+        ) {
+            return;
+        }
+        Builder::rebuild(function, |b, body| {
+            let zero = b.var(Type::I32);
+            b.set(zero, Value::i32(0));
+            anchor(b, body, &needs_anchors, None, &mut Tests { zero, count: 0 })
+        });
     }
 }
 
+/// The conditions that always hold.
+struct Tests {
+    /// Each test adds the input `zero` to it, so that no test is the same in every iteration and can be hoisted.
+    zero: Var,
+    count: u32,
+}
+
 /// Each test reads a bit of its own. With one test for all, passing an inner anchor would prove the next.
-fn always(b: &mut Builder, tests: &mut u32) -> Value {
-    let zero = b.input(Input::Zero, Type::I32);
-    let bit = b.and(zero, Value::i32(1 << (*tests % 32)));
-    *tests += 1;
+fn always(b: &mut Builder, tests: &mut Tests) -> Value {
+    let (old, step) = (b.get(tests.zero), b.input(Input::Zero, Type::I32));
+    let zero = b.add(old, step);
+    b.set(tests.zero, zero);
+    let bit = b.and(zero, Value::i32(1 << (tests.count % 32)));
+    tests.count += 1;
     b.eq(bit, Value::i32(0))
 }
 
@@ -44,7 +63,7 @@ fn anchor(
     body: Body,
     needs_anchors: &impl Fn(Label, &[Stmt]) -> bool,
     inside: Option<&FxHashSet<Label>>,
-    tests: &mut u32,
+    tests: &mut Tests,
 ) {
     for mut stmt in body {
         let mut labels = FxHashSet::default();

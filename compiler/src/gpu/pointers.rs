@@ -14,7 +14,7 @@ use crate::passes::simplify;
 
 pub fn step_pointers(function: &mut Function) {
     Builder::rebuild(function, |b, body| {
-        each_counted_loop(b, body, &|b, label, counter, mut body| {
+        each_counted_loop(b, body, &mut |b, label, counter, mut body| {
             if !has_loop(&body) {
                 body = step_through(b, counter.0, body);
             }

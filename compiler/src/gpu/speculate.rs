@@ -8,25 +8,31 @@
 //! when it fails, which sends later loads to a harmless address. The copy does not wrap negative indices, so those clear
 //! the flag too, and the original loop then gives the right result or fault. With checks off, the tests ahead of the loop
 //! still rule out negative indices.
+//!
+//! A loop that writes or branches gets only the tests ahead of it, and keeps its other checks.
 
 use rustc_hash::FxHashMap;
 
 use super::loops::{each_counted_loop, is_small_reader, save_variables};
-use crate::analysis::affine::Affine;
+use crate::analysis::affine::{Affine, Step};
+use crate::analysis::effects::{has_loop, usual_size};
 use crate::ir::*;
 use crate::passes::simplify;
 
 /// With a step of at most this, and as few iterations as lie between two polls, an index cannot wrap round.
 const LARGEST_STEP: u64 = 1 << 20;
 
+/// The most operations in a loop that gets a second copy.
+const VERSIONED_SIZE: usize = 200;
+
 /// Expects polls to have been added.
 pub fn speculate(function: &mut Function, checks_every_index: bool) {
     Builder::rebuild(function, |b, body| {
-        each_counted_loop(b, body, &|b, label, counter, body| {
+        each_counted_loop(b, body, &mut |b, label, counter, body| {
             let may_fail = |stmt: &Stmt| is_check(stmt) && stmt.operands()[0] != Value::FALSE;
             let reads_allocation = any_op(&body, |op| op.access().is_some_and(|access| access.space.alloc().is_some()));
             if reads_allocation || !is_small_reader(body.iter().filter(|stmt| !may_fail(stmt))) {
-                return b.repeat(label, Some(counter), body);
+                return version(b, label, counter, body);
             }
             let unwrapped = unwrapped_indices(b, counter, &body);
             if unwrapped.iter().all(|index| index.1.is_none()) && !body.iter().any(may_fail) {
@@ -34,6 +40,10 @@ pub fn speculate(function: &mut Function, checks_every_index: bool) {
             }
             let restore = save_variables(b, &body);
             let passed = attempt(b, counter, &body, &unwrapped, checks_every_index);
+            // A loop that has guards may as well leave the rest to the kernel's fallback.
+            if any_op(&body, |op| *op == Op::Guard) {
+                return b.guard(passed);
+            }
             let again = b.nested(|b| {
                 restore(b);
                 b.repeat(label, Some(counter), body);
@@ -44,8 +54,51 @@ pub fn speculate(function: &mut Function, checks_every_index: bool) {
     simplify(function);
 }
 
+/// For a loop that cannot be run twice: adds a copy without the tests that can be made ahead, for when those all pass.
+fn version(b: &mut Builder, label: Label, (counter, count): (Temp, Value), body: Body) {
+    let sees_others = any_op(&body, |op| matches!(op, Op::Barrier(_) | Op::Subgroup(_)));
+    if sees_others || has_loop(&body) || usual_size(&body) > VERSIONED_SIZE {
+        return b.repeat(label, Some((counter, count)), body);
+    }
+    let mut names = Renaming::default();
+    let (own_label, own_counter) = (names.rename_label(b, label), names.define(b, counter));
+    let (mut copy, mut ahead) = (b.nested(|b| names.copy(b, &body)), Value::TRUE);
+    let mut tests = Tests::new(own_counter, count, &copy);
+    walk_insts_mut(&mut copy, &mut |inst| {
+        let moves = inst.op == Op::WrapIndex && tests.affine.step(inst.args[0]).is_some_and(|step| step != Step::NONE);
+        if let Some(is_within) = moves.then(|| tests.at_both_ends(b, inst.args[0], inst.args[1])).flatten() {
+            ahead = b.and(ahead, is_within);
+            inst.become_copy(inst.args[0]);
+        }
+    });
+    let (mut tests, mut remaining) = (Tests { ahead, ..Tests::new(own_counter, count, &copy) }, Remaining::default());
+    walk_insts(&copy, &mut |inst| {
+        if inst.op.is_test() && inst.args[0] != Value::FALSE {
+            remaining.insert(inst.args[0], tests.hoist(b, inst.args[0]));
+        }
+    });
+    if tests.ahead == Value::TRUE {
+        return b.repeat(label, Some((counter, count)), body);
+    }
+    let lean = b.nested(|b| {
+        let copy = b.nested(|b| {
+            b.expand(copy, &mut |b, mut inst| {
+                if let Some(parts) =
+                    inst.args.first().and_then(|test| remaining.get(test)).filter(|_| inst.op.is_test())
+                {
+                    inst.args[0] = b.all(parts.iter().copied());
+                }
+                b.push(inst);
+            });
+        });
+        b.repeat(own_label, Some((own_counter, count)), copy);
+    });
+    let original = b.nested(|b| b.repeat(label, Some((counter, count)), body));
+    b.branch(tests.ahead, lean, original);
+}
+
 fn is_check(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::Inst(Inst { op: Op::Check(_), .. }))
+    matches!(stmt, Stmt::Inst(inst) if inst.op.is_test())
 }
 
 /// The indices that the copy does not wrap, each with the test ahead of the loop that allows it. One that has a check
@@ -93,7 +146,9 @@ fn attempt(
         // A variable may hold an address that failed its check in an earlier iteration, so a failure lasts.
         let mut is_safe = if remaining.values().all(Vec::is_empty) { Value::TRUE } else { b.get(passed) };
         b.expand(copy, &mut |b, mut inst| match inst.op {
-            Op::Check(_) => is_safe = remaining[&inst.args[0]].iter().fold(is_safe, |all, &test| b.and(all, test)),
+            Op::Check(_) | Op::Guard => {
+                is_safe = remaining[&inst.args[0]].iter().fold(is_safe, |all, &test| b.and(all, test))
+            }
             Op::Load(_) if is_safe != Value::TRUE && !needs_no_guard.contains(&inst.results[0]) => {
                 let harmless = b.input(Input::Status, Type::Ptr);
                 inst.args[0] = b.select(is_safe, inst.args[0], harmless);
@@ -109,7 +164,7 @@ fn attempt(
 }
 
 /// Whether a check follows that fails if this index is negative and has not been wrapped.
-fn is_index(body: &[Stmt], inside: &FxHashMap<u32, Inst>, wrap: &Inst) -> bool {
+pub(super) fn is_index(body: &[Stmt], inside: &FxHashMap<u32, Inst>, wrap: &Inst) -> bool {
     let index = Value::from(wrap.results[0]);
     let mut conditions: Vec<_> = body.iter().filter(|stmt| is_check(stmt)).map(|check| check.operands()[0]).collect();
     while let Some(condition) = conditions.pop() {
@@ -162,7 +217,7 @@ impl Tests {
         let mut independent = Vec::new();
         for stmt in body {
             match stmt {
-                Stmt::Inst(Inst { op: Op::Check(_), args, .. }) => {
+                Stmt::Inst(Inst { op: Op::Check(_) | Op::Guard, args, .. }) => {
                     for &test in &remaining[&args[0]] {
                         let Some(extent) = self.bound_of_loaded(b, test) else { return independent };
                         let zero_passes = b.below(Value::zero(extent.ty()), extent);

@@ -74,6 +74,21 @@ impl Allocations {
         (0..self.infos.len() as u32).map(Allocation).filter(move |&other| self.class(other) == self.class(alloc))
     }
 
+    /// A new class as long as this one, unless that length depends on the launch.
+    pub fn duplicate(&mut self, class: Allocation) -> Option<Allocation> {
+        let cells = self.measure(Input::AllocationLength(class), |_| None)?;
+        Some(self.add(AllocationInfo { cells, ..self[class].clone() }))
+    }
+
+    /// Gives each `LocalAccessor` whose number of elements is known a constant length.
+    pub fn fix_accessors(&mut self, elements: impl Fn(u16) -> Option<u64>) {
+        for info in &mut self.infos {
+            if let Some(count) = info.accessor.and_then(&elements) {
+                (info.cells, info.accessor) = (info.cells.saturating_mul(count), None);
+            }
+        }
+    }
+
     /// Whether two spaces may hold the same element.
     pub fn may_alias(&self, a: Space, b: Space) -> bool {
         a.alloc().map(|alloc| self.class(alloc)) == b.alloc().map(|alloc| self.class(alloc))

@@ -12,6 +12,8 @@ pub struct Builder {
     pub body: Body,
     /// The span that new statements get.
     pub span: Span,
+    /// How many instructions have been appended.
+    pub emitted: usize,
 }
 
 macro_rules! binary {
@@ -24,7 +26,7 @@ macro_rules! binary {
 
 impl Builder {
     pub fn new(ids: Ids) -> Builder {
-        Builder { ids, body: Vec::new(), span: Span::NONE }
+        Builder { ids, body: Vec::new(), span: Span::NONE, emitted: 0 }
     }
 
     /// Replaces a function's body by what `rewrite` builds from the old one.
@@ -81,6 +83,8 @@ impl Builder {
     }
 
     pub fn push(&mut self, inst: Inst) {
+        self.emitted += 1;
+
         self.body.push(Stmt::Inst(inst));
     }
 
@@ -189,6 +193,17 @@ impl Builder {
         }
     }
 
+    pub fn guard(&mut self, condition: Value) {
+        if condition != Value::TRUE {
+            self.effect(Op::Guard, &[condition]);
+        }
+    }
+
+    /// Whether every condition holds.
+    pub fn all(&mut self, conditions: impl IntoIterator<Item = Value>) -> Value {
+        conditions.into_iter().fold(Value::TRUE, |all, next| self.and(all, next))
+    }
+
     pub fn exit(&mut self, label: Label) {
         self.body.push(Stmt::Exit(label));
     }
@@ -219,6 +234,13 @@ impl Builder {
         self.repeat(label, Some((counter, count)), body);
     }
 
+    /// A count that the driver cannot see, so that it does not unroll the loop.
+    pub fn hidden_count(&mut self, count: i64) -> Value {
+        let unknown = self.multiple(Op::Opaque, &[Value::i32(count as i32)], &[Type::I32])[0];
+        let bounded = self.op(Op::Within, &[unknown, Value::i32(0), Value::i32(count as i32)]);
+        self.convert(bounded, Signed, Type::I64)
+    }
+
     pub fn block(&mut self, label: Label, build: impl FnOnce(&mut Builder)) {
         let body = self.nested(build);
         self.body.push(Stmt::Block { label, body });
@@ -246,6 +268,10 @@ impl Builder {
 
 /// A value that already stands for this operation's result, if there is one.
 pub fn fold(op: &Op, args: &[Value], ty: Type) -> Option<Value> {
+    // One variant may know an operand that another does not, and both must give the same bits.
+    if matches!(op, Op::Call(routine) if !routine.is_exact) {
+        return None;
+    }
     if let Some(constants) = args.iter().map(|arg| arg.constant()).collect::<Option<SmallVec<[_; 4]>>>() {
         return evaluate(op, &constants, ty).map(Value::Const);
     }

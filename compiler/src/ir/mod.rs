@@ -198,6 +198,13 @@ pub struct Inst {
     pub span: Span,
 }
 
+impl Inst {
+    /// Makes the result a copy of a value.
+    pub fn become_copy(&mut self, value: Value) {
+        (self.op, self.args) = (Op::Bitcast, [value][..].into());
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Stmt {
     Inst(Inst),
@@ -293,6 +300,14 @@ pub fn walk_insts<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Inst)) {
     });
 }
 
+pub fn walk_insts_mut(body: &mut [Stmt], visit: &mut impl FnMut(&mut Inst)) {
+    walk_mut(body, &mut |stmt| {
+        if let Stmt::Inst(inst) = stmt {
+            visit(inst);
+        }
+    });
+}
+
 /// The instructions of a body, without those of the bodies within it.
 pub fn direct_insts(body: &[Stmt]) -> impl DoubleEndedIterator<Item = &Inst> {
     body.iter().filter_map(|stmt| if let Stmt::Inst(inst) = stmt { Some(inst) } else { None })
@@ -361,6 +376,8 @@ pub struct Routine {
     pub outlined: bool,
     /// The operation that it implements, which is quicker to evaluate on the host.
     pub meaning: Option<Op>,
+    /// Whether the host's evaluator and every device give the same bits.
+    pub is_exact: bool,
     /// See [`crate::passes::fast_path::path`].
     pub fast_path: Option<Function>,
 }

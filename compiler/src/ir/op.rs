@@ -41,6 +41,10 @@ pub enum Op {
     Hint,
     /// Passes on a condition that nearly always holds.
     Likely,
+    /// Passes on an integer that is known to lie from its second operand to its third.
+    Within,
+    /// Passes on an address that is known to be a multiple of its second operand.
+    Aligned,
     /// False if no array of one set shares memory with an array of the other.
     MayOverlap(Origins, Origins),
     Input(Input),
@@ -63,6 +67,11 @@ pub enum Op {
     Library(Shared<Routine>),
     /// Takes a condition and the message's values. Ends the work-item with a fault unless the condition holds.
     Check(Arc<Message>),
+    /// Takes a condition. Unless it holds, the invocation starts again in the kernel's fallback. Nothing with an effect
+    /// may come before it.
+    Guard,
+    /// Takes a work-item's position on three axes and the message's values. Reports that fault, and goes on.
+    Fault(Arc<Message>),
     Print(Arc<Message>),
     /// Marks each iteration of a long loop that holds a barrier. Now and then the group votes here on whether to stop.
     Poll,
@@ -99,6 +108,8 @@ impl Op {
             Op::Call(routine) => !routine.pure,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
             Op::Check(_)
+            | Op::Guard
+            | Op::Fault(_)
             | Op::Print(_)
             | Op::Poll
             | Op::Spend
@@ -108,6 +119,18 @@ impl Op {
             | Op::Prefetch
             | Op::Resume(_) => true,
             _ => false,
+        }
+    }
+
+    /// Whether what follows runs only if the first operand holds.
+    pub fn is_test(&self) -> bool {
+        matches!(self, Op::Check(_) | Op::Guard)
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access, _) => Some(access),
+            _ => None,
         }
     }
 
@@ -170,10 +193,13 @@ pub enum Math {
     /// The position of the highest set bit of 32, or -1.
     HighestBit,
     BitCount,
+    /// Between a float32 and the float16 in the low bits of one, rounding to the nearest.
+    UnpackHalf,
+    PackHalf,
 }
 
 /// Each operation by the name that library code and LLVM IR use for it.
-const MATH: [(Math, &str); 25] = [
+const MATH: [(Math, &str); 27] = [
     (Math::Negate, "negate"),
     (Math::Abs, "fabs"),
     (Math::Divide, "divide"),
@@ -199,9 +225,31 @@ const MATH: [(Math, &str); 25] = [
     (Math::Pow, "pow"),
     (Math::HighestBit, "highest_bit"),
     (Math::BitCount, "ctpop"),
+    (Math::UnpackHalf, "unpack_half"),
+    (Math::PackHalf, "pack_half"),
 ];
 
 impl Math {
+    /// Whether Vulkan leaves the last bits of the result open.
+    pub fn is_approximate(self) -> bool {
+        use Math::*;
+        !matches!(
+            self,
+            Negate
+                | Abs
+                | Fma
+                | MulAdd
+                | Floor
+                | Ceil
+                | Trunc
+                | RoundEven
+                | HighestBit
+                | BitCount
+                | UnpackHalf
+                | PackHalf
+        )
+    }
+
     pub fn named(name: &str) -> Option<Math> {
         MATH.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
     }
@@ -261,6 +309,8 @@ pub enum Id {
     Group(u8),
     /// The group's position within one dispatch.
     DispatchGroup(u8),
+    /// How many tiles the invocation has run before this one.
+    Repeat,
     LocalLinear,
     SubgroupLane,
     Subgroup,
@@ -286,12 +336,24 @@ impl Origins {
         Origins(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }
 
+    pub fn meets(self, other: Origins) -> bool {
+        (0..4).any(|word| self.0[word] & other.0[word] != 0)
+    }
+
+    /// The slot, if there is just one.
+    pub fn only(self) -> Option<u16> {
+        self.slots().next().filter(|&slot| self == Origins::of(slot))
+    }
+
     pub fn contains(self, slot: u16) -> bool {
         self.union(Origins::of(slot)) == self
     }
 
     pub fn slots(self) -> impl Iterator<Item = u16> {
-        (0..256).filter(move |&slot| self.contains(slot))
+        let bits = |word: u64| std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+        (0..).step_by(64).zip(self.0).flat_map(move |(first, word)| {
+            bits(word).take_while(|&rest| rest != 0).map(move |rest| first + rest.trailing_zeros() as u16)
+        })
     }
 }
 
@@ -306,6 +368,13 @@ pub enum Space {
 }
 
 impl Space {
+    pub fn alloc_mut(&mut self) -> Option<&mut Allocation> {
+        match self {
+            Space::Shared(alloc) | Space::Private(alloc) => Some(alloc),
+            Space::Global(_) | Space::Status => None,
+        }
+    }
+
     pub fn alloc(self) -> Option<Allocation> {
         match self {
             Space::Shared(alloc) | Space::Private(alloc) => Some(alloc),
@@ -373,6 +442,22 @@ pub enum Atomic {
     And,
     Or,
     Xor,
+}
+
+impl Atomic {
+    /// The operation that makes one update of two, if their order does not matter.
+    pub fn combination(self, storage: Storage) -> Option<Op> {
+        Some(match self {
+            Atomic::Add => Op::Add,
+            _ if storage.register().is_float() => return None,
+            Atomic::Min(sign) => Op::Min(sign),
+            Atomic::Max(sign) => Op::Max(sign),
+            Atomic::And => Op::And,
+            Atomic::Or => Op::Or,
+            Atomic::Xor => Op::Xor,
+            Atomic::Load | Atomic::Store | Atomic::Exchange | Atomic::CompareExchange => return None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

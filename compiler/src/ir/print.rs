@@ -51,10 +51,13 @@ pub fn mnemonic(op: &Op, allocs: &Allocations) -> String {
             format!("atomic.{}.{}.{order}.{}", words(atomic), space(access.space), words(&ordering.scope))
         }
         Op::MayOverlap(a, b) => format!("may_overlap {:?} {:?}", Vec::from_iter(a.slots()), Vec::from_iter(b.slots())),
-        Op::Check(message) => match message.exception {
-            Some(Exception::Named(name)) => format!("check.{name}"),
-            _ => "check".to_owned(),
-        },
+        Op::Check(message) | Op::Fault(message) => {
+            let kind = if op.is_test() { "check" } else { "fault" };
+            match message.exception {
+                Some(Exception::Named(name)) => format!("{kind}.{name}"),
+                _ => kind.to_owned(),
+            }
+        }
         Op::Print(_) => "print".to_owned(),
         _ => words(op),
     }

@@ -10,6 +10,7 @@ pub struct Renaming {
     pub values: FxHashMap<u32, Value>,
     pub vars: FxHashMap<u32, Var>,
     pub labels: FxHashMap<Label, Label>,
+    pub allocs: FxHashMap<Allocation, Allocation>,
 }
 
 impl Renaming {
@@ -35,11 +36,14 @@ impl Renaming {
     pub fn copy_inst(&mut self, b: &mut Builder, inst: &Inst) {
         let args: Values = inst.args.iter().map(|&arg| self.value(arg)).collect();
         let var = |var: &Var| *self.vars.get(&var.id).unwrap_or(var);
-        let op = match &inst.op {
+        let mut op = match &inst.op {
             Op::Get(original) => Op::Get(var(original)),
             Op::Set(original) => Op::Set(var(original)),
             other => other.clone(),
         };
+        if let Some(alloc) = op.access_mut().and_then(|access| access.space.alloc_mut()) {
+            *alloc = *self.allocs.get(alloc).unwrap_or(alloc);
+        }
         if let [result] = inst.results[..]
             && let Some(value) = fold(&op, &args, result.ty)
         {

@@ -126,11 +126,23 @@ impl Verifier {
 /// The last stage in which an operation may appear.
 fn last_stage(op: &Op) -> Stage {
     match op {
-        Op::Check(_) | Op::Print(_) | Op::Poll | Op::Spend | Op::Declare(..) | Op::Library(_) => Stage::Typed,
+        Op::Check(_)
+        | Op::Guard
+        | Op::Fault(_)
+        | Op::Print(_)
+        | Op::Poll
+        | Op::Spend
+        | Op::Declare(..)
+        | Op::Library(_) => Stage::Typed,
         Op::FusableMul | Op::Div(Sign::Signed) | Op::Mod(_) | Op::WrapIndex | Op::RangeLength | Op::RangeItem => {
             Stage::Control
         }
-        Op::Hint | Op::MayOverlap(..) | Op::Opaque | Op::Id(Id::Global(_) | Id::Group(_)) => Stage::Control,
+        Op::Hint
+        | Op::Within
+        | Op::Aligned
+        | Op::MayOverlap(..)
+        | Op::Opaque
+        | Op::Id(Id::Global(_) | Id::Group(_) | Id::Repeat) => Stage::Control,
         _ => Stage::Vector,
     }
 }
@@ -149,7 +161,8 @@ fn is_well_typed(op: &Op, operands: &[Type], results: &[Type]) -> bool {
             takes(2, ty) && ty.is_integer()
         }
         (Op::And | Op::Or | Op::Xor, _, &[ty]) => takes(2, ty) && (ty.is_integer() || ty == Bool),
-        (Op::RangeLength, _, &[ty]) => takes(3, ty) && ty.is_integer(),
+        (Op::Aligned, [Ptr, I64], [Ptr]) | (Op::Guard, [Bool], []) | (Op::Fault(_), [I64, I64, I64, ..], []) => true,
+        (Op::RangeLength | Op::Within, _, &[ty]) => takes(3, ty) && ty.is_integer(),
         (Op::RangeItem, _, &[ty]) => takes(4, ty) && ty.is_integer(),
         (Op::Compare(..), [a, b], [Bool]) => a == b,
         (Op::Select, [Bool, a, b], [ty]) => a == ty && b == ty,

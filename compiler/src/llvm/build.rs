@@ -28,6 +28,9 @@ use crate::typed::TypedKernel;
 /// The name of the metadata that holds an instruction's source and line.
 pub const LINE: &str = "lapilli.line";
 
+/// The name of the metadata which says that nothing changes the memory that a load reads.
+pub const INVARIANT: &str = "invariant.load";
+
 /// The operation that each function named `lapilli.*` stands for.
 pub type Operations = FxHashMap<String, Op>;
 
@@ -54,7 +57,7 @@ pub fn kernel<'c>(
         param.set_name(&crate::ir::print::input_name(input.0, &typed.slot_names));
         emitter.inputs.insert(input, param);
     }
-    (emitter.disjoint, emitter.with_lines) = (unit.disjoint, with_lines);
+    (emitter.disjoint, emitter.constant, emitter.with_lines) = (unit.disjoint, unit.constant, with_lines);
     emitter.finish()?;
     let operations = emitter.operations;
     Ok((module, operations))
@@ -81,6 +84,7 @@ pub(super) struct Emitter<'c, 'a> {
     allocs: &'a Allocations,
     typed: &'a TypedKernel,
     pub disjoint: bool,
+    constant: Origins,
     pub with_lines: bool,
     pub inputs: FxHashMap<(Input, Type), BasicValueEnum<'c>>,
     values: FxHashMap<u32, BasicValueEnum<'c>>,
@@ -151,6 +155,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
             allocs,
             typed,
             disjoint,
+            constant: Origins::default(),
             with_lines,
             inputs,
             values,
@@ -391,7 +396,12 @@ impl<'c, 'a> Emitter<'c, 'a> {
     pub fn load(&self, access: Access, place: BasicValueEnum<'c>, count: usize) -> Result<BasicValueEnum<'c>, Error> {
         let value =
             self.b.build_load(vector_of(self.stored_type(access.storage), count), place.into_pointer_value(), "")?;
-        value.as_instruction_value().into_iter().try_for_each(|load| self.annotate_access(load, access, count))?;
+        if let Some(load) = value.as_instruction_value() {
+            self.annotate_access(load, access, count)?;
+            if matches!(access.space, Space::Global(origins) if origins.union(self.constant) == self.constant) {
+                self.annotate(load, INVARIANT, &[])?;
+            }
+        }
         if access.storage.size() < 4 {
             Ok(self.b.build_cast(InstructionOpcode::ZExt, value, self.context.i32_type(), "")?)
         } else {

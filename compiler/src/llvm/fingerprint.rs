@@ -29,7 +29,17 @@ impl Hasher for Bytes {
 pub fn of(unit: &Unit, typed: &TypedKernel) -> Fingerprint {
     let mut bytes = Bytes::default();
     let build = (env!("LAPILLI_BUILD"), inkwell::support::get_llvm_version());
-    (build, &typed.target, typed.options.debug, &typed.slot_names, unit.disjoint).hash(&mut bytes);
+    (
+        build,
+        &typed.target,
+        typed.options.debug,
+        &typed.slot_names,
+        unit.disjoint,
+        unit.constant,
+        unit.expands,
+        unit.declares_constant,
+    )
+        .hash(&mut bytes);
     for alloc in used_allocations(&unit.function.body) {
         let length = unit.allocs.measure(crate::ir::Input::AllocationLength(alloc), |_| None);
         (&unit.allocs[alloc].name, unit.allocs[alloc].cell, length).hash(&mut bytes);

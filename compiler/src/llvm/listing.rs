@@ -71,6 +71,9 @@ pub enum Kind {
     FloatCompare(LLVMRealPredicate),
     /// Loads and stores carry their alignment.
     Load(u32),
+    /// A load of memory that nothing changes.
+    ConstantLoad(u32),
+
     Store(u32),
     Operation(Op),
     /// A call of the function at this index in the listing.

@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 
 use crate::abi::layout::Layout;
 use crate::error::Error;
-use crate::ir::{Allocations, Function, Op, Routine, Shared, Stmt, walk_insts};
+use crate::ir::{Allocations, Function, Op, Origins, Routine, Shared, Stmt, walk_insts};
 use crate::typed::TypedKernel;
 pub use build::LINE;
 use fingerprint::Fingerprint;
@@ -39,8 +39,15 @@ pub use native::{host_cpu, object};
 
 /// The LLVM passes for Vulkan. Each produces only forms that the SPIR-V writer supports. `instcombine` and `gvn`
 /// produce others, and would gain little because the driver optimises again.
-const PASSES: &str = "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
-    loop-mssa(loop-rotate,licm<allowspeculation>),loop(loop-unroll-full),sccp,instsimplify,adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),strip-dead-prototypes";
+fn passes(unrolls: bool) -> String {
+    let unrolling = if unrolls { "loop(loop-unroll-full),sccp,instsimplify," } else { "" };
+    format!(
+        "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
+        loop-mssa(loop-rotate,licm<allowspeculation>),{unrolling}adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),\
+        strip-dead-prototypes"
+    )
+}
+
 const KEPT_ROUTINES: usize = 512;
 const DEBUG_PASSES: &str = "function(mem2reg)";
 
@@ -51,6 +58,12 @@ pub struct Unit {
     pub layout: Layout,
     /// Whether no written array shares memory with another.
     pub disjoint: bool,
+    /// The arrays that nothing writes during the launch.
+    pub constant: Origins,
+    /// Whether LLVM and the driver may unroll loops and inline functions, which takes them long.
+    pub expands: bool,
+    /// Whether the driver is told of the constant arrays too.
+    pub declares_constant: bool,
     /// Set if the kernel was lowered for the CPU.
     pub cpu: Option<crate::cpu::Lowered>,
 }
@@ -77,7 +90,7 @@ pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String,
 
 /// Optimises a kernel's module, and links in the functions that it calls.
 fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
-    optimise(module, if typed.options.debug { DEBUG_PASSES } else { PASSES }, None)?;
+    optimise(module, &if typed.options.debug { DEBUG_PASSES.to_owned() } else { passes(unit.expands) }, None)?;
     for routine in callees(&unit.function.body) {
         let buffer = MemoryBuffer::create_from_memory_range_copy(&cached_bitcode(&routine, typed)?, "routine");
         let parsed = Module::parse_bitcode_from_buffer(&buffer, context).map_err(llvm_error)?;
@@ -122,7 +135,8 @@ fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
     crate::passes::lower::routine(&mut function, &typed.target);
     let context = Context::create();
     let module = build::routine(&context, &function, typed)?;
-    optimise(&module, PASSES, None)?;
+    // The only loops in a routine are those of the library's rare paths.
+    optimise(&module, &passes(false), None)?;
     Ok(module.write_bitcode_to_memory().as_slice().to_vec())
 }
 

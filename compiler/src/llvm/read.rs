@@ -8,7 +8,7 @@ use inkwell::module::Module;
 use inkwell::values::AsValueRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::build::{LINE, Operations};
+use super::build::{INVARIANT, LINE, Operations};
 use super::calls;
 use super::listing::*;
 use crate::source::Line;
@@ -28,12 +28,13 @@ pub fn listing(module: &Module, operations: &Operations) -> Result<Listing, Stri
         .filter(|function| function.count_basic_blocks() > 0)
         .map(|function| function.as_value_ref())
         .collect();
-    let line_kind = module.get_context().get_kind_id(LINE);
+    let [line_kind, invariant_kind] = [LINE, INVARIANT].map(|name| module.get_context().get_kind_id(name));
     let read = |&function: &LLVMValueRef| {
         Reader {
             functions: &functions,
             operations,
             line_kind,
+            invariant_kind,
             values: FxHashMap::default(),
             blocks: FxHashMap::default(),
         }
@@ -46,6 +47,7 @@ struct Reader<'a> {
     functions: &'a [LLVMValueRef],
     operations: &'a Operations,
     line_kind: u32,
+    invariant_kind: u32,
     values: FxHashMap<LLVMValueRef, usize>,
     blocks: FxHashMap<LLVMBasicBlockRef, usize>,
 }
@@ -178,6 +180,9 @@ impl Reader<'_> {
         let kind = match opcode {
             LLVMOpcode::LLVMICmp => Kind::IntCompare(get!(LLVMGetICmpPredicate(value))),
             LLVMOpcode::LLVMFCmp => Kind::FloatCompare(get!(LLVMGetFCmpPredicate(value))),
+            LLVMOpcode::LLVMLoad if !get!(LLVMGetMetadata(value, self.invariant_kind)).is_null() => {
+                Kind::ConstantLoad(get!(LLVMGetAlignment(value)))
+            }
             LLVMOpcode::LLVMLoad => Kind::Load(get!(LLVMGetAlignment(value))),
             LLVMOpcode::LLVMStore => Kind::Store(get!(LLVMGetAlignment(value))),
             LLVMOpcode::LLVMCall => {

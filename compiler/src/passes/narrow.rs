@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::simplify;
 use crate::abi::conditions::ConditionBuilder;
+use crate::abi::grid::Tiling;
 use crate::abi::target::Target;
 use crate::analysis::bounds::Bounds;
 use crate::analysis::ranges::{Stage, Verdicts, analyse};
@@ -24,11 +25,11 @@ pub fn narrow(
     function: &mut Function,
     conditions: &mut ConditionBuilder,
     target: &Target,
-    tile: [u32; 3],
+    tiling: Tiling,
     gains: &dyn Fn(&Stmt) -> bool,
 ) {
     let judge = |bounds: &mut Bounds, stmt: &Stmt, _| gains(stmt).then(|| judge(bounds, stmt)).flatten();
-    let verdicts = analyse(function, conditions, target, Stage::Narrowing(tile), &judge).verdicts;
+    let verdicts = analyse(function, conditions, target, Stage::Later(tiling), &judge).verdicts;
     let mut wide_vars = FxHashSet::default();
     walk(&function.body, &mut |stmt| match stmt {
         Stmt::Inst(Inst { op: Op::Set(var), .. }) if verdicts.get(stmt).is_none() => drop(wide_vars.insert(var.id)),
@@ -60,6 +61,7 @@ fn judge(bounds: &mut Bounds, stmt: &Stmt) -> Option<Narrow> {
     let is_exact = match inst.op {
         // The low half of these depends on the low halves alone.
         Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Select | Op::RangeItem => result.is_some(),
+        Op::Within => operands_fit(bounds),
         Op::Input(_) | Op::Id(_) | Op::Get(_) => result.is_some(),
         Op::Shl => result.is_some() && is_small_shift,
         Op::Shr(Sign::Signed) => is_small_shift && operands_fit(bounds),

@@ -10,18 +10,19 @@
 use rustc_hash::FxHashSet;
 
 use crate::abi::status::FUEL;
-use crate::analysis::effects::{has_barrier, has_loop};
+use crate::analysis::effects::{falls_through, has_barrier, has_loop};
 use crate::ir::*;
 
 const STRIP_BITS: i64 = FUEL.ilog2() as i64;
 /// An inner loop of at most this many iterations counts as part of the iteration around it.
 const FREE_ITERATIONS: i64 = 64;
 
-pub fn add_polls(function: &mut Function, short: &FxHashSet<Label>) {
-    Builder::rebuild(function, |b, body| poll(b, body, short, false));
+/// Without `strip_mines`, the code is slower but sooner compiled.
+pub fn add_polls(function: &mut Function, short: &FxHashSet<Label>, strip_mines: bool) {
+    Builder::rebuild(function, |b, body| poll(b, body, short, strip_mines, false));
 }
 
-fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: bool) {
+fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, strip_mines: bool, in_long_loop: bool) {
     for mut stmt in body {
         match stmt {
             Stmt::Loop { label, counter, ref body, span } if short.contains(&label) => {
@@ -32,7 +33,9 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
                     spend(b, iterations);
                 }
             }
-            Stmt::Loop { label, counter: Some(counter), body, span } if !has_loop(&body) && !has_barrier(&body) => {
+            Stmt::Loop { label, counter: Some(counter), body, span }
+                if strip_mines && !has_loop(&body) && !has_barrier(&body) =>
+            {
                 b.span = span;
                 strip_mine(b, label, counter, body);
                 continue;
@@ -40,17 +43,21 @@ fn poll(b: &mut Builder, body: Body, short: &FxHashSet<Label>, in_long_loop: boo
             Stmt::Loop { ref mut body, span, .. } => {
                 b.span = span;
                 *body = b.nested(|b| {
-                    if has_barrier(body) {
-                        b.effect(Op::Poll, &[])
-                    } else {
-                        spend(b, Value::i64(1))
+                    let is_collective = has_barrier(body);
+                    if is_collective {
+                        b.effect(Op::Poll, &[]);
                     }
-                    poll(b, std::mem::take(body), short, true);
+                    poll(b, std::mem::take(body), short, strip_mines, true);
+                    // At the end, it lets the loop's first loads be hoisted.
+                    if !is_collective && falls_through(&b.body) {
+                        b.span = span;
+                        spend(b, Value::i64(1));
+                    }
                 });
             }
             _ => stmt
                 .bodies_mut()
-                .for_each(|body| *body = b.nested(|b| poll(b, std::mem::take(body), short, in_long_loop))),
+                .for_each(|body| *body = b.nested(|b| poll(b, std::mem::take(body), short, strip_mines, in_long_loop))),
         }
         b.body.push(stmt);
     }

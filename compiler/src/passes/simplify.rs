@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::dead::remove_dead;
 use super::tidy::tidy;
+use super::unroll::Unrolling;
 use crate::analysis::effects::falls_through;
 use crate::ir::*;
 use crate::scoped::Scoped;
@@ -20,11 +21,7 @@ use crate::source::Span;
 const SPECULATED: usize = 10;
 
 pub fn simplify(function: &mut Function) {
-    tidy(&mut function.body);
-    let mut state = Simplifier::default();
-    Builder::rebuild(function, |b, body| state.body(b, body));
-    function.results.iter_mut().for_each(|result| *result = state.value(*result));
-    remove_dead(function);
+    Simplifier::default().run(function);
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -35,7 +32,9 @@ enum Key {
 }
 
 #[derive(Default)]
-struct Simplifier {
+pub(super) struct Simplifier {
+    /// Set if loops are to be unrolled on the way.
+    pub unrolling: Option<Unrolling>,
     replaced: FxHashMap<u32, Value>,
     /// The operation and first operand behind each conversion and negation.
     sources: FxHashMap<u32, (Op, Value)>,
@@ -43,6 +42,26 @@ struct Simplifier {
 }
 
 impl Simplifier {
+    pub fn run(mut self, function: &mut Function) {
+        tidy(&mut function.body);
+        Builder::rebuild(function, |b, body| self.body(b, body));
+        function.results.iter_mut().for_each(|result| *result = self.value(*result));
+        remove_dead(function);
+    }
+
+    /// What is known of a variable's value here.
+    pub fn variable(&self, var: Var) -> Option<Value> {
+        self.known.get(&Key::Variable(var.id))
+    }
+
+    /// Runs `attempt`, and forgets what it has learnt unless it returns true.
+    pub fn tentatively(&mut self, attempt: impl FnOnce(&mut Self) -> bool) {
+        let mark = self.known.mark();
+        if !attempt(self) {
+            self.known.restore(mark);
+        }
+    }
+
     fn value(&self, value: Value) -> Value {
         let value = value.temp().and_then(|temp| self.replaced.get(&temp.id).copied()).unwrap_or(value);
         let condition = value.temp().filter(|temp| temp.ty == Type::Bool);
@@ -55,7 +74,7 @@ impl Simplifier {
         }
     }
 
-    fn forget_assigned(&mut self, body: &[Stmt]) {
+    pub fn forget_assigned(&mut self, body: &[Stmt]) {
         assigned(body).into_iter().for_each(|var| self.known.set(Key::Variable(var.id), None));
     }
 
@@ -67,7 +86,7 @@ impl Simplifier {
         body
     }
 
-    fn body(&mut self, b: &mut Builder, body: Body) {
+    pub fn body(&mut self, b: &mut Builder, body: Body) {
         for mut stmt in body {
             stmt.operands_mut().iter_mut().for_each(|operand| *operand = self.value(*operand));
             match stmt {
@@ -79,6 +98,7 @@ impl Simplifier {
                     b.body.push(Stmt::Block { label, body });
                 }
                 Stmt::Loop { counter: Some((_, count)), .. } if count.known().is_some_and(|count| count <= 0) => {}
+                Stmt::Loop { label, counter, ref body, .. } if self.unroll(b, label, counter, body) => {}
                 Stmt::Loop { label, counter, body, span } => {
                     self.forget_assigned(&body);
                     let body = self.nested(b, body, None);
@@ -94,8 +114,8 @@ impl Simplifier {
 
     fn inst(&mut self, b: &mut Builder, inst: Inst) {
         match (&inst.op, &inst.results[..]) {
-            (Op::Check(_), _) if inst.args[0] == Value::TRUE => return,
-            (Op::Check(_), _) => self.assume(inst.args[0], true),
+            (op, _) if op.is_test() && inst.args[0] == Value::TRUE => return,
+            (op, _) if op.is_test() => self.assume(inst.args[0], true),
             (Op::Set(var), _) if self.known.get(&Key::Variable(var.id)) == Some(inst.args[0]) => return,
             (Op::Set(var), _) => self.known.set(Key::Variable(var.id), Some(inst.args[0])),
             (op, &[result]) if op.is_pure() || matches!(op, Op::Get(_)) => {

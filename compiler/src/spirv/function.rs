@@ -8,9 +8,17 @@ use rspirv::spirv::{self, FunctionControl, LoopControl, SelectionControl, Storag
 use super::module::Writer;
 use super::structure::{Edge, Node, Test, structure};
 use crate::error::Error;
+
 use crate::llvm::listing::{End, Listed, Operand, Ty};
 
-pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: usize) -> Result<(), Error> {
+/// Takes the index of the function, and the number of places that call it.
+pub fn write(
+    module: &mut Writer,
+    listed: &Listed,
+    functions: &[Word],
+    index: usize,
+    calls: usize,
+) -> Result<(), Error> {
     let is_kernel = index == 0;
     let structure = structure(&listed.blocks);
     let params: Vec<_> =
@@ -20,7 +28,10 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
         None => module.b.type_void(),
     };
     let signature = module.b.type_function(result, params.clone());
-    module.b.begin_function(result, Some(functions[index]), FunctionControl::NONE, signature)?;
+    // A call costs far more than in CUDA, but lets the driver compile the function once.
+    let control = if calls < 2 || module.unit.expands { FunctionControl::NONE } else { FunctionControl::DONT_INLINE };
+    let unrolling = if is_kernel && module.unit.expands { LoopControl::NONE } else { LoopControl::DONT_UNROLL };
+    module.b.begin_function(result, Some(functions[index]), control, signature)?;
     module.b.name(functions[index], &listed.name);
     let mut ids = params.into_iter().map(|ty| module.b.function_parameter(ty)).collect::<Result<Vec<_>, _>>()?;
     module.b.begin_block(None)?;
@@ -57,6 +68,7 @@ pub fn write(module: &mut Writer, listed: &Listed, functions: &[Word], index: us
         spill_slots,
         selector,
         loops: Vec::new(),
+        unrolling,
     };
     writer.sequence(&structure.nodes)?;
     if module.b.selected_block().is_some() {
@@ -142,6 +154,7 @@ struct FunctionWriter<'m, 'a> {
     selector: Word,
     /// The merge block and the continue target of each open loop.
     loops: Vec<(Word, Word)>,
+    unrolling: LoopControl,
 }
 
 impl FunctionWriter<'_, '_> {
@@ -252,7 +265,7 @@ impl FunctionWriter<'_, '_> {
     fn repeat(&mut self, body: &[Node]) -> Result<(), Error> {
         let [header, start, continue_target, merge] = [(); 4].map(|()| self.module.b.id());
         self.jump(header, header)?;
-        self.module.b.loop_merge(merge, continue_target, LoopControl::NONE, [])?;
+        self.module.b.loop_merge(merge, continue_target, self.unrolling, [])?;
         self.jump(start, start)?;
         // On old lavapipe, a lane that has left a loop sees values from later iterations unless they leave through a
         // phi. A second exit, which is never taken, makes the driver create those phis.

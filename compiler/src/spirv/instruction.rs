@@ -23,6 +23,15 @@ impl Writer<'_> {
         let ids: Vec<_> = operands.iter().map(|operand| operand.0).collect();
         match inst.kind {
             Kind::Load(alignment) => self.load(None, ty, ids[0], alignment),
+            Kind::ConstantLoad(alignment) if !self.unit.declares_constant => self.load(None, ty, ids[0], alignment),
+            Kind::ConstantLoad(alignment) => {
+                let (pointer, ty) = (self.locate_constant(ty, ids[0])?, self.ty(ty));
+                self.emit(
+                    Op::Load,
+                    Some(ty),
+                    vec![Arg::IdRef(pointer), Arg::MemoryAccess(MemoryAccess::ALIGNED), Arg::LiteralBit32(alignment)],
+                )
+            }
             Kind::Store(alignment) => self.store(None, operands[0], ids[1], alignment),
             Kind::Call(callee) => self.op(Op::FunctionCall, ty, &[&[functions[callee]], &ids[..]].concat()),
             // Old lavapipe reads a private array's index late, when a phi's register may already hold its next value.

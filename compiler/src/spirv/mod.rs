@@ -13,7 +13,7 @@ use rspirv::binary::{Assemble, Disassemble};
 
 use crate::error::Error;
 use crate::llvm::Unit;
-use crate::llvm::listing::Listing;
+use crate::llvm::listing::{Kind, Listing};
 use crate::source::{Annotated, Line};
 use crate::typed::TypedKernel;
 
@@ -27,7 +27,11 @@ fn build(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<rspirv::
     let mut module = module::Writer::new(unit, typed);
     let ids: Vec<_> = listing.functions.iter().map(|_| module.b.id()).collect();
     for (index, listed) in listing.functions.iter().enumerate() {
-        function::write(&mut module, listed, &ids, index)?;
+        let instructions =
+            listing.functions.iter().flat_map(|caller| &caller.blocks).flat_map(|block| &block.instructions);
+        let calls =
+            instructions.filter(|inst| matches!(inst.kind, Kind::Call(callee) if callee == index)).take(2).count();
+        function::write(&mut module, listed, &ids, index, calls)?;
     }
     Ok(module.finish(ids[0]))
 }

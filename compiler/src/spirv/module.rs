@@ -19,6 +19,7 @@ enum Declaration {
     Type(Ty),
     Pointer(StorageClass, Word),
     Constant(Ty, Vec<u64>),
+    ConstantBlock(Ty),
     BuiltIn(BuiltIn),
     File(u32),
 }
@@ -261,6 +262,22 @@ impl<'a> Writer<'a> {
         self.emit(op, Some(pointer), operands.into_iter().map(Arg::IdRef).collect())
     }
 
+    /// A pointer to an address that nothing writes. Only a member of a block can be declared so.
+    pub fn locate_constant(&mut self, ty: Ty, place: Word) -> Result<Word, Error> {
+        let block = self.once(Declaration::ConstantBlock(ty), |this| {
+            let (member, block) = (this.ty(ty), this.b.id());
+            this.b.type_struct_id(Some(block), [member]);
+            this.b.decorate(block, Decoration::Block, []);
+            this.b.member_decorate(block, 0, Decoration::Offset, [Arg::LiteralBit32(0)]);
+            this.b.member_decorate(block, 0, Decoration::NonWritable, []);
+            block
+        });
+        let [outer, inner] =
+            [block, self.ty(ty)].map(|pointee| self.pointer(StorageClass::PhysicalStorageBuffer, pointee));
+        let operands = [self.emit(spirv::Op::ConvertUToPtr, Some(outer), vec![Arg::IdRef(place)])?, self.word(0)];
+        self.emit(spirv::Op::AccessChain, Some(inner), operands.map(Arg::IdRef).into())
+    }
+
     /// Loads the kernel's inputs, in the order of its parameters.
     pub fn load_inputs(&mut self) -> Result<Vec<Word>, Error> {
         let layout = &self.unit.layout;
@@ -279,7 +296,8 @@ impl<'a> Writer<'a> {
             return Ok(Vec::new());
         }
         let types: Vec<_> = fields.iter().map(|field| self.ty(field.ty.into())).collect();
-        let block = self.b.type_struct(types.clone());
+        let block = self.b.id();
+        self.b.type_struct_id(Some(block), types.clone());
         self.b.decorate(block, Decoration::Block, []);
         let variable = self.global(StorageClass::PushConstant, block, "inputs");
         let load = |(index, (field, ty)): (u32, (&Field, Word))| {

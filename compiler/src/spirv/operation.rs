@@ -18,6 +18,17 @@ impl Writer<'_> {
                 let product = self.op(spirv::Op::FMul, ty, &ids[..2])?;
                 self.op(spirv::Op::FAdd, ty, &[product, ids[2]])
             }
+            Op::Math(Math::UnpackHalf) => {
+                let (bits, float) = (self.op(spirv::Op::Bitcast, Ty::WORD, &ids)?, self.ty(ty));
+                let pair = self.extended(Glsl::UnpackHalf2x16, Ty { lanes: 2, ..ty }, &[bits])?;
+                Ok(self.b.composite_extract(float, None, pair, [0])?)
+            }
+            Op::Math(Math::PackHalf) => {
+                let zero = self.constant(ty, &[0]);
+                let pair = self.op(spirv::Op::CompositeConstruct, Ty { lanes: 2, ..ty }, &[ids[0], zero])?;
+                let bits = self.extended(Glsl::PackHalf2x16, Ty::WORD, &[pair])?;
+                self.op(spirv::Op::Bitcast, ty, &[bits])
+            }
             Op::Math(math) => self
                 .extended(math_instruction(math)?, ty, &ids)
                 .map(|id| if math == Math::Fma { self.no_contraction(id) } else { id }),
@@ -73,7 +84,7 @@ impl Writer<'_> {
             Id::SubgroupLane => (BuiltIn::SubgroupLocalInvocationId, None),
             Id::Subgroup => (BuiltIn::SubgroupId, None),
             Id::SubgroupCount => (BuiltIn::NumSubgroups, None),
-            Id::Global(_) | Id::Group(_) => return Err(Error::bug(format!("{id:?} was not lowered"))),
+            Id::Global(_) | Id::Group(_) | Id::Repeat => return Err(Error::bug(format!("{id:?} was not lowered"))),
         };
         if axis.is_none() && id != Id::LocalLinear {
             self.require(spirv::Capability::GroupNonUniform);
@@ -198,7 +209,7 @@ fn math_instruction(math: Math) -> Result<Glsl, Error> {
         Math::Log2 => Glsl::Log2,
         Math::Pow => Glsl::Pow,
         Math::HighestBit => Glsl::FindUMsb,
-        Math::Negate | Math::Divide | Math::MulAdd | Math::BitCount => {
+        Math::Negate | Math::Divide | Math::MulAdd | Math::BitCount | Math::UnpackHalf | Math::PackHalf => {
             return Err(Error::bug(format!("{math:?} is no extended instruction")));
         }
     })

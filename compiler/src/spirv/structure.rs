@@ -155,6 +155,14 @@ impl Builder<'_> {
     }
 
     fn take(&mut self, from: usize, to: usize, out: &mut Vec<Node>) -> Pending {
+        // Leaving the kernel from inside a loop needs no selector, and lets the other exits be plain breaks.
+        if let Block { phis, instructions, end: End::Return(None) } = &self.blocks[to]
+            && phis.is_empty()
+            && instructions.is_empty()
+        {
+            out.push(Node::Return(to));
+            return Pending::new();
+        }
         out.push(Node::Edge(self.edges.len()));
         self.edges.push(Edge { from, to, sets_selector: false });
         Pending::from([(to, vec![self.edges.len() - 1])])

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::abi::grid::Grid;
 use crate::abi::launch::{Argument, Extents, Launch, Strided};
+use crate::abi::schedule::Schedule;
 use crate::abi::target::{CpuTarget, Features, PipelineOptions, Target};
 use crate::front::{Purpose, Request, type_kernel};
 use crate::host::{ArgumentType, ArrayType, ConstantExpr, Environment, FunctionInfo, HostValue, Role};
@@ -33,6 +34,15 @@ pub fn target(name: &str) -> Target {
     }
 }
 
+/// The thorough schedule that asks for nothing but these fields, as in `tile=[4,1,1] guards_edges=true`.
+pub fn schedule(fields: &str) -> Schedule {
+    let mut schedule = serde_json::to_value(Schedule { is_thorough: true, ..Schedule::QUICK }).unwrap();
+    for (name, value) in fields.split_whitespace().map(|field| field.split_once('=').unwrap()) {
+        *schedule.get_mut(name).unwrap() = serde_json::from_str(value).unwrap();
+    }
+    serde_json::from_value(schedule).unwrap()
+}
+
 /// Takes a line such as `gpu, 4096 in groups of 64: float32[64x64], 3`, and the source of a kernel.
 pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let (head, arguments) = launch.split_once(": ").unwrap();
@@ -40,7 +50,11 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let (items, group) = size.split_once(" in groups of ").map_or((size, None), |(items, group)| (items, Some(group)));
     let (items, local) = (extents(items), group.map_or(256, |group| group.parse().unwrap()));
     let global = std::array::from_fn(|axis| items.get(axis).map_or(1, |&extent| extent as u64));
-    let (types, arguments): (Vec<_>, _) = (1..).zip(arguments.split(", ")).map(argument).unzip();
+    let (types, mut arguments): (Vec<_>, Vec<_>) = (1..).zip(arguments.split(", ")).map(argument).unzip();
+    let table_slot = types.len() as u16;
+    if source.contains("TABLE") {
+        arguments.push(argument((u64::from(table_slot) + 1, TABLE_TYPE)).1);
+    }
     let groups = [global[0].div_ceil(local), global[1], global[2]];
     let launch = Launch { arguments, global, local: [local as u32, 1, 1], groups };
     let grid = if group.is_some() { Grid::Groups } else { Grid::Forall }(items.len() as u8);
@@ -48,7 +62,8 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let request =
         Request { function: Handle(0), arguments: &types, grid, target, purpose: Purpose::Launch, launch: &launch };
     let typed =
-        type_kernel(&mut Host { functions: source.split("\n\n").collect(), modules: Vec::new() }, &request).unwrap();
+        type_kernel(&mut Host { functions: source.split("\n\n").collect(), modules: Vec::new(), table_slot }, &request)
+            .unwrap();
     (typed, launch)
 }
 
@@ -86,12 +101,18 @@ fn argument((position, text): (u64, &str)) -> (ArgumentType, Argument) {
 
 const MODULES: &[&str] = &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local"];
 
-/// Stands in for Python. It knows `lp`, `math`, the names of dtypes, and the builtins.
+const TABLE: [u8; 4] = [2, 0, 3, 1];
+const TABLE_TYPE: &str = "uint8[4]";
+
+/// Stands in for Python. It knows `lp`, `math`, the names of dtypes, the builtins, and the captured array `TABLE`.
+///
+/// A library function is typed once for each process, so two cases must not define the same one differently.
 struct Host<'a> {
     /// The source of the kernel, and then that of each library function that it needs.
     functions: Vec<&'a str>,
     /// The qualified name behind each handle of a module.
     modules: Vec<String>,
+    table_slot: u16,
 }
 
 impl Host<'_> {
@@ -117,6 +138,12 @@ impl Environment for Host<'_> {
         let qualified = match name {
             "lp" => "lapilli".into(),
             "math" => name.into(),
+            "likely" => "intrinsic.likely".into(),
+            "TABLE" => {
+                let (ArgumentType::Array(ty), _) = argument((0, TABLE_TYPE)) else { unreachable!() };
+                let (shape, contents) = (vec![TABLE.len() as i64], Some((vec![1], TABLE.into())));
+                return Some(HostValue::Array { slot: self.table_slot, ty, shape, contents });
+            }
             _ => format!("builtins.{name}"),
         };
         Some(DType::named(name).map_or_else(|| self.value(qualified), HostValue::ScalarType))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it.
 const LAYERS: &str = "limits scoped source error ir abi host typed syntax analysis passes \
-                      front gpu cpu llvm spirv pipeline variant inspect elements";
+                      front gpu cpu llvm spirv pipeline search variant inspect elements";
 
 fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! === changes: what the case shows          or `keeps:`, if the pass must do nothing
-//! gpu, 4096: float32[4096], 3               the launch, as `fixture::kernel` reads it
+//! gpu, 4096: float32[4096], 3; round=4      the launch and the schedule, as `fixture` reads them
 //! def kernel(a, n): ...
 //! --- before                                from here on, `UPDATE_EXPECT=1` writes the text
 //! ```
@@ -22,9 +22,11 @@ fn rerun(pass: &str, case: &str) -> String {
     let input = case.split("\n--- ").next().unwrap().trim_end();
     let (title, rest) = input.split_once('\n').unwrap();
     let (launch, source) = rest.split_once('\n').unwrap();
-    let (typed, launch) = fixture::kernel(launch, source);
+    let (launch, fields) = launch.split_once("; ").unwrap_or((launch, ""));
+    let ((typed, launch), schedule) = (fixture::kernel(launch, source), fixture::schedule(fields));
     let mut listings = Vec::new();
-    pipeline::run(&typed, Some(&launch), &mut |name, compilation| listings.push((name, compilation.text()))).unwrap();
+    pipeline::run(&typed, Some(&launch), schedule, &mut |name, compilation| listings.push((name, compilation.text())))
+        .unwrap();
     let position = listings.iter().position(|listing| listing.0 == pass).unwrap();
     let (before, after) = (&listings[position - 1].1, &listings[position].1);
     let is_kept = before.split("; assumes").next() == after.split("; assumes").next();
@@ -68,7 +70,7 @@ fn an_optional_pass_is_switched_off_by_its_name() {
             let (mut typed, launch) = fixture::kernel(&format!("{target}, 64: int32[64]"), "def kernel(a):\n a[0] = 1");
             typed.target.pipeline.disabled = vec![disabled.into()];
             let mut ran = false;
-            pipeline::run(&typed, Some(&launch), &mut |pass, _| ran |= pass == name).unwrap();
+            pipeline::run(&typed, Some(&launch), fixture::schedule(""), &mut |pass, _| ran |= pass == name).unwrap();
             ran
         };
         assert!(runs("gpu", "") || runs("cpu", ""), "{name} never runs");

@@ -31,6 +31,7 @@ Variable = tuple[int, str]
 """The identity of what holds a captured value, and the user's name for it."""
 
 _ABSENT = object()
+_KNOWN_BYTES = 16 << 10
 
 
 class _LiveConstant:
@@ -310,16 +311,20 @@ class Capture:
 
     def _array(self, array: Any) -> Value:
         if id(array) not in self._captured:
-            captured = self._table(array) if isinstance(array, np.ndarray) else array
-            self._captured[id(array)] = (array, Value.Array(self._hide(captured), captured))
+            captured, contents = self._table(array) if isinstance(array, np.ndarray) else (array, None)
+            self._captured[id(array)] = (array, Value.Array(self._hide(captured), captured, contents))
         return self._captured[id(array)][1]
 
-    def _table(self, array: Any) -> DeviceArray:
-        """A captured NumPy array is copied, unless it shares memory with something that the kernel may write."""
+    def _table(self, array: Any) -> tuple[DeviceArray, bytes | None]:
+        """A captured NumPy array is copied, unless it shares memory with something that the kernel may write.
+
+        The compiler gets the bytes of a small copy, since those cannot change.
+        """
         in_place = self._staged.get(id(array), DeviceArray._adopted(array))
         if in_place is not None and in_place.device.index == self._device_index:
-            return in_place._read_only()
-        return staging.table(array, self._device_index)
+            return in_place._read_only(), None
+        dense = np.asarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), "C")
+        return staging.table(dense, self._device_index), dense.tobytes() if dense.nbytes <= _KNOWN_BYTES else None
 
     def is_own(self, array: DeviceArray) -> bool:
         """Whether a hidden array was made for this compilation, rather than captured as it is."""

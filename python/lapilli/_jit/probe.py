@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._language.functions import Kernel
-from .._language.library.intrinsics import divide, fma, opaque, sqrt
+from .._language.library.intrinsics import divide, fma, opaque, pack_half, sqrt, unpack_half
 from .._language.work_item import global_id
 from .devices import get_device
 from .memory import DeviceArray
@@ -34,6 +34,11 @@ def _try_rounding(values: Any) -> None:
     i = global_id(0)
     x = values[0, i]
     values[0, i], values[1, i], values[2, i], values[3, i] = np.floor(x), np.ceil(x), np.trunc(x), np.rint(x)
+
+
+def _try_halves(values: Any) -> None:
+    i = global_id(0)
+    values[0, i], values[1, i] = unpack_half(values[0, i]), pack_half(values[1, i])
 
 
 def _count(iterations: Any) -> None:
@@ -79,6 +84,21 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
     }
 
 
+def _converts_halves(index: int) -> bool:
+    """Tries every float16 from 0 to infinity, and the floats at and around the ties between them, with both signs."""
+    halves = np.arange(0x7C01, dtype=np.uint16)
+    halves[1::2] |= 0x8000
+    floats = halves.view(np.float16).astype(np.float32)
+    nudges = np.resize(np.array([-1, 0, 1], np.int32), halves.size)
+    magnitudes = np.minimum(abs(floats), 2**16)
+    middles = (magnitudes + np.roll(magnitudes, 1)) / 2
+    ties = np.copysign((middles.view(np.int32) + nudges).view(np.float32), floats)
+    unpacked, packed = _run(_try_halves, np.stack([halves.astype(np.uint32).view(np.float32), ties]), index)
+    with np.errstate(over="ignore"):
+        rounded = ties.astype(np.float16).view(np.uint16)
+    return unpacked.tobytes() == floats.tobytes() and np.array_equal(packed.view(np.uint32), rounded)
+
+
 def measure(index: int) -> list[str]:
     """The names of the measured features that a device has."""
     device = get_device(index)
@@ -88,6 +108,7 @@ def measure(index: int) -> list[str]:
     }
     for kind in (np.float32, np.float64) if "float64" in device.features else (np.float32,):
         found |= {f"{name}_{kind.__name__}": holds for name, holds in _arithmetic_features(kind, index).items()}
+    found["exact_half"] = device.kind != "software" and _converts_halves(index)
     found["exact_identities"] = all(holds for name, holds in found.items() if name.startswith("identities"))
     disabled = os.environ.get("LAPILLI_DISABLE", "").split(",")
     return [name for name, holds in found.items() if holds and name not in disabled]

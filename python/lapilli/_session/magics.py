@@ -6,13 +6,14 @@ import inspect
 import re
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magics import execution
 from IPython.display import display
 from IPython.utils import timing
 
@@ -22,6 +23,7 @@ from .._jit.compile_log import clear_cache
 from .._jit.devices import describe_devices, select_device
 from .._tools import explore, stages, usage
 from .._tools.check import check
+from .._tools.warm_up import until_tuned
 from .cell_end import CellEnd
 
 if TYPE_CHECKING:
@@ -39,14 +41,22 @@ def install(shell: Any) -> None:
 
 def register(shell: Any) -> None:
     shell.register_magics(LapilliMagics)
-    for name, holder, clock in (("time", timing, "clock2"), ("timeit", timeit, "default_timer")):
-        shell.register_magic_function(
-            _timing_finished_work(shell.find_line_magic(name), holder, clock), "line_cell", name
-        )
+    shell.register_magic_function(_adapted(shell.find_line_magic("time"), _waiting_time), "line_cell", "time")
+    shell.register_magic_function(_adapted(shell.find_line_magic("timeit"), _waiting_timeit), "line_cell", "timeit")
 
 
 @contextmanager
-def _waiting_clock(holder: Any, name: str) -> Iterator[None]:
+def _replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, original)
+
+
+def _waiting_clock(holder: Any, name: str) -> AbstractContextManager[None]:
+    """Makes a clock wait for the device. Launches still queue between two readings."""
     clock = getattr(holder, name)
 
     def after_launches() -> Any:
@@ -54,23 +64,47 @@ def _waiting_clock(holder: Any, name: str) -> Iterator[None]:
         return clock()
 
     _native.synchronize()
-    setattr(holder, name, after_launches)
-    try:
+    return _replaced(holder, name, after_launches)
+
+
+class _TuningTimer(execution.Timer):
+    """Lets tuning end before it measures, unless the user has said with `-n` how often the statement is to run."""
+
+    _activity: int | None = None
+
+    def timeit(self, number: int = 1) -> Any:
+        __tracebackhide__ = True
+        self._activity = _native.tuning_activity()
+        return super().timeit(number)
+
+    def repeat(self, repeat: int = 1, number: int = 1) -> list[float]:
+        __tracebackhide__ = True
+        # Without `-n`, IPython has timed the statement by now, to choose the number.
+        if self._activity is not None:
+            until_tuned(lambda: self.timeit(number), self._activity)
+        return super().repeat(repeat, number)
+
+
+def _waiting_time() -> AbstractContextManager[None]:
+    return _waiting_clock(timing, "clock2")
+
+
+@contextmanager
+def _waiting_timeit() -> Iterator[None]:
+    with _waiting_clock(timeit, "default_timer"), _replaced(execution, "Timer", _TuningTimer):
         yield
-    finally:
-        setattr(holder, name, clock)
 
 
-def _timing_finished_work(magic: Any, holder: Any, clock: str) -> Any:
-    """IPython's own magic, with a clock that waits for the device. Launches still queue between two readings."""
+def _adapted(magic: Any, context: Callable[[], AbstractContextManager[None]]) -> Any:
+    """One of IPython's own magics, run in a context."""
 
     @functools.wraps(magic)
-    def timed(*args: Any, **keywords: Any) -> Any:
+    def adapted(*args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        with _waiting_clock(holder, clock):
+        with context():
             return magic(*args, **keywords)
 
-    return timed
+    return adapted
 
 
 def _showing(method: Callable[..., Any]) -> Any:

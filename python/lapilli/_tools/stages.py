@@ -149,7 +149,13 @@ def passes(compiled: Compiled) -> Display:
     for (_, before), (name, after) in itertools.pairwise([("", ""), *compiled.passes()]):
         if after != before:
             rows += [[(f"; after {name}", "heading")], *map(assembly_row, after.splitlines()), []]
-    return Display(rows[:-1])
+    return Display([*rows, *_tuning(compiled)] if compiled.tuning else rows[:-1])
+
+
+def _tuning(compiled: Compiled) -> list[Row]:
+    timed = sorted(compiled.tuning, key=lambda row: row[1])
+    rows = [["chosen" * is_chosen, f"{1e3 * seconds:.4f}", schedule] for schedule, seconds, is_chosen in timed]
+    return table(["", "ms", "the variants that tuning tried"], rows, numeric=[1])
 
 
 def llvm_ir(subject: Any, compiled: Compiled, raw: bool, diff: bool) -> Display:

@@ -36,6 +36,7 @@ pub fn adapter() -> Adapter {
         cpu.insist_on(lanes);
     }
     let mut features = Features::all();
+    features.set(Feature::ExactHalf, false);
     [Feature::FusedFma32, Feature::FusedFma64].into_iter().for_each(|fma| features.set(fma, cpu.has_fma()));
     Adapter {
         kind: Kind::Cpu,

@@ -65,8 +65,8 @@ fn the_default_group_is_square_unless_an_axis_is_short() {
 }
 
 #[test]
-fn the_users_group_is_kept_unless_the_variant_is_coarsened() {
-    let launch = arranged(groups_of([3, 5, 7]), Tiling { row: 256, ..Tiling::PLAIN }, &gpu());
+fn the_users_group_is_kept_unless_the_variant_has_a_tiling() {
+    let launch = arranged(groups_of([3, 5, 7]), Tiling::PLAIN, &gpu());
     assert_eq!((launch.local, launch.groups), ([3, 5, 7], [2, 2, 2]));
     let geometry = Geometry { local: Some([32, 1, 1]), ..grid(&[4096]) };
     let launch = arranged(geometry, Tiling { tile: [4, 1, 1], ..Tiling::PLAIN }, &gpu());
@@ -83,7 +83,11 @@ fn chosen_groups_fit_the_device_and_cover_the_grid_with_none_to_spare() {
         let bits = [(); 3].map(|()| rng.u32(0..16));
         let geometry = grid(&bits.map(|bits| rng.u64(1..=1 << bits))[..ndim]);
         let tile = std::array::from_fn(|axis| if axis < ndim { 1 << rng.u32(0..4) } else { 1 });
-        let launch = arranged(geometry, Tiling { tile, row: 1 << rng.u32(1..=8) }, target);
+        let launch = arranged(
+            geometry,
+            Tiling { tile, row: 1 << rng.u32(1..=8), items: 1 << rng.u32(5..=10), ..Tiling::PLAIN },
+            target,
+        );
         assert_eq!(launch.global, geometry.global);
         assert!(Geometry { local: Some(launch.local), ..geometry }.check(target).is_ok(), "{launch:?}");
         for (axis, tile) in tile.into_iter().enumerate() {

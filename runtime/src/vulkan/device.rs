@@ -2,6 +2,8 @@
 //!
 //! The queue's lock is never held during a wait, so a waiting thread does not block the others.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -13,6 +15,7 @@ use super::context::Context;
 use super::memory::{Buffer, Place, Pool};
 use super::profile::Profile;
 use super::queue::{BATCH_TIMEOUT, Queue};
+use super::stopwatch::Stopwatch;
 use super::{Physical, validation};
 use crate::device::POLL_INTERVAL;
 use crate::reports::{Reports, Status};
@@ -21,6 +24,7 @@ use crate::{Activity, Adapter, Error, Injection, Interrupt, Kind, Owner, Result}
 /// A wait spins this long before it sleeps, because waking takes longer than a short kernel. Software devices do not
 /// spin, since they need the CPU themselves.
 const SPIN: Duration = Duration::from_millis(5);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long the flusher thread stays awake after the last submission.
 const FLUSHER_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -32,6 +36,7 @@ pub(crate) struct Work {
     /// Each thread that has launched since the device was last idle, and the time at which its last launch completes.
     pub launchers: Vec<(Owner, u64)>,
     pub profile: Option<Profile>,
+    pub stopwatch: Option<Stopwatch>,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
     /// While the stop flag is set, the time that had completed when it was set.
@@ -39,7 +44,17 @@ pub(crate) struct Work {
     is_flusher_awake: bool,
 }
 
+impl Work {
+    pub fn report_trials(&mut self) -> Result<()> {
+        let is_stopped = self.stopped_at.is_some();
+        self.stopwatch.iter_mut().try_for_each(|stopwatch| stopwatch.report(is_stopped))
+    }
+}
+
 pub struct Gpu {
+    pub(crate) is_profiling: AtomicBool,
+    /// The time that had completed when [`Gpu::let_catch_up`] last gave up.
+    stalled_at: Mutex<Option<u64>>,
     work: Mutex<Work>,
     flusher: OnceLock<Thread>,
     pub(super) pool: Arc<Pool>,
@@ -53,9 +68,26 @@ impl Gpu {
         let queue = Queue::new(context.clone(), pool.clone())?;
         let status = Status::new(pool.allocate(status::BYTES.into(), Place::Control)?);
         let (unread, launchers, profile, backlog, stopped_at, is_flusher_awake) = Default::default();
-        let work =
-            Mutex::new(Work { queue, status, unread, launchers, profile, backlog, stopped_at, is_flusher_awake });
-        let device = Arc::new(Gpu { work, flusher: OnceLock::new(), pool, context });
+        let stopwatch = Stopwatch::new(context.clone());
+        let work = Mutex::new(Work {
+            queue,
+            status,
+            unread,
+            launchers,
+            profile,
+            stopwatch,
+            backlog,
+            stopped_at,
+            is_flusher_awake,
+        });
+        let device = Arc::new(Gpu {
+            is_profiling: AtomicBool::new(false),
+            stalled_at: Mutex::default(),
+            work,
+            flusher: OnceLock::new(),
+            pool,
+            context,
+        });
         let weak = Arc::downgrade(&device);
         let flusher = std::thread::Builder::new().name("lapilli-flusher".into()).spawn(move || flush_batches(&weak));
         let flusher = flusher.map_err(|_| Error::Driver(ash::vk::Result::ERROR_OUT_OF_HOST_MEMORY))?;
@@ -99,11 +131,30 @@ impl Gpu {
         self.pool.trim(true)
     }
 
+    /// Waits a short while for the queued work, so that what is launched next can gain from its timings. It does not wait
+    /// for a device that has finished nothing since it last gave up.
+    pub fn let_catch_up(&self, interrupt: Interrupt) -> Result<()> {
+        let time = self.work()?.queue.submit()?;
+        if *self.stalled_at.lock() != Some(self.context.completed()?)
+            && !self.wait_within(time, Some(Instant::now() + CATCH_UP_TIMEOUT), interrupt)?
+        {
+            *self.stalled_at.lock() = Some(self.context.completed()?);
+        }
+        let mut work = self.work()?;
+        work.queue.end_burst();
+        work.report_trials()
+    }
+
     pub(crate) fn wait_until(&self, time: u64, interrupt: Interrupt) -> Result<()> {
+        self.wait_within(time, None, interrupt).map(drop)
+    }
+
+    /// Returns false if the deadline passes first.
+    fn wait_within(&self, time: u64, deadline: Option<Instant>, interrupt: Interrupt) -> Result<bool> {
         let spin_until = Instant::now() + if self.adapter().kind == Kind::Software { Duration::ZERO } else { SPIN };
         while Instant::now() < spin_until {
             if self.context.completed()? >= time {
-                return Ok(());
+                return Ok(true);
             }
         }
         while !self.context.sleep_until(time, POLL_INTERVAL)? {
@@ -111,8 +162,11 @@ impl Gpu {
                 self.stop(interrupt)?;
                 return Err(Error::Interrupted);
             }
+            if deadline.is_some_and(|deadline| deadline < Instant::now()) {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     pub fn drain(&self, interrupt: Interrupt) -> Result<()> {
@@ -121,6 +175,7 @@ impl Gpu {
             self.wait_until(time, interrupt)?;
             let mut work = self.work()?;
             work.queue.end_burst();
+            work.report_trials()?;
             self.context.destroy_retired(time);
             if work.queue.finished(time) {
                 let Work { status, unread, .. } = &mut *work;
@@ -151,12 +206,14 @@ impl Gpu {
         let mut work = self.work()?;
         if work.profile.is_none() {
             work.profile = Some(Profile::new(self.context.clone())?);
+            self.is_profiling.store(true, Relaxed);
         }
         Ok(())
     }
 
     pub fn finish_profile(&self, interrupt: Interrupt) -> Result<Vec<(Activity, Duration)>> {
         let drained = self.drain(interrupt);
+        self.is_profiling.store(false, Relaxed);
         let profile = self.work()?.profile.take();
         drained.map(|()| profile.map_or(Vec::new(), |mut profile| std::mem::take(&mut profile.finished)))
     }

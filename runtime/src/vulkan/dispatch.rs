@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::profile::Profile;
 use super::queue::Reader;
+use super::stopwatch::Stopwatch;
 use super::{Gpu, Pipeline};
 use crate::reports::with_status;
 use crate::{Activity, Dispatch, Kind, Result};
@@ -51,7 +52,7 @@ impl Gpu {
     pub fn dispatch(&self, dispatch: &mut Dispatch, pipeline: &Pipeline, scratch: &mut Scratch) -> Result<bool> {
         let Dispatch { ready, launch, .. } = *dispatch;
         let (variant, device) = (&ready.program.variant, &self.context.device);
-        let items: u32 = launch.local.iter().chain(&variant.tiling.tile).product();
+        let items = launch.local.iter().product::<u32>() * variant.tiling.items_each();
         let group_cost = ready.cost.saturating_mul(items.into());
         let shape = self.chunk_shape(launch, group_cost);
         let counts: [u64; 3] = std::array::from_fn(|axis| launch.groups[axis].div_ceil(shape[axis]));
@@ -63,6 +64,7 @@ impl Gpu {
         if work.stopped_at.is_some() || work.backlog >= self.max_backlog() {
             return Ok(false);
         }
+        work.report_trials()?;
         let budget = self.chunk_limits().0;
         let side_by_side = (budget / chunk_cost.max(1)).clamp(1, CHUNKS_AT_ONCE);
         let end = chunks.min(dispatch.next_chunk + if dispatch.is_essential { side_by_side } else { CHUNKS_AT_ONCE });
@@ -86,8 +88,7 @@ impl Gpu {
             work.launchers.retain(|launcher| launcher.0 != dispatch.owner);
             work.launchers.push((dispatch.owner, time));
         }
-        let launched = || dispatch.launched(time);
-        let serial = if ready.program.reports { work.status.expect(launched()) } else { 0 };
+        let serial = if ready.program.reports { work.status.expect(dispatch.launched(time)) } else { 0 };
 
         let value = with_status(status, serial, &known);
         let mut spilled: SmallVec<[u32; 128]> = smallvec::smallvec![0; spill_bytes as usize / 4];
@@ -99,6 +100,9 @@ impl Gpu {
             // work that uses it.
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
+        // Of a launch that takes several calls, the first part stands for the whole.
+        let trial = dispatch.trial.take().map(|trial| trial.of_share(end as f64 / chunks as f64));
+        let launched = || dispatch.launched(time);
         let record_chunk = |chunk: u64| {
             if !is_direct && (chunk - dispatch.next_chunk).is_multiple_of(side_by_side) {
                 batch.barrier(&self.context, Reader::Counts);
@@ -139,7 +143,11 @@ impl Gpu {
             &mut work.profile,
             commands,
             || Activity::Launch(launched()),
-            || (dispatch.next_chunk..end).for_each(record_chunk),
+            || {
+                Stopwatch::around(&mut work.stopwatch, trial, commands, time, || {
+                    (dispatch.next_chunk..end).for_each(record_chunk)
+                })
+            },
         );
         work.backlog += (end - std::mem::replace(&mut dispatch.next_chunk, end)) as u32;
         self.start_soon(work)?;

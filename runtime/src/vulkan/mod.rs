@@ -8,10 +8,13 @@ mod physical;
 mod pipeline;
 mod profile;
 mod queue;
+mod stopwatch;
+mod timestamps;
 mod transfer;
 mod usm;
 mod validation;
 
+pub use context::Context;
 pub use device::Gpu;
 pub use physical::{Physical, discover};
 pub use pipeline::{Constants, Pipeline, Spirv};

@@ -1,4 +1,4 @@
-"""Literals, operators, casts and exactly rounded functions."""
+"""Literals, operators, casts and functions."""
 
 from ..tree import BOOL, INDEX, INT, UNIFORM, family, number, stored_type
 from ..writer import NARROW, rule
@@ -120,6 +120,16 @@ def extreme(s, sort):
         return None
     names = ["min", "max"] * 3 + ["np.minimum", "np.maximum", "np.fmin", "np.fmax"] * ("math" in s.writer.features)
     return f"{s.writer.choice(names)}({{0}}, {{1}})", sort, sort
+
+
+@rule("number", 6, "math")
+def rounded_function(s, sort):
+    """Its last bits are open, so it is only compared with a level that it comes near at hardly any whole number."""
+    if sort != BOOL and sort != INT:
+        return None
+    name, level = s.writer.choice([("exp", 30), ("log", 1.5), ("sin", 0.3), ("cos", -0.2)])
+    test = f"(np.{name}(np.{float_number(s.writer).dtype}({{0}})) < {level})"
+    return (test if sort == BOOL else f"int{test}"), INT
 
 
 @rule("number", 4, "math")

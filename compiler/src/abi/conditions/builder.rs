@@ -5,8 +5,11 @@
 use rustc_hash::FxHashMap;
 
 use crate::abi::launch::Launch;
-use crate::ir::{Const, Input, Type, print};
+use crate::ir::{Builder, Const, Input, Origins, Type, Value, print};
 use crate::limits;
+
+/// Expressions share their parts, so the whole text of one can be exponentially long.
+const SHOWN_OPERATIONS: u32 = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Node(pub(super) u32);
@@ -69,6 +72,7 @@ pub struct ConditionBuilder<'a> {
     pub sample: Option<&'a Launch>,
     entries: Vec<Entry>,
     index: FxHashMap<Expr, Node>,
+    fixed: FxHashMap<Input, i64>,
     /// Each pair says `first <= second`. The variant is wrong for a launch in which one of them fails.
     pub(crate) required: Vec<(Node, Node)>,
     /// Pairs of the same kind. If one fails, the variant is still right, but a faster one could be compiled.
@@ -84,6 +88,7 @@ impl<'a> ConditionBuilder<'a> {
             sample,
             entries: Vec::new(),
             index: FxHashMap::default(),
+            fixed: FxHashMap::default(),
             required: Vec::new(),
             preferred: Vec::new(),
         }
@@ -115,6 +120,8 @@ impl<'a> ConditionBuilder<'a> {
     pub fn input(&mut self, input: Input, ty: Type) -> Option<Node> {
         let most = limits::EXTENT as i64;
         let range = match input {
+            _ if let Some(value) = self.fixed(input) => (value, value),
+
             Input::Scalar(..) if ty == Type::I32 => (i32::MIN.into(), i32::MAX.into()),
             Input::Scalar(..) | Input::Address(_) | Input::Stride(..) => (i64::MIN, i64::MAX),
             Input::Extent(..) => (0, most),
@@ -168,6 +175,16 @@ impl<'a> ConditionBuilder<'a> {
         holds
     }
 
+    /// A constant that a node does not exceed in any launch of the variant. `round_up` leaves room above the sample's
+    /// value, so that similar launches fit too.
+    pub fn ceiling(&mut self, node: Node, round_up: impl Fn(i64) -> i64) -> i64 {
+        let Entry { sample, range, .. } = self.entries[node.0 as usize];
+        let most = round_up(if self.sample.is_some() { sample } else { range.1 }.max(0));
+        let limit = self.constant(most);
+        self.require(node, limit);
+        most
+    }
+
     /// Requires `a <= b` of every launch, whether or not the sample has it.
     pub fn require(&mut self, a: Node, b: Node) {
         if a != b && self.range(a).1 > self.range(b).0 {
@@ -190,6 +207,26 @@ impl<'a> ConditionBuilder<'a> {
         self.want(never_negative, zero)
     }
 
+    /// Requires the sample's value of an input in every launch. No checkpoint may be open.
+    pub fn fix(&mut self, input: Input, ty: Type) {
+        let Some(node) = self.input(input, ty).filter(|_| self.sample.is_some()) else { return };
+        let value = self.entries[node.0 as usize].sample;
+        let constant = self.constant(value);
+        self.require(node, constant);
+        self.require(constant, node);
+        self.fixed.insert(input, value);
+    }
+
+    /// The value of an input that has been fixed.
+    pub fn fixed(&self, input: Input) -> Option<i64> {
+        self.fixed.get(&input).copied()
+    }
+
+    /// An input as an operand, which is a constant if the input has been fixed.
+    pub fn operand(&self, b: &mut Builder, input: Input) -> Value {
+        self.fixed(input).map_or_else(|| b.input(input, Type::I64), Value::i64)
+    }
+
     pub fn want_equal(&mut self, input: Input, value: i64) -> bool {
         let Some(node) = self.input(input, Type::I64) else { return false };
         let value = self.constant(value);
@@ -204,6 +241,11 @@ impl<'a> ConditionBuilder<'a> {
     pub fn want_disjoint(&mut self, a: u16, b: u16) -> bool {
         let overlap = self.node(Expr::Overlap(a.min(b), a.max(b)), (0, 1));
         a != b && self.want_zero(overlap)
+    }
+
+    /// Whether no array of one set shares memory with one of the other.
+    pub fn want_apart(&mut self, a: Origins, b: Origins) -> bool {
+        !a.meets(b) && self.all(|conditions| a.slots().all(|a| b.slots().all(|b| conditions.want_disjoint(a, b))))
     }
 
     /// Whether the launch has at least this many work-items.
@@ -232,12 +274,19 @@ impl<'a> ConditionBuilder<'a> {
 
     /// An expression as text. `slot_names` are the names of the kernel's arguments.
     pub fn text(&self, node: Node, slot_names: &[String]) -> String {
+        self.text_within(node, slot_names, &mut { SHOWN_OPERATIONS })
+    }
+
+    fn text_within(&self, node: Node, slot_names: &[String], operations: &mut u32) -> String {
         match self.expr(node) {
             Expr::Const(constant) => constant.to_string(),
             Expr::Input(input, _) => print::input_name(input, slot_names),
             Expr::Overlap(a, b) => format!("overlap({}, {})", slot_names[usize::from(a)], slot_names[usize::from(b)]),
+            Expr::Binary(..) if *operations == 0 => "...".to_owned(),
             Expr::Binary(op, a, b) => {
-                format!("{}({}, {})", print::words(&op), self.text(a, slot_names), self.text(b, slot_names))
+                *operations -= 1;
+                let [a, b] = [a, b].map(|operand| self.text_within(operand, slot_names, operations));
+                format!("{}({a}, {b})", print::words(&op))
             }
         }
     }
@@ -251,9 +300,18 @@ impl<'a> ConditionBuilder<'a> {
         self.required.truncate(checkpoint.0);
     }
 
+    /// For a fact that is not worth a variant of its own.
+    pub fn drop_preferred_since(&mut self, checkpoint: Checkpoint) {
+        self.preferred.truncate(checkpoint.1);
+    }
+
     pub fn rewind(&mut self, checkpoint: Checkpoint) {
         self.drop_required_since(checkpoint);
+        self.drop_preferred_since(checkpoint);
+    }
 
-        self.preferred.truncate(checkpoint.1);
+    /// Whether a condition has been required since the checkpoint.
+    pub fn has_required_since(&self, checkpoint: Checkpoint) -> bool {
+        self.required.len() > checkpoint.0
     }
 }

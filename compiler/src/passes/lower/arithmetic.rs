@@ -8,7 +8,7 @@ use crate::ir::*;
 
 pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
     let value = match (&inst.op, &inst.args[..]) {
-        (Op::Hint, &[condition]) => condition,
+        (Op::Hint | Op::Within | Op::Aligned, &[value, ..]) => value,
         (Op::Likely, &[condition]) if target.cpu.is_none() => condition,
         (Op::MayOverlap(..), _) => Value::TRUE,
         (Op::FusableMul, &[x, y]) => b.mul(x, y),
@@ -29,20 +29,22 @@ pub fn expand(b: &mut Builder, inst: Inst, target: &Target) {
         {
             round(b, math, x)
         }
-        (Op::Opaque, &[value]) => {
-            let bits = b.bitcast(value, value.ty().integer());
-            let zero = b.input(Input::Zero, bits.ty());
-            let hidden = b.xor(bits, zero);
-            b.bitcast(hidden, value.ty())
-        }
+        (Op::Opaque, &[value]) => opaque(b, value),
         _ => return b.push(inst),
     };
     b.define(inst.results[0], value);
 }
 
+pub fn opaque(b: &mut Builder, value: Value) -> Value {
+    let bits = b.bitcast(value, value.ty().integer());
+    let zero = b.input(Input::Zero, bits.ty());
+    let hidden = b.xor(bits, zero);
+    b.bitcast(hidden, value.ty())
+}
+
 /// Whether the `Fma` instruction flushes subnormals that a product and a sum keep. Those two are then written apart,
 /// and left for the driver to fuse.
-fn fma_alone_flushes(target: &Target, ty: Type) -> bool {
+pub fn fma_alone_flushes(target: &Target, ty: Type) -> bool {
     let [others, fma] = if ty == Type::F32 {
         [Feature::KeepsSubnormals32, Feature::SubnormalFma32]
     } else {

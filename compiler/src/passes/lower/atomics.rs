@@ -7,9 +7,7 @@ use crate::ir::*;
 
 pub fn expand(function: &mut Function, allocs: &mut Allocations, target: &Target) {
     let is_emulated = |op: &Op| match op {
-        Op::Atomic(atomic, access, _) if access.storage.register().is_float() => {
-            *atomic != Atomic::Add || !target.has(native_add(*access))
-        }
+        Op::Atomic(atomic, access, _) => access.storage.register().is_float() && !is_native(*atomic, *access, target),
         _ => false,
     };
     walk_insts(&function.body, &mut |inst| {
@@ -28,6 +26,16 @@ pub fn expand(function: &mut Function, allocs: &mut Allocations, target: &Target
             }
         });
     });
+}
+
+/// Whether the device has an instruction for an atomic.
+pub fn is_native(atomic: Atomic, access: Access, target: &Target) -> bool {
+    match (access.storage, access.space) {
+        (Storage::F32 | Storage::F64, _) => atomic == Atomic::Add && target.has(native_add(access)),
+        (Storage::I64, Space::Shared(_)) => target.has(Feature::SharedAtomic64),
+        (Storage::I64, _) => target.has(Feature::GlobalAtomic64),
+        _ => true,
+    }
 }
 
 fn native_add(access: Access) -> Feature {
@@ -72,6 +80,11 @@ fn swap_until_done(b: &mut Builder, inst: &Inst, atomic: Atomic, access: Access,
             }
         };
         let new = b.bitcast(new, ty);
+        // Most attempts at a minimum or a maximum change nothing. An update that orders memory must be made even so.
+        if ordering.is_relaxed() {
+            let is_same = b.eq(new, expected);
+            b.when(is_same, |b| b.exit(label));
+        }
         let found = b.typed(Op::Atomic(Atomic::CompareExchange, access, ordering), &[place, expected, new], ty);
         b.set(seen, found);
         let swapped = b.eq(found, expected);

@@ -1,18 +1,19 @@
 //! Builds a work-item's position from the device's 32-bit ids. A large launch takes several dispatches.
 
 use super::Coverage;
-use crate::abi::grid::Grid;
+use crate::abi::grid::{Grid, Tiling};
 use crate::ir::*;
 
 /// Whether this invocation has work. The runtime rounds the invocations up to whole groups, unless they are the user's
-/// own groups with one work-item in each invocation.
+/// own. A variant with a fixed group has seen to its own edges.
 pub fn is_present(b: &mut Builder, grid: Grid, coverage: Coverage) -> Value {
-    if matches!(grid, Grid::Groups(_)) && coverage.tile == [1; 3] {
+    if matches!(grid, Grid::Groups(_)) && coverage.tiling == Tiling::PLAIN || coverage.tiling.group.is_some() {
         return Value::TRUE;
     }
     (0..grid.ndim()).fold(Value::TRUE, |present, axis| {
         let invocation = b.work_id(Id::Global(axis), coverage.position);
-        let first = b.mul(invocation, Value::integer(coverage.position, coverage.tile[usize::from(axis)].into()));
+        let first =
+            b.mul(invocation, Value::integer(coverage.position, coverage.tiling.tile[usize::from(axis)].into()));
         let size = b.input(Input::GlobalSize(axis), coverage.position);
         let within = b.below(first, size);
         b.and(present, within)

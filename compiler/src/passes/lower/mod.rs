@@ -9,15 +9,16 @@ mod collective;
 mod extensions;
 mod grid;
 mod report;
+mod rounding;
 
 use crate::abi::conditions::ConditionBuilder;
-use crate::abi::grid::Grid;
+use crate::abi::grid::{Grid, Tiling};
 use crate::abi::status::Site;
 use crate::abi::target::{Feature, Target};
 use crate::analysis::effects;
 use crate::ir::{Allocations, Builder, Function, Input, Op, Type, Value, any_op};
-use crate::passes::fuse::fuse_products;
-use crate::passes::privatise::Privatised;
+
+use crate::passes::privatise::{self, Privatised};
 use crate::passes::simplify;
 use crate::typed::TypedKernel;
 use report::Reporter;
@@ -26,8 +27,7 @@ pub use report::{FAULT, is_stopped};
 /// How invocations cover the grid.
 #[derive(Clone, Copy)]
 pub struct Coverage {
-    /// The work-items along each axis that one invocation runs.
-    pub tile: [u32; 3],
+    pub tiling: Tiling,
     /// A type that holds any invocation's position.
     pub position: Type,
 }
@@ -36,16 +36,16 @@ pub struct Coverage {
 const SHORT_AXIS: i64 = 1 << 30;
 
 impl Coverage {
-    pub const PLAIN: Coverage = Coverage { tile: [1; 3], position: Type::I64 };
+    pub const PLAIN: Coverage = Coverage { tiling: Tiling::PLAIN, position: Type::I64 };
 
     /// Counts positions in 32 bits if the grid is small enough, which becomes a launch condition.
-    pub fn narrowest(tile: [u32; 3], grid: Grid, conditions: &mut ConditionBuilder) -> Coverage {
+    pub fn narrowest(tiling: Tiling, grid: Grid, conditions: &mut ConditionBuilder) -> Coverage {
         let limit = conditions.constant(SHORT_AXIS);
         let is_short = |conditions: &mut ConditionBuilder, axis| {
             conditions.input(Input::GlobalSize(axis), Type::I64).is_some_and(|size| conditions.assume(size, limit))
         };
         let are_short = conditions.all(|conditions| (0..grid.ndim()).all(|axis| is_short(conditions, axis)));
-        Coverage { tile, position: if are_short { Type::I32 } else { Type::I64 } }
+        Coverage { tiling, position: if are_short { Type::I32 } else { Type::I64 } }
     }
 }
 
@@ -56,26 +56,37 @@ pub fn control(
     allocs: &mut Allocations,
     typed: &TypedKernel,
     coverage: Option<Coverage>,
-    privatised: Option<&Privatised>,
+    privatised: &[Privatised],
 ) -> Vec<Site> {
-    let has_loops = effects::has_loop(&function.body) || any_op(&function.body, |op| matches!(op, Op::Call(_)));
+    let has_loops = effects::has_loop(&function.body)
+        || !privatised.is_empty()
+        || any_op(&function.body, |op| matches!(op, Op::Call(_)));
     let uniformity = effects::has_barrier(&function.body).then(|| collective::uniformity(function));
     let sites = Builder::rebuild(function, |b, body| {
         let mut reporter = Reporter::new(b, &body);
         let (present, end) =
             (coverage.map_or(Value::TRUE, |coverage| grid::is_present(b, typed.grid, coverage)), b.label());
-        privatised.iter().for_each(|privatised| privatised.clear(b));
-        let lowered = b.nested(|b| match uniformity {
-            Some(uniformity) => collective::lower(b, body, uniformity, &mut reporter, allocs, present, end),
-            None => b.when(present, |b| b.expand(body, &mut |b, inst| reporter.lower(b, inst, &|b| b.exit(end)))),
+        privatise::clear(b, privatised);
+        // A work-item that is stopped has nothing to report, so it skips the epilogue unless its group waits for it there.
+        let finished = b.label();
+        let stopped = if privatised.is_empty() { finished } else { end };
+        b.block(finished, |b| {
+            b.block(end, |b| match uniformity {
+                Some(uniformity) => collective::lower(b, body, uniformity, &mut reporter, allocs, present, end),
+                None => b.when(present, |b| {
+                    b.expand(body, &mut |b, inst| {
+                        let target = if inst.op == Op::Spend { stopped } else { end };
+                        reporter.lower(b, inst, &|b| b.exit(target));
+                    });
+                }),
+            });
+            b.span = typed.span;
+            privatise::merge(b, privatised);
+            reporter.flush(b);
+            if has_loops && !typed.target.has(Feature::LongLoops) {
+                report::detect_cut_loops(b);
+            }
         });
-        b.body.push(crate::ir::Stmt::Block { label: end, body: lowered });
-        b.span = typed.span;
-        privatised.iter().for_each(|privatised| privatised.flush(b));
-        reporter.flush(b);
-        if has_loops && !typed.target.has(Feature::LongLoops) {
-            report::detect_cut_loops(b);
-        }
         reporter.sites
     });
     if has_loops && typed.target.is_old_lavapipe() {
@@ -88,13 +99,13 @@ pub fn control(
 pub fn operations(function: &mut Function, target: &Target) {
     if target.cpu.is_none() {
         Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_id));
+        rounding::pin_rounding(function, target);
     }
     Builder::rebuild(function, |b, body| b.expand(body, &mut grid::expand_input));
     routine(function, target);
 }
 
 pub fn routine(function: &mut Function, target: &Target) {
-    fuse_products(function, target);
     if target.cpu.is_none() {
         extensions::hide_scaled_extensions(function);
     }

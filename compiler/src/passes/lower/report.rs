@@ -16,6 +16,9 @@ pub struct Reporter {
     /// One more than the index of the site whose fault is yet to be reported, or zero.
     pending: Var,
     payload: Vec<Var>,
+    /// The position of the work-item that failed, if it is not the invocation's.
+    position: Option<[Var; 3]>,
+
     fuel: Var,
 }
 
@@ -44,16 +47,16 @@ fn as_word(b: &mut Builder, value: Value) -> Value {
     b.convert(bits, Sign::Unsigned, Type::I64)
 }
 
-fn write_record(b: &mut Builder, offset: Value, site: Value, words: &[Value]) {
+fn write_record(b: &mut Builder, offset: Value, site: Value, position: Option<[Var; 3]>, words: &[Value]) {
     let serial = b.input(Input::Serial, Type::I32);
     let (serial, site) = (as_word(b, serial), as_word(b, site));
     let serial = b.shl(serial, Value::i64(32));
-    let header = [
-        b.or(serial, site),
-        b.work_id(Id::Global(0), Type::I64),
-        b.work_id(Id::Global(1), Type::I64),
-        b.work_id(Id::Global(2), Type::I64),
-    ];
+    let identity = b.or(serial, site);
+    let [x, y, z] = match position {
+        Some(vars) => vars.map(|var| b.get(var)),
+        None => [0, 1, 2].map(|axis| b.work_id(Id::Global(axis), Type::I64)),
+    };
+    let header = [identity, x, y, z];
     let start = place(b, offset);
     for (index, &word) in (0..).zip(header.iter().chain(words)) {
         let place = b.add(start, Value::i64(8 * index));
@@ -84,17 +87,22 @@ pub fn detect_cut_loops(b: &mut Builder) {
 
 impl Reporter {
     pub fn new(b: &mut Builder, body: &[Stmt]) -> Reporter {
-        let (mut most, may_fault) = (0, any_op(body, |op| matches!(op, Op::Check(_))));
+        let (mut most, mut may_fault, mut has_positions) = (0, false, false);
         walk_insts(body, &mut |inst| {
-            if let Op::Check(_) = inst.op {
-                most = most.max(inst.args[1..].iter().filter(|value| value.temp().is_some()).count());
-            }
+            let values = match inst.op {
+                Op::Check(_) => &inst.args[1..],
+                Op::Fault(_) => &inst.args[3..],
+                _ => return,
+            };
+            (may_fault, has_positions) = (true, has_positions || !inst.op.is_test());
+            most = most.max(values.iter().filter(|value| value.temp().is_some()).count());
         });
+        let position = has_positions.then(|| [(); 3].map(|()| b.named_var(&format!("{FAULT}position"), Type::I64)));
         let (pending, fuel) = (b.named_var(&format!("{FAULT}site"), Type::I32), b.named_var("fuel", Type::I32));
         b.set(pending, Value::i32(0));
         b.set(fuel, Value::i32(FUEL as i32));
         let payload = (0..most).map(|_| b.named_var(&format!("{FAULT}value"), Type::I64)).collect();
-        Reporter { sites: Vec::new(), may_fault, pending, payload, fuel }
+        Reporter { sites: Vec::new(), may_fault, pending, payload, position, fuel }
     }
 
     /// Appends an instruction, or its expansion. `leave` ends the work-item.
@@ -106,6 +114,10 @@ impl Reporter {
                     leave(b);
                 });
                 b.branch(inst.args[0], Vec::new(), failure);
+            }
+            Op::Fault(message) => {
+                self.position.iter().flatten().zip(&inst.args).for_each(|(&var, &id)| b.set(var, id));
+                self.fail(b, message.clone(), &inst.args[3..]);
             }
             Op::Print(message) => self.print(b, message.clone(), &inst.args),
             Op::Spend => spend(b, self.fuel, inst.args[0], |b| {
@@ -161,7 +173,7 @@ impl Reporter {
             let offset = b.mul(index, Value::i32(status::RECORD_BYTES as i32));
             let (offset, site) = (b.add(offset, Value::i32(status::FAULTS as i32)), b.sub(pending, Value::i32(1)));
             let words: Vec<_> = self.payload.iter().map(|&var| b.get(var)).collect();
-            write_record(b, offset, site, &words);
+            write_record(b, offset, site, self.position, &words);
         });
     }
 
@@ -181,7 +193,7 @@ impl Reporter {
         let fits = b.below(start, capacity);
         let write = b.nested(|b| {
             let offset = b.add(start, Value::i32(status::PRINTS as i32));
-            write_record(b, offset, Value::i32(site), &words);
+            write_record(b, offset, Value::i32(site), None, &words);
         });
         let count = b.nested(|b| {
             atomic(b, Atomic::Add, status::DROPPED, &[Value::i32(1)]);

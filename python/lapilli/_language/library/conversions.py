@@ -2,14 +2,26 @@
 
 import numpy as np
 
-from .intrinsics import fail, from_bits, int_modulo, shift_left, to_bits, to_int32, to_int64
+from .intrinsics import (
+    fail,
+    from_bits,
+    has_feature,
+    int_modulo,
+    likely,
+    pack_half,
+    shift_left,
+    to_bits,
+    to_int32,
+    to_int64,
+    unpack_half,
+)
 from .precision import INF, Number, format_of, with_sign
 
 
 def truncate(x: Number) -> Number:
     """As Python's `int`, wrapped to 64 bits."""
     F = format_of(x)
-    if abs(x) < 2.0**63:
+    if likely(abs(x) < 2.0**63):
         return to_int64(x)
     if x != x:
         fail("ValueError", "cannot convert float NaN to integer")
@@ -22,6 +34,8 @@ def truncate(x: Number) -> Number:
 
 
 def half_value(bits: Number) -> Number:
+    if has_feature("exact_half"):
+        return unpack_half(from_bits(bits))
     magnitude = bits & 0x7FFF
     rebiased = (magnitude << 13) + (np.uint32(0x7000_0000) if magnitude >= 0x7C00 else np.uint32(0x3800_0000))
     value = to_bits(np.float32(magnitude) * 2.0**-24) if magnitude < 0x400 else rebiased
@@ -29,6 +43,8 @@ def half_value(bits: Number) -> Number:
 
 
 def half_bits(x: Number) -> Number:
+    if has_feature("exact_half") and x.dtype == np.float32:
+        return to_bits(pack_half(x))
     F, magnitude = format_of(x), abs(x)
     bits, dropped = to_bits(magnitude), F.FRACTION - 10
     # Adding just under a half, and one more if the result is odd, rounds ties to even.

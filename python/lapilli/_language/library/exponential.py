@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .floats import signbit
-from .intrinsics import from_bits, power, to_bits, to_int32
+from .intrinsics import from_bits, likely, power, to_bits, to_int32
 from .precision import (
     INF,
     NAN,
@@ -16,6 +16,7 @@ from .precision import (
     exact_sum,
     format_of,
     mad,
+    nearest_whole,
     pair_product,
     pair_sum,
     polynomial,
@@ -31,11 +32,8 @@ LN2, LOG2_E, ROOT_HALF = math.log(2), 1 / math.log(2), math.sqrt(0.5)
 def _reduce(x: Number) -> tuple[Number, Number, Number]:
     """An int32 `k` and a small pair `r`, with `x = k * log(2) + r`. `x` is within the format's `EXP_LIMIT`."""
     F = format_of(x)
-    # A sum with this number has no fraction, and its low bits are the integer. Conversions are slower than that.
-    whole = 1.5 * 2.0**F.FRACTION
-    shifted = mad(x, LOG2_E, whole)
-    k = shifted - whole
-    return np.int32(to_bits(shifted) - to_bits(F.Float(whole))), mad(k, -F.LN2[0], x), k * -F.LN2[1]
+    k, doublings = nearest_whole(x, LOG2_E)
+    return doublings, mad(k, -F.LN2[0], x), k * -F.LN2[1]
 
 
 def _small_expm1(r: Number) -> Number:
@@ -52,7 +50,7 @@ def exp(x: Number) -> Number:
     F = format_of(x)
     k, high, low = _reduce(x)
     near_one = 1 + _small_expm1(high + low)
-    if abs(x) < (F.BIAS - 3) * LN2:
+    if likely(abs(x) < (F.BIAS - 3) * LN2):
         return from_bits(to_bits(near_one) + (F.Bits(k) << F.FRACTION))
     return scale(near_one, k) if abs(x) < F.EXP_LIMIT else x * INF if x > 0 else F.Float(0) if x < 0 else x
 
@@ -86,10 +84,14 @@ def _split(x: Number) -> Pair:
     """`f` and a float `k` with `x = (1 + f) * 2**k`, and `1 + f` within a factor of root 2 from 1."""
     F = format_of(x)
     is_subnormal = x < F.SMALLEST_NORMAL
-    bits = to_bits(x * 2.0**F.WIDTH if is_subnormal else x)
+    f, k = _split_normal(x * 2.0**F.WIDTH if is_subnormal else x)
+    return f, k - F.WIDTH if is_subnormal else k
+
+
+def _split_normal(x: Number) -> Pair:
+    F, bits = format_of(x), to_bits(x)
     biased = bits + (to_bits(F.Float(1)) - to_bits(F.Float(ROOT_HALF))) >> F.FRACTION
-    k = F.Float(np.int32(biased) - F.BIAS)
-    return from_bits(bits - (biased - F.BIAS << F.FRACTION)) - 1, k - F.WIDTH if is_subnormal else k
+    return from_bits(bits - (biased - F.BIAS << F.FRACTION)) - 1, F.Float(np.int32(biased) - F.BIAS)
 
 
 def _small_log1p(f: Number) -> Number:
@@ -103,10 +105,15 @@ def _within_domain(x: Number, logarithm: Number) -> Number:
     return logarithm if 0 < x < INF else -INF if x == 0 else x if x > 0 else x.dtype.type(NAN)
 
 
+def _log_of_parts(f: Number, k: Number) -> Number:
+    F = format_of(f)
+    return mad(k, F.LN2[0], mad(k, F.LN2[1], _small_log1p(f)))
+
+
 def log(x: Number) -> Number:
-    F = format_of(x)
-    f, k = _split(x)
-    return _within_domain(x, mad(k, F.LN2[0], mad(k, F.LN2[1], _small_log1p(f))))
+    if likely((x >= format_of(x).SMALLEST_NORMAL) & (x < INF)):
+        return _log_of_parts(*_split_normal(x))
+    return _within_domain(x, _log_of_parts(*_split(x)))
 
 
 def log2(x: Number) -> Number:

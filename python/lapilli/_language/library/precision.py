@@ -42,6 +42,15 @@ def mad(a: Number, b: Number, c: Number) -> Number:
     return mul_add(a, b, c) if has_feature(format_of(a).FUSED) else a * b + c
 
 
+def nearest_whole(x: Number, factor: float) -> Pair:
+    """The whole number nearest to a product that is far below `2**FRACTION`, as a float and as an int32."""
+    F = format_of(x)
+    # A sum with this number has no fraction, and its low bits are the integer. Conversions are slower than that.
+    whole = 1.5 * 2.0**F.FRACTION
+    shifted = mad(x, factor, whole)
+    return shifted - whole, np.int32(to_bits(shifted) - to_bits(F.Float(whole)))
+
+
 def quotient(a: Number, b: Number) -> Number:
     """`a / b` to a few ulp, for a `b` of moderate size."""
     return divide(a, b) if format_of(b) is Single else a / b

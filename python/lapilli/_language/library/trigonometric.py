@@ -6,8 +6,21 @@ import numpy as np
 
 from .coefficients import TWO_OVER_PI
 from .floats import signbit
-from .intrinsics import has_feature, shift_left, shift_right, to_bits, to_int32
-from .precision import INF, NAN, Double, Number, Pair, exact_sum, format_of, mad, pair_product, polynomial, with_sign
+from .intrinsics import has_feature, likely, shift_left, shift_right, to_bits, to_int32
+from .precision import (
+    INF,
+    NAN,
+    Double,
+    Number,
+    Pair,
+    exact_sum,
+    format_of,
+    mad,
+    nearest_whole,
+    pair_product,
+    polynomial,
+    with_sign,
+)
 
 _WORDS = tuple(map(np.uint64, TWO_OVER_PI))
 
@@ -54,16 +67,20 @@ def _reduce_large(x: Number) -> Pair:
     return (-np.int32(quadrant), -r) if x < 0 else (np.int32(quadrant), r)
 
 
-def _reduce(x: Number) -> Pair:
-    """An int32 `k` and an `r` within about pi/4 of zero, with `x = k * pi/2 + r` up to whole turns."""
+def _is_moderate(x: Number) -> Number:
     F = format_of(x)
-    if abs(x) > (2.0**20 if F is Double else 2.0**15 if has_feature(F.FUSED) else 2.0**12):
-        return _reduce_large(x)
-    k, r = np.rint(x * (2 / math.pi)), x
+    return abs(x) <= (2.0**20 if F is Double else 2.0**15 if has_feature(F.FUSED) else 2.0**12)
+
+
+def _reduce(x: Number) -> Pair:
+    """An int32 `k` and an `r` within about pi/4 of zero, with `x = k * pi/2 + r` up to whole turns. `x` is moderate."""
+    F = format_of(x)
+    k, quadrant = nearest_whole(x, 2 / math.pi)
+    r = x
     # Each product is exact, by fusion or because the piece is short.
     for piece in F.HALF_PI if has_feature(F.FUSED) else F.HALF_PI_SHORT:
         r = mad(k, -piece, r)
-    return to_int32(k), r
+    return quadrant, r
 
 
 def small_sin(r: Number) -> Number:
@@ -77,21 +94,33 @@ def small_cos(r: Number) -> Number:
 
 
 def _sine(quadrant: Number, r: Number) -> Number:
-    value = small_cos(r) if quadrant & 1 else small_sin(r)
+    # Neighbouring work-items are in different quadrants, so a branch would run both.
+    sine, cosine = small_sin(r), small_cos(r)
+    value = cosine if quadrant & 1 else sine
     return -value if quadrant & 2 else value
 
 
+def _large_sine(x: Number, quarter_turns: Number) -> Number:
+    quadrant, r = _reduce_large(x)
+    return _sine(quadrant + quarter_turns, r)
+
+
 def sin(x: Number) -> Number:
-    return x if x == 0 else _sine(*_reduce(x))
+    if likely(_is_moderate(x)):
+        value = _sine(*_reduce(x))
+        return x if x == 0 else value
+    return _large_sine(x, np.int32(0))
 
 
 def cos(x: Number) -> Number:
-    quadrant, r = _reduce(x)
-    return _sine(quadrant + 1, r)
+    if likely(_is_moderate(x)):
+        quadrant, r = _reduce(x)
+        return _sine(quadrant + 1, r)
+    return _large_sine(x, np.int32(1))
 
 
 def tan(x: Number) -> Number:
-    quadrant, r = _reduce(x)
+    quadrant, r = _reduce(x) if _is_moderate(x) else _reduce_large(x)
     sine, cosine = small_sin(r), small_cos(r)
     top, bottom = (-cosine, sine) if quadrant & 1 else (sine, cosine)
     return x if x == 0 else top / bottom
