@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
-from support import define, once
+from support import define, once, run_script
 
 
 @pytest.mark.parametrize("groups, size", [(33, 8), (5, 24), ((9, 5), (8, 4))])
@@ -256,3 +256,76 @@ def count(out, rounds):
     out = lp.zeros(8, np.int32)
     lp.kernel(count)[1, 8](out, 2)
     assert out.tolist() == [2] * 8
+
+
+def test_atomics_on_a_part_of_each_element_reach_the_last_one(compiled):
+    @lp.kernel
+    def count(cells, z, table):
+        i = lp.global_id(0)
+        lp.atomic.add(cells["hits"], i % 4, 1)
+        lp.atomic.add(z.imag, i % 4, 1.0)
+        lp.atomic.add(table[0].bins, i, 1)
+
+    cells, z = np.zeros(4, [("id", "i4"), ("hits", "i4")]), np.zeros(4, np.complex64)
+    table = np.zeros(1, [("bins", "i4", (8192,))])
+    count.forall(8192)(cells, z, table)
+    assert cells.tolist() == [(0, 2048)] * 4 and z.tolist() == [2048j] * 4 and (table["bins"] == 1).all()
+
+
+def test_groups_with_equal_shared_arrays_load_different_elements_atomically(device):
+    @lp.kernel
+    def pick(out):
+        tens, t = lp.shared.array(8, np.int32), lp.local_id(0)
+        tens[t] = 10 * t
+        lp.barrier()
+        out[lp.global_id(0)] = lp.AtomicRef(tens, lp.group_id(0), address_space=lp.AddressSpace.LOCAL).load()
+
+    out = np.zeros(64, np.int32)
+    pick[8, 8](out)
+    assert out.tolist() == (np.arange(64) // 8 * 10).tolist()
+
+
+def test_groups_are_kept_for_an_atomic_whose_scope_is_the_group():
+    @lp.kernel
+    def count(totals):
+        lp.AtomicRef(totals, lp.global_id(0) // 24, memory_scope=lp.MemoryScope.WORK_GROUP).fetch_add(1)
+
+    totals = np.zeros(64, np.int32)
+    count[64, 24](totals)
+    assert (totals == 24).all() and "that are neighbours" not in count.types()
+
+
+def test_tuning_does_not_take_a_kernel_past_the_iterations_that_a_driver_allows(tmp_path):
+    source = """
+    @lp.kernel
+    def count(turns):
+        i, done = lp.group_id(0) * 8 + lp.local_id(0) % 8, 0
+        while done * done < turns[i]:
+            done += 1
+        turns[i] = done + lp.local_id(0)
+
+    turns = np.full(64, 30_000**2)
+    count[8, 8](turns)
+    print(turns.min())
+    """
+    assert run_script(tmp_path, source, LAPILLI_SATURATION="").stdout == "30000\n"
+
+
+def test_code_grows_in_proportion_to_a_chain_of_branches_or_a_recurrence():
+    def lines(count):
+        arms = "".join(
+            f"    {'el' * bool(arm)}if lp.group_id(0) == {arm}:\n        out[i] += x[{arm}]\n" for arm in range(count)
+        )
+        kernel = define(f"""
+@lp.kernel
+def chain(x, out, n):
+    i = lp.global_id(0) + lp.local_id(0) * n
+    for j in range(x.size):
+        a, b = j * n, j * n
+        for _ in range({count}):
+            a, b = a + b, a
+        out[i] += x[a]
+{arms}""")["chain"]
+        return len(str(kernel.llvm_ir(lp.NdRange((512,), (8,)), lp.zeros(64), lp.zeros(512), 0)).splitlines())
+
+    assert lines(48) < 6 * lines(12)

@@ -23,11 +23,22 @@ pub enum Step {
     Scaled(Rc<Step>, Value),
 }
 
+/// Steps share their parts, so a recurrence can make one exponentially large.
+const LARGEST_STEP: usize = 64;
+
 impl Step {
     pub const NONE: Step = Step::Constant(0);
 
     pub fn known(&self) -> Option<i64> {
         if let Step::Constant(step) = self { Some(*step) } else { None }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Step::Constant(_) => 1,
+            Step::Sum(terms) => terms.iter().map(Step::size).sum(),
+            Step::Scaled(step, _) => 1 + step.size(),
+        }
     }
 
     fn plus(self, other: Step) -> Step {
@@ -96,6 +107,7 @@ impl<'a> Affine<'a> {
             return found.clone();
         }
         let found = self.definition(value).cloned().map_or(Some(Step::NONE), |inst| self.step_of(&inst));
+        let found = found.filter(|step| step.size() <= LARGEST_STEP);
         self.steps.insert(value, found.clone());
         found
     }

@@ -94,6 +94,7 @@ pub fn observes_group(body: &[Stmt]) -> bool {
         Op::Id(id) => !matches!(id, Id::Global(_)),
         Op::Input(input) => matches!(input, Input::LocalSize(_) | Input::GroupCount(_)),
         Op::Barrier(_) | Op::Subgroup(_) => true,
+        Op::Fence(ordering) | Op::Atomic(.., ordering) if ordering.scope != Scope::Device => true,
         other => other.access().is_some_and(|access| matches!(access.space, Space::Shared(_))),
     })
 }

@@ -19,6 +19,9 @@ use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
 use crate::passes::simplify;
 
+/// How many times over a kernel may be copied for branches on which the lanes agree. A test on each axis takes three.
+const LIKELY_COPIES: usize = 4;
+
 pub fn coarsen(
     function: &mut Function,
     allocs: &mut Allocations,
@@ -50,7 +53,8 @@ pub fn coarsen(
     let (uniformity, used) = (lane_uniformity(function, allocs, tiling), used_values(&function.body));
     Builder::rebuild(function, |b, body| {
         let lanes = place_lanes(b, &body, conditions, tiling, &ragged, overlaps);
-        let interleaver = Interleaver { lanes, uniformity, used: &used, mostly_agree: &mostly_agree };
+        let spare_size = LIKELY_COPIES * crate::analysis::effects::size(&body);
+        let interleaver = Interleaver { lanes, uniformity, used: &used, mostly_agree: &mostly_agree, spare_size };
         interleaver.run(b, &lanes::without_ids(&body, tiling.arrangement), allocs);
     });
     simplify(function);

@@ -21,6 +21,8 @@ pub struct Interleaver<'a> {
     pub used: &'a rustc_hash::FxHashSet<Value>,
     /// Whether lanes are likely to agree on a condition.
     pub mostly_agree: &'a dyn Fn(Value) -> bool,
+    /// The operations that may still be copied for when they do. Without a limit, a chain of `elif` would grow as its square.
+    pub spare_size: usize,
 }
 
 impl Interleaver<'_> {
@@ -74,8 +76,9 @@ impl Interleaver<'_> {
             }
             let classes = self.classes(lanes, self.uniformity.control_mask(stmt));
             let apart = b.nested(|b| classes.iter().for_each(|class| self.compound(b, stmt, class)));
-            match self.likely_arm(stmt).filter(|_| classes.len() > 1) {
+            match self.likely_arm(stmt).filter(|likely| classes.len() > 1 && size(likely.2) <= self.spare_size) {
                 Some((condition, holds, arm)) => {
+                    self.spare_size -= size(arm);
                     let own: Vec<_> = self.values(lanes, condition);
                     let own: Vec<_> = own.into_iter().map(|own| if holds { own } else { b.not(own) }).collect();
                     let (agree, together) = (b.all(own), self.nested(b, arm, lanes));
@@ -142,7 +145,7 @@ impl Interleaver<'_> {
                 return b.guard(all);
             }
             Op::Store(_) | Op::Atomic(..) if own_array.is_none() => return self.write(b, inst, lanes),
-            Op::Store(_) | Op::Atomic(..) => own_array.unwrap_or(EVERY_AXIS),
+            Op::Store(_) | Op::Atomic(..) if inst.op.written().is_some() => own_array.unwrap_or(EVERY_AXIS),
             Op::Set(var) => self.uniformity.var_mask(var),
             Op::Barrier(_) | Op::Poll | Op::Spend => 0,
             _ => inst.results.first().map_or(EVERY_AXIS, |&result| self.uniformity.mask(result.into())),

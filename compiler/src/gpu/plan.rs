@@ -17,6 +17,8 @@ use crate::typed::TypedKernel;
 const COARSENED_SIZE: usize = 20_000;
 /// The most bytes of private arrays that the lanes of an invocation may have between them.
 const PRIVATE_BYTES: u64 = 1024;
+/// The most repeats of a kernel with loops. A loop that is short enough never to poll must stay so when it is repeated.
+const REPEATS_OF_LOOPS: u32 = 16;
 /// Shared memory that is left for lowering.
 const SPARE_SHARED_BYTES: u64 = 64;
 
@@ -79,6 +81,7 @@ fn of_groups(
     if schedule.is_spread {
         let sees_subgroups = |op: &Op| match op {
             Op::Id(id) => !matches!(id, Id::Global(_) | Id::Local(_) | Id::Group(_)),
+            Op::Atomic(.., ordering) => ordering.scope == Scope::Subgroup,
             other => matches!(other, Op::Subgroup(_)),
         };
         let divides = (0..3).all(|axis| own[axis].is_multiple_of(tile[axis]));
@@ -104,7 +107,10 @@ fn can_coarsen(function: &Function, allocs: &Allocations, typed: &TypedKernel, t
         let sees_others = |inner: &Stmt| matches!(inner, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
         matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &sees_others))
     };
-    if any_op(body, |op| !can_interleave(op))
+    // That driver limits the iterations of an invocation. Tests, which lower its saturation, coarsen there all the same.
+    let may_be_cut_short = typed.target.is_old_lavapipe() && typed.target.saturation == u64::MAX;
+    if effects::has_loop(body) && (may_be_cut_short || tiling.items_each() / tiling.lanes() > REPEATS_OF_LOOPS)
+        || any_op(body, |op| !can_interleave(op))
         || any_stmt(body, &may_wait)
         || effects::usual_size(body) * tiling.lanes() as usize > COARSENED_SIZE
     {

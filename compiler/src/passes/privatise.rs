@@ -31,7 +31,6 @@ pub struct Privatised {
 
 pub fn privatise(
     function: &mut Function,
-
     allocs: &mut Allocations,
     conditions: &mut ConditionBuilder,
     target: &Target,
@@ -39,10 +38,10 @@ pub fn privatise(
     let (touched, mut room) = (effects::touched(&function.body), BYTES.min(i64::from(target.shared_bytes) - 64));
     let mut privatised = Vec::new();
     for (slot, atomic, storage) in candidates(&function.body) {
-        let (axes, others) = (
-            conditions.sample.and_then(|sample| sample.array(slot)).map_or(0, |array| array.shape.len() as u8),
-            touched.slots().filter(|&other| other != slot),
-        );
+        // A field of a record, or part of a complex number, may lie past the start of the array's last element.
+        let array = conditions.sample.and_then(|sample| sample.array(slot));
+        let Some(array) = array.filter(|array| array.itemsize == storage.size()) else { continue };
+        let (axes, others) = (array.shape.len() as u8, touched.slots().filter(|&other| other != slot));
         let native = [Space::Global(Origins::of(slot)), Space::Shared(Allocation(0))]
             .map(|space| is_native(atomic, Access { space, storage }, target));
         let start = conditions.checkpoint();

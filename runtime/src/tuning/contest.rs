@@ -60,6 +60,9 @@ impl<T> Contest<T> {
 
     pub fn withdraw(&mut self, index: usize) {
         (self.candidates[index].is_running, self.candidates[index].is_out) = (false, true);
+        if index == self.best && self.best_rate().is_none() {
+            self.best = 0;
+        }
     }
 
     pub fn finish(&mut self, index: usize, rate: f64, work: f64) {

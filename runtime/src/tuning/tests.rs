@@ -61,6 +61,10 @@ fn a_guess_gives_way_once_it_measures_slower() {
     contest.favour(1);
     decide(&mut contest, || 1.0);
     assert_eq!(contest.best, 0);
+    let guess = contest.enter(0.5);
+    contest.favour(guess);
+    contest.withdraw(guess);
+    assert_eq!(contest.best, 0, "or once it turns out not to fit");
 }
 
 /// Notes launches that each take this many seconds, and returns how many of them were timed.
