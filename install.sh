@@ -123,6 +123,10 @@ if [[ $rust_profile ]] && ! grep -qsxF -e "$current $rust_profile" -e "$current 
     build_rust_cells >&2
     echo "$current $rust_profile" >"$stamp"
 fi
+if [[ $extras == *test* && ! -d $venv/mesa/usr ]]; then
+    say "fetching AMD's driver and Mesa's drm-shim for the tests"
+    "$root/tests/fetch_mesa.sh" "$venv/mesa" >&2
+fi
 "$venv/bin/lapilli" install >/dev/null
 "$venv/bin/lapilli" install --sys-prefix >/dev/null
 

@@ -32,7 +32,7 @@ pub struct Compilation<'a> {
     pub host_program: HostProgram,
     /// The loops that are known to end soon, and so need not poll the stop flag.
     short_loops: FxHashSet<Label>,
-    /// An estimate of the operations that a work-item does before it ends or polls.
+    /// An estimate of the operations that a work-item does.
     pub cost: Node,
     pub remarks: Vec<(Span, Remark)>,
     /// Whether no written array shares memory with another.

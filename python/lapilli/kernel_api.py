@@ -31,12 +31,11 @@ from ._language import functions as _functions
 
 def call_kernel(function: _Any, index_space: Range | NdRange, /, *args: _Any, **keywords: _Any) -> None:
     """Runs a kernel or a plain function in CPython, where a debugger can stop it."""
-    from ._simulator import simulate
-
     if isinstance(function, _api.DeviceFunction) or not callable(function):
         raise _functions.not_a_kernel(function)
     simulated = function if isinstance(function, _api.Kernel) else kernel(function)
     grid, frame = _native.Grid(index_space), _sys._getframe(1)
-    simulate(
-        simulated, grid, _launch.normalise_arguments(simulated, grid, args, keywords), (frame.f_code, frame.f_lineno)
+    caller = (frame.f_code, frame.f_lineno)
+    _launch.with_arguments(
+        simulated, grid, args, keywords, lambda plain: _launch.run_simulated(simulated, grid, plain, caller)
     )

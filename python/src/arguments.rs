@@ -118,9 +118,12 @@ impl Arguments {
         Ok(())
     }
 
-    /// Each array that the host can have a view of: its slot, its memory, and the bytes that it reaches.
+    /// Each array that the host or CUDA can have a view of: its slot, its memory, and the bytes that it reaches.
     pub fn viewable(&self) -> impl Iterator<Item = (u16, &Memory, Range<u64>)> {
-        let viewable = self.buffers.iter().filter(|entry| entry.1.get().memory.usm != Usm::Device);
+        let viewable = self.buffers.iter().filter(|entry| {
+            let memory = &entry.1.get().memory;
+            memory.usm != Usm::Device || memory.is_lent()
+        });
         viewable.filter_map(|(slot, buffer)| {
             Some((*slot, &*buffer.get().memory, buffer.get().part(self.launch.array(*slot)?)))
         })

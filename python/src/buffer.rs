@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lapilli_compiler::abi::launch::Strided;
+use lapilli_runtime::cuda::Rows;
 use lapilli_runtime::{Device, Error, Memory, Usm};
 use ndarray::{ArrayView1, ArrayViewMut1};
 use pyo3::buffer::PyBuffer;
@@ -11,13 +12,13 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::device::{device, finish, keep_up, with_memory};
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, waiting};
 use crate::reports;
 
 /// No element type needs a larger alignment than this.
 const ALIGNMENT: usize = 16;
 
-#[pyclass(frozen, module = "lapilli._native")]
+#[pyclass(frozen, weakref, module = "lapilli._native")]
 pub struct Buffer {
     pub memory: Arc<Memory>,
     /// The index of its device.
@@ -64,12 +65,15 @@ impl Buffer {
         if span.is_empty() { 0..0 } else { span.start - base..span.end - base }
     }
 
-    /// Queues a fill or a copy. The CPU device has no queue and does the work at once, so the GIL is released for it.
-    fn queue(&self, py: Python, work: impl FnOnce() -> lapilli_runtime::Result<()> + Send) -> PyResult<()> {
-        if self.device().has_queue() { work() } else { py.detach(work) }.or_raise(py)
-    }
-
-    fn after_queueing(&self, py: Python, is_viewed: bool) -> PyResult<()> {
+    /// Queues a fill or a copy. The GIL is released if that may take long: on the CPU device, which does the work at once,
+    /// and for memory that is viewed, which may wait for CUDA.
+    fn queue(
+        &self,
+        py: Python,
+        is_viewed: bool,
+        work: impl FnOnce() -> lapilli_runtime::Result<()> + Send,
+    ) -> PyResult<()> {
+        if self.device().has_queue() && !is_viewed { work() } else { py.detach(work) }.or_raise(py)?;
         if is_viewed { finish(py, self.device()) } else { keep_up(py, self.device()) }
     }
 }
@@ -135,13 +139,31 @@ impl Buffer {
 
     /// Sets every 32-bit word.
     fn fill(&self, py: Python, word: u32) -> PyResult<()> {
-        self.queue(py, || self.memory.fill(word))?;
-        self.after_queueing(py, self.memory.is_viewed())
+        self.queue(py, self.memory.is_viewed(), || self.memory.fill(word))
     }
 
     /// Copies from another buffer of the same device.
     fn copy_from(&self, py: Python, offset: u64, source: &Buffer, source_offset: u64, bytes: u64) -> PyResult<()> {
-        self.queue(py, || self.memory.copy_from(offset, &source.memory, source_offset, bytes))?;
-        self.after_queueing(py, self.memory.is_viewed() || source.memory.is_viewed())
+        let is_viewed = self.memory.is_viewed() || source.memory.is_viewed();
+        self.queue(py, is_viewed, || self.memory.copy_from(offset, &source.memory, source_offset, bytes))
+    }
+
+    /// Gives its address in CUDA. From then on, its launches and CUDA's work wait for each other.
+    fn lend_to_cuda(&self, py: Python) -> PyResult<u64> {
+        let address = waiting(py, |interrupt| self.memory.lend_to_cuda(interrupt))?;
+        reports::deliver(py, self.device()).map(|()| address)
+    }
+
+    /// Copies rows from CUDA's memory to here, where they are packed, or back. They are an address, a width in bytes, a
+    /// height and a pitch.
+    fn exchange_with_cuda(&self, py: Python, offset: u64, rows: [u64; 4], writes_theirs: bool) -> PyResult<()> {
+        let [address, width, height, pitch] = rows;
+        if writes_theirs {
+            finish(py, self.device())?;
+        }
+        // SAFETY: the package passes only rows of an array that another library has exported, and holds that export.
+        waiting(py, |interrupt| unsafe {
+            self.memory.exchange_with_cuda(offset, Rows { address, width, height, pitch }, writes_theirs, interrupt)
+        })
     }
 }

@@ -74,6 +74,7 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
         description.set_item("kind", adapter.kind.name())?;
         description.set_item("driver", &adapter.driver)?;
         description.set_item("features", target.features.iter().map(Feature::name).collect::<Vec<_>>())?;
+        description.set_item("uuid", adapter.uuid())?;
         description.set_item("memory_bytes", adapter.memory_bytes)?;
         description.set_item("local_memory_bytes", target.shared_bytes)?;
         description.set_item("max_group_items", target.max_group_items)?;
@@ -83,10 +84,21 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     adapters.iter().map(describe).collect()
 }
 
-/// Says why no Vulkan device was found, if none was.
+/// What the search for GPUs met.
+#[pyclass(frozen, get_all, module = "lapilli._native")]
+pub struct Findings {
+    has_loader: bool,
+    loader_problem: Option<String>,
+    nvidia_problem: Option<String>,
+    vendors: Vec<u32>,
+    refused: Vec<(String, &'static str)>,
+}
+
 #[pyfunction]
-pub fn vulkan_problem() -> Option<&'static str> {
-    session::vulkan_problem()
+pub fn findings(py: Python) -> PyResult<Findings> {
+    let lapilli_runtime::Findings { has_loader, loader_problem, nvidia_problem, vendors, refused } =
+        py.detach(session::findings).or_raise(py)?.clone();
+    Ok(Findings { has_loader, loader_problem, nvidia_problem, vendors, refused })
 }
 
 #[pyfunction]
@@ -118,6 +130,12 @@ pub fn measure_device(py: Python, index: usize) -> PyResult<Vec<&'static str>> {
 #[pyfunction]
 pub fn memory_usage(py: Python, index: usize) -> PyResult<(u64, u64)> {
     Ok(device(py, index)?.memory_usage())
+}
+
+/// For tests: how many batches of work a device has had.
+#[pyfunction]
+pub fn submissions(py: Python, index: usize) -> PyResult<u64> {
+    Ok(device(py, index)?.submissions())
 }
 
 /// Waits for every launch, shows what they printed, and raises the first fault.

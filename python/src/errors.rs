@@ -21,7 +21,9 @@ pub fn convert(py: Python, error: Error) -> PyErr {
     match error {
         Error::Compiler(Refused(diagnostic)) => exception(py, |all| &all.compile_error, (diagnostic.to_string(),)),
         Error::Compiler(Bug { message, ir }) => exception(py, |all| &all.internal_error, (message, ir)),
-        Error::OutOfMemory { .. } | Error::TooLargeToCheck(_) => PyMemoryError::new_err(error.to_string()),
+        Error::OutOfMemory { .. } | Error::TooLarge { .. } | Error::TooLargeToCheck(_) => {
+            PyMemoryError::new_err(error.to_string())
+        }
         Error::BadLaunch(message) => PyValueError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         other => exception(py, |all| &all.device_error, (other.to_string(),)),

@@ -210,7 +210,8 @@ impl KernelBase {
     }
 
     /// Checks a launch for the simulator. Gives whether the kernel takes an item, the slot and axis of each extent that
-    /// it is specialised for, and a list in which the simulator keeps its own typing for launches like this one.
+    /// it is specialised for, the slots that it may write, and a list in which the simulator keeps its own typing for
+    /// launches like this one.
     fn _simulation<'py>(
         this: &Bound<'py, Self>,
         grid: Grid,
@@ -228,7 +229,8 @@ impl KernelBase {
         let empty = PyList::empty(py).into_any().unbind();
         let has_changing_numbers = spec.entry.bind(py).getattr("changing_numbers")?.is_truthy()?;
         let cache = if has_changing_numbers { &empty } else { spec.simulation.get_or_init(|| empty) };
-        (spec.setting.2, extents.collect::<Vec<_>>(), cache).into_pyobject(py)
+        (spec.setting.2, extents.collect::<Vec<_>>(), Vec::from_iter(spec.kernel.typed.written.slots()), cache)
+            .into_pyobject(py)
     }
 
     /// Compiles a device function on its own, to find its mistakes or to show it.

@@ -170,7 +170,11 @@ fn run(
     if is_checking() && !kernel.is_essential {
         return check::run(py, spec, device, grid, arguments, scratch, &tag).map(|()| compiled);
     }
-    arguments.viewable().try_for_each(|(_, memory, bytes)| memory.before_work(bytes)).or_raise(py)?;
+    for (_, memory, bytes) in arguments.viewable() {
+        // Memory that is lent waits for CUDA.
+        if memory.is_lent() { py.detach(|| memory.before_work(bytes)) } else { memory.before_work(bytes) }
+            .or_raise(py)?;
+    }
     let launch = &arguments.launch;
     let mut dispatch = Dispatch {
         ready: &ready,

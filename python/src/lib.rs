@@ -19,6 +19,7 @@ mod errors;
 mod exit;
 mod grid;
 mod guards;
+mod interchange;
 mod jupyter;
 mod kernel;
 mod launch;
@@ -42,14 +43,15 @@ mod native {
         compiled::Compiled,
         described::{DeclaredType, FunctionInfo, TupleClass, Value},
         device::{
-            ProfileRow, cache_usage, clear_cache, describe_devices, disable_specialisation, finish_profile, inject,
-            interrupt, is_simulating, measure_device, memory_usage, open_device, set_simulating, start_profile,
-            synchronize, tuning_activity, vulkan_problem,
+            Findings, ProfileRow, cache_usage, clear_cache, describe_devices, disable_specialisation, findings,
+            finish_profile, inject, interrupt, is_simulating, measure_device, memory_usage, open_device,
+            set_simulating, start_profile, submissions, synchronize, tuning_activity,
         },
         elementwise::{for_each_element, result_for, ufunc_names},
         exit::{ExitToken, note_fork},
         grid::{Grid, NdRange, Range},
         guards::Read,
+        interchange::{cuda_gpu_at, cuda_ordinal, relabel_dlpack},
         jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,

@@ -2,8 +2,8 @@
 
 use lapilli_compiler::abi::target::{PipelineOptions, Target};
 
-use crate::Error;
 use crate::vulkan::Physical;
+use crate::{Error, cuda};
 
 /// The kinds of device, most preferred first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +32,17 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    /// In hexadecimal. It is empty for the CPU.
+    pub fn uuid(&self) -> String {
+        self.vulkan.as_ref().map_or(String::new(), |physical| format!("{:032x}", u128::from_be_bytes(physical.uuid)))
+    }
+
+    /// CUDA's view of this device, if the two can share memory.
+    pub fn in_cuda(&self) -> Option<&'static cuda::Gpu> {
+        let physical = self.vulkan.as_ref().filter(|physical| physical.shares_with_cuda)?;
+        cuda::gpus().ok()?.iter().find(|gpu| gpu.uuid == physical.uuid)
+    }
+
     pub(crate) fn out_of_memory(&self, requested: u64, used: u64) -> Error {
         Error::OutOfMemory { device: self.target.name.clone(), requested, used, total: self.memory_bytes }
     }

@@ -137,6 +137,11 @@ impl Device {
         either!(self.memory_usage())
     }
 
+    /// How many batches of work it has had.
+    pub fn submissions(&self) -> u64 {
+        self.gpu().map_or(0, |gpu| gpu.context.recorded.load(Relaxed))
+    }
+
     /// Frees all the memory that is kept for reuse.
     pub fn release_memory(&self, interrupt: Interrupt) -> Result<()> {
         self.gpu().map_or(Ok(()), |gpu| gpu.release_memory(interrupt))

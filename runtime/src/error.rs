@@ -23,6 +23,10 @@ pub enum Error {
     TooLargeToCheck(u64),
     #[error("the Vulkan driver failed: {0}")]
     Driver(vk::Result),
+    #[error("cannot allocate {requested} bytes on {device}: its driver allows at most {most} for one array")]
+    TooLarge { device: String, requested: u64, most: u64 },
+    #[error("CUDA failed: {0}")]
+    Cuda(String),
     #[error("validation failed: {0}")]
     Validation(String),
     /// The launch is invalid, or exceeds the device's limits.

@@ -127,6 +127,12 @@ impl<M: Mapped> Status<M> {
         self.launches.len() as u32
     }
 
+    /// Notes that the last launch goes on until a later time, and returns its serial number.
+    pub fn prolong_last(&mut self, time: u64) -> u32 {
+        self.launches.last_mut().into_iter().for_each(|launched| launched.time = time);
+        self.launches.len() as u32
+    }
+
     /// The counts of faults, printed bytes and dropped prints, and the serial number of the launch that was cut short.
     fn summary(&mut self) -> [u32; 4] {
         if self.launches.is_empty() {

@@ -6,10 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::{Adapter, Device, Error, Kind, Result, cpu, vulkan};
+use crate::{Adapter, Device, Error, Findings, Kind, Result, cpu, cuda, vulkan};
 
-/// The adapters, and if none is a Vulkan device, the reason why.
-static ADAPTERS: OnceLock<(Vec<Adapter>, Option<String>)> = OnceLock::new();
+static ADAPTERS: OnceLock<(Vec<Adapter>, Findings)> = OnceLock::new();
 static OPEN: Mutex<Vec<Arc<Device>>> = Mutex::new(Vec::new());
 /// Held during the slow opening of a device, so that `OPEN` is only ever locked briefly.
 static OPENING: Mutex<()> = Mutex::new(());
@@ -25,22 +24,30 @@ pub fn not_forked() -> Result<()> {
     if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
 }
 
-/// All adapters, most preferred first.
-pub fn adapters() -> Result<&'static [Adapter]> {
+fn discovered() -> Result<&'static (Vec<Adapter>, Findings)> {
     not_forked()?;
     HAS_STARTED.store(true, Relaxed);
-    let discover = || {
-        let (mut adapters, problem) = vulkan::discover().map_or_else(|why| (Vec::new(), Some(why)), |all| (all, None));
+    Ok(ADAPTERS.get_or_init(|| {
+        let (mut adapters, findings) = vulkan::discover();
         adapters.push(cpu::adapter());
         adapters.sort_by_key(|adapter| adapter.kind);
-        (adapters, problem)
-    };
-    Ok(&ADAPTERS.get_or_init(discover).0)
+        (adapters, findings)
+    }))
 }
 
-/// Why [`adapters`] has no Vulkan device.
-pub fn vulkan_problem() -> Option<&'static str> {
-    ADAPTERS.get()?.1.as_deref()
+/// All adapters, most preferred first.
+pub fn adapters() -> Result<&'static [Adapter]> {
+    Ok(&discovered()?.0)
+}
+
+pub fn findings() -> Result<&'static Findings> {
+    Ok(&discovered()?.1)
+}
+
+/// The index of the adapter that can exchange memory with one of CUDA's GPUs.
+pub fn index_of(gpu: &cuda::Gpu) -> Result<Option<usize>> {
+    let is_same = |physical: &vulkan::Physical| physical.shares_with_cuda && physical.uuid == gpu.uuid;
+    Ok(adapters()?.iter().position(|adapter| adapter.vulkan.as_ref().is_some_and(is_same)))
 }
 
 pub fn cpu_index() -> Result<usize> {

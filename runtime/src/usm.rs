@@ -14,6 +14,7 @@ use ndarray::{ArrayView1, ArrayViewMut1, Axis};
 
 use crate::control::Mapped;
 use crate::cpu::Block;
+use crate::cuda::Rows;
 use crate::device::Backend;
 use crate::vulkan::Allocation;
 use crate::{Device, Error, Interrupt, Result};
@@ -122,8 +123,40 @@ impl Memory {
         }
     }
 
+    /// Whether the host or CUDA may access it without our knowing.
     pub fn is_viewed(&self) -> bool {
-        self.views.load(Relaxed) > 0
+        self.views.load(Relaxed) > 0 || self.is_lent()
+    }
+
+    pub fn is_lent(&self) -> bool {
+        matches!(&self.storage, Storage::Vulkan(allocation) if allocation.is_lent())
+    }
+
+    fn shared_with_cuda(&self) -> Result<&Allocation> {
+        match &self.storage {
+            Storage::Vulkan(allocation) if self.usm == Usm::Device => self.device.usable().map(|()| allocation),
+            _ => Err(Error::BadLaunch("CUDA can use only the device arrays of an NVIDIA GPU".into())),
+        }
+    }
+
+    /// Waits for all earlier work, and gives the memory's address in CUDA. It counts as viewed from then on.
+    pub fn lend_to_cuda(&self, interrupt: Interrupt) -> Result<u64> {
+        self.shared_with_cuda()?.lend_to_cuda(interrupt)
+    }
+
+    /// Copies rows from CUDA's memory to here, where they are packed, or back. It comes after all the earlier work of both.
+    ///
+    /// # Safety
+    /// The rows must lie within memory that stays allocated during the call.
+    pub unsafe fn exchange_with_cuda(
+        &self,
+        offset: u64,
+        theirs: Rows,
+        writes_theirs: bool,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { self.shared_with_cuda()?.exchange_with_cuda(offset, theirs, writes_theirs, interrupt) }
     }
 
     fn on_vulkan(&self, work: impl FnOnce(&Allocation) -> Result<()>) -> Result<()> {

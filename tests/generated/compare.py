@@ -64,8 +64,11 @@ def _start(kernel, launch, arguments):
         kernel.forall(size)(*arguments)
 
 
-def _run(kernel, launch, initial, device):
+def run_launch(kernel, launch, namespace, device):
+    """`namespace` holds the kernel's globals."""
     lp.select_device(device)
+    namespace.update({name: _made(value) for name, value in (launch.captured or {}).items()})
+    initial = {name: value.buffer() for name, value in launch.arguments.items() if isinstance(value, Array)}
     buffers, arguments = {name: lp.asarray(buffer) for name, buffer in initial.items()}, {}
     for name, value in launch.arguments.items():
         if isinstance(value, SameAs):
@@ -143,20 +146,18 @@ def compare(case, devices):
     namespace, passes = define(case.source), set()
     kernel, outcome = lp.kernel(**case.options)(namespace["kernel"]), "agreed"
     for position, launch in enumerate(case.launches):
-        namespace.update({name: _made(value) for name, value in (launch.captured or {}).items()})
-        initial = {name: value.buffer() for name, value in launch.arguments.items() if isinstance(value, Array)}
         references = {}
         for device in devices:
             lanes = lp.get_device(device).subgroup_size if "subgroup" in case.source else 32
             if lanes not in references:
                 with mock.patch.object(lp.subgroup, "_SIMULATED_SIZE", lanes):
-                    references[lanes] = _run(kernel, launch, initial, "sim")
+                    references[lanes] = run_launch(kernel, launch, namespace, "sim")
             expected = references[lanes]
             if _is_allowed_refusal(case, expected.error):
                 return Verdict("refused", _symptom_of(expected.error))
             if expected.error and type(expected.error).__name__ != case.fault:
                 return Verdict("failed", _symptom_of(expected.error), "sim", f"launch {position}: {expected.error}")
-            got = _run(kernel, launch, initial, device)
+            got = run_launch(kernel, launch, namespace, device)
             if _is_allowed_refusal(case, got.error):
                 return Verdict("refused", _symptom_of(got.error))
             if mismatch := _mismatch(launch, got, expected):

@@ -17,6 +17,8 @@ use crate::ir::*;
 
 /// The most iterations that a nest of loops may take without polling the stop flag.
 const SHORT_ITERATIONS: i64 = 1 << 17;
+/// A larger bound on a loop most likely comes from the type of its data, so its cost counts only up to its first poll.
+const BELIEVED_ITERATIONS: i64 = 1 << 24;
 /// What an access to global memory costs, in arithmetic operations.
 const ACCESS_COST: i64 = 16;
 /// No GPU has an instruction for integer division.
@@ -329,7 +331,13 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
         let affordable = conditions.binary(Div, fuel, with_inner);
         let affordable = conditions.with(Add, affordable, 1);
         let before_poll = conditions.binary(Min, iterations, affordable);
-        Work { iterations: nest, cost: conditions.binary(Mul, before_poll, each.cost) }
+        // `is_believed` is 1 or 0.
+        let (excess, one) = (conditions.with(Div, iterations, BELIEVED_ITERATIONS), conditions.constant(1));
+        let excess = conditions.binary(Min, excess, one);
+        let is_believed = conditions.binary(Sub, one, excess);
+        let believed = conditions.binary(Mul, iterations, is_believed);
+        let expected = conditions.binary(Max, before_poll, believed);
+        Work { iterations: nest, cost: conditions.binary(Mul, expected, each.cost) }
     }
 }
 

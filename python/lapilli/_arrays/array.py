@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
-from .._jit import views
+from .._jit import cuda, foreign, views
 from .._jit.memory import DeviceArray, as_bytes
 from .._jit.order import Order, Shape
 from .._jit.views import address_of
@@ -80,14 +80,38 @@ class ndarray(DeviceArray, Methods):
         """The same as `np.asarray(a)`. It is the name that Matplotlib looks for."""
         return self.__array__()
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        """The host, since that is where every kind of array is exported."""
-        return (1, 0)
+    def _cuda_ordinal(self) -> int | None:
+        return cuda.ordinal_of(self)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._cuda_ordinal() is None:
+            raise AttributeError("only a device array on an NVIDIA GPU has `__cuda_array_interface__`")
+        return cuda.interface(self)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        ordinal = self._cuda_ordinal()
+        return foreign.HOST if ordinal is None else (foreign.CUDA, ordinal)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A consumer that names neither a stream nor a device, as NumPy does, gets host memory."""
+        wanted = tuple(dl_device or (foreign.HOST if stream is None else self.__dlpack_device__()))
+        if wanted != foreign.HOST:
+            if wanted != self.__dlpack_device__():
+                raise BufferError(
+                    f"this array is on {self.device.name}, and cannot be exported to DLPack's device {wanted}"
+                )
+            return cuda.capsule(self.copy() if copy else self, wanted[1], max_version)
         if copy is False and self.usm_type == "device":
             raise BufferError('a device array cannot be exported without a copy: make it with usm_type="shared"')
-        return self.__array__(copy=copy).__dlpack__(**options)
+        return self.__array__(copy=copy).__dlpack__(stream=stream, max_version=max_version)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -206,6 +230,9 @@ class Scalar(ndarray):
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(self._only())
+
+    def _cuda_ordinal(self) -> None:
+        """Other libraries take it as a number."""
 
     def __trunc__(self) -> Any:
         return math.trunc(self.item())

@@ -11,7 +11,7 @@ from .._jit.devices import DeviceLike, get_device
 from .._jit.memory import host_array, unmasked
 from .._jit.order import Shape, order_like
 from .array import ndarray
-from .dispatch import implements, mask_of, on_device
+from .dispatch import implements, imported, mask_of, on_device
 from .expression import Expression
 from .loops import same
 from .ufuncs import cast, check_cast
@@ -48,6 +48,7 @@ def assign(destination: ndarray, value: Any) -> None:
     if isinstance(value, Expression):
         cast(value, destination.dtype).compute(destination)
         return
+    value = imported(value)
     if destination._is_simulated:
         destination._simulated()[...] = unmasked(value)
         return
@@ -117,7 +118,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         # NumPy has rules of its own for casting a Python number, which has no dtype.
         number, src = src, np.empty((), dst.dtype)
         np.copyto(src, number, casting)
-    source = src if isinstance(src, ndarray) else host_array(src)
+    source = src if isinstance(src := imported(src), ndarray) else host_array(src)
     check_cast(source.dtype, dst.dtype, casting)
     if where is True:
         dst[...] = source

@@ -15,7 +15,7 @@ from .._jit.memory import host_array
 from .._jit.order import Order, Shape, check_order, order_like
 from .._language.builtins import builtin
 from .array import Scalar, ndarray
-from .dispatch import constructs, implements
+from .dispatch import constructs, implements, imported, needs_copy
 from .expression import generate
 from .shapes import stack
 
@@ -93,7 +93,7 @@ def empty_like(
     device: DeviceLike = None,
     usm_type: str | None = None,
 ) -> ndarray:
-    model = prototype if isinstance(prototype, ndarray) else np.asarray(prototype)
+    model = prototype if isinstance(prototype := imported(prototype), ndarray) else np.asarray(prototype)
     if isinstance(model, ndarray):
         device, usm_type = model.device if device is None else device, usm_type or model.usm_type
     shape, order = model.shape if shape is None else as_shape(shape), order or "K"
@@ -215,7 +215,11 @@ def asarray(
     usm_type: str | None = None,
     copy: bool | None = None,
 ) -> ndarray:
-    """Copies anything that NumPy takes to a device. A device array that already suits is given back."""
+    """Copies any library's array, or anything that NumPy takes, to a device. A device array that suits is given back."""
+    if needs_copy(source):
+        source, copy = (source, copy) if copy is False else (imported(source, owns_copy=True), None)
+    else:
+        source = imported(source)
     if isinstance(source, list | tuple) and source and all(isinstance(item, ndarray) for item in source):
         source, copy = (source, copy) if copy is False else (stack(source), None)
     if isinstance(source, ndarray):
@@ -261,11 +265,11 @@ def ascontiguousarray(source: Any, dtype: DTypeLike | None = None, **placement: 
 def from_dlpack(
     source: Any, *, device: DeviceLike = None, usm_type: str | None = None, copy: bool | None = None
 ) -> ndarray:
-    """Takes an array in host memory from any library. A view of a shared or host array comes back with no copy.
+    """Takes an array from any library. A view of one of our arrays comes back with no copy.
 
     Anything else is copied. A write to that copy would not reach its owner, so it is read-only unless `copy` is true.
     """
-    if not isinstance(source, ndarray):
+    if not needs_copy(source) and not isinstance(source := imported(source), ndarray):
         host = np.from_dlpack(source)
         source = own if (own := ndarray._adopted(host)) is not None else host
     try:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from .._jit import cuda, foreign
 from .._jit.devices import SIMULATOR, Device, device_to_use
 from .._jit.memory import host_array, unmasked
 from .._language.builtins import builtin, builtin_name
@@ -53,13 +54,38 @@ def device_of(*values: Any) -> Device:
     return device_to_use() if first is None else first.device
 
 
+def imported(value: Any, owns_copy: bool = False) -> Any:
+    """Another library's array as NumPy's, or if it is CUDA's, as ours. Any other value is given back.
+
+    A write to a copy would not reach its original, so a copy is read-only unless the caller `owns_copy`.
+    """
+    if not foreign.is_foreign(value):
+        return value
+    view = foreign.view(value)
+    if not isinstance(view, foreign.CudaArray):
+        return view
+    staged = cuda.staged([view])[id(view)]
+    if not isinstance(staged, cuda.Copy):
+        return staged._alias(ndarray, staged._writable)
+    copy = staged._alias(ndarray, owns_copy)
+    return copy.copy("K") if owns_copy and copy._order() is None else copy
+
+
+def needs_copy(value: Any) -> bool:
+    """Whether this is one of CUDA's arrays that is not a view of ours."""
+    view = foreign.view(value) if foreign.is_foreign(value) else None
+    return isinstance(view, foreign.CudaArray) and cuda.adopted(ndarray, view) is None
+
+
 def on_device(value: Any, *others: Any) -> ndarray:
     """An operand as an array beside the others."""
+    value = imported(value)
     return value if isinstance(value, ndarray) else ndarray._from_host(host_array(value), device_of(*others))
 
 
 def mask_of(where: Any, *others: Any) -> ndarray:
     """A `where` argument as an array beside the others."""
+    where = imported(where)
     if isinstance(where, ndarray | np.ndarray) and where.dtype != bool:
         raise TypeError(f"`where` must be an array of bools, not of {where.dtype}")
     return on_device(where if isinstance(where, ndarray) else host_array(where, bool), *others)
@@ -75,6 +101,7 @@ def common_placement(arrays: list[ndarray]) -> tuple[Device, str]:
 
 def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
     """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
+    args, keywords = tuple(map(imported, args)), {name: imported(value) for name, value in keywords.items()}
     given = tuple(map(unmasked, (*args, *keywords.values())))
     usm_type = common_placement(list(_arrays(given)))[1]
     # A result that is one of the arguments is an `out`, and the caller gets back what it passed.

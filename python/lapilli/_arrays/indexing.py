@@ -16,7 +16,7 @@ from .._language.work_item import global_id
 from .._native import Range, call_kernel
 from .array import Scalar, element, ndarray
 from .copying import as_bits, assign, host_shape
-from .dispatch import by_numpy, implements, on_device
+from .dispatch import by_numpy, implements, imported, on_device
 from .expression import computed
 from .folding import with_three_axes
 from .shapes import broadcast_to
@@ -31,7 +31,7 @@ def _parts(key: Any) -> list[Any]:
     def normalise(part: Any) -> Any:
         if part is None or part is Ellipsis or type(part) in (int, slice):
             return part
-        array = part if isinstance(part, ndarray) else host_array(part)
+        array = part if isinstance(part := imported(part), ndarray) else host_array(part)
         if array.size == 0 and isinstance(part, list | tuple):
             return array.astype(_INDEX)
         if array.dtype.kind not in "biu":

@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 from .._jit.memory import host_array
 from .._jit.order import check_order, iteration_order, order_like
 from .array import Scalar, ndarray
-from .dispatch import Function, common_placement, device_of, implements, on_device
+from .dispatch import Function, common_placement, device_of, implements, imported, on_device
 from .ufuncs import call, check_cast, dtype_of_out, into
 
 
 def _viewable(a: Any) -> ndarray:
     """The argument of a function that gives a view. A write to a copy of a NumPy array would be lost, so it is refused."""
-    if not isinstance(a, np.ndarray):
+    if not isinstance(a := imported(a), np.ndarray):
         return on_device(a)
     own = ndarray._adopted(host_array(a))
     return ndarray._from_host(a, device_of(), "K")._read_only() if own is None else own
@@ -129,7 +129,7 @@ def concatenate(
 
 def _together(arrays: Sequence[Any]) -> list[ndarray]:
     """Each as a device array. Those from the host are placed as the first that is already on a device."""
-    given = list(arrays)
+    given = list(map(imported, arrays))
     device, usm_type = common_placement([array for array in given if isinstance(array, ndarray)][:1])
     return [
         array if isinstance(array, ndarray) else ndarray._from_host(host_array(array), device, "A", usm_type)

@@ -16,7 +16,7 @@ from .._language.functions import Kernel
 from .._native import Buffer, for_each_element
 from . import loops
 from .array import ndarray
-from .dispatch import NOT_GIVEN, by_numpy, device_of, implements, mask_of, missing, on_device
+from .dispatch import NOT_GIVEN, by_numpy, device_of, implements, imported, mask_of, missing, on_device
 from .expression import Expression, Function, cached_by_function, computed, kernel_for, result_for
 from .methods import FUNCTIONS
 
@@ -60,6 +60,8 @@ def prepared(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
     def normalise(value: Any) -> Any:
         if isinstance(value, ndarray | Expression | np.generic) or type(value) in _WEAK:
+            return value
+        if isinstance(value := imported(value), ndarray):
             return value
         host = host_array(value)
         return host[()] if host.ndim == 0 and not host.dtype.hasobject else on_device(host, model)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from .. import _native
 from .._language.errors import DeviceError, stands_alone
+from .gpu_problems import gpu_problems, vulkan_problem
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +30,8 @@ class Device:
     max_group_items: int
     subgroup_size: int
     features: list[str] = field(hash=False)
+    uuid: str = ""
+    """In hexadecimal, for a Vulkan device. It is the one that `nvidia-smi -L` shows."""
 
     @property
     def is_gpu(self) -> bool:
@@ -41,8 +44,6 @@ class Device:
 SIMULATOR = Device(None, "simulator", "CPython", f"Python {sys.version.split()[0]}", 0, 1 << 20, 1024, 32, [])
 
 DeviceLike = Device | int | str | None
-
-_INSTALL_VULKAN = "A GPU needs its Vulkan driver and the loader: on Debian, `apt install libvulkan1 mesa-vulkan-drivers`, or NVIDIA's own."
 
 _selected: Device | None = None
 _has_announced = False
@@ -86,12 +87,11 @@ def _is_called(device: Device, wanted: str) -> bool:
 
 
 def _vulkan_trouble() -> list[str]:
-    problem = _native.vulkan_problem()
-    return [f"No Vulkan device can be used: {problem}.", _INSTALL_VULKAN] if problem else []
+    return gpu_problems() or vulkan_problem()
 
 
 def announce_with(show: Callable[[str], object]) -> None:
-    """Has a session say which device it chose. A script says so only if that is not a GPU."""
+    """Has a session say which device it chose. A script says so only if it might have hoped for a better one."""
     global _show
     _show = show
 
@@ -102,9 +102,12 @@ def device_to_use(which: DeviceLike = None) -> Device:
     device = get_device(which)
     if which is None and not _has_announced and not _selected and not os.environ.get("LAPILLI_DEVICE"):
         _has_announced = True
-        place = device.name if device.is_gpu else "the CPU, since no GPU was found"
-        if _show or not device.is_gpu:
-            (_show or functools.partial(print, file=sys.stderr))(f"Lapilli runs kernels on {place}.")
+        problems = [] if device.kind == "discrete GPU" else gpu_problems()
+        place = device.name if device.is_gpu else "the CPU" if problems else "the CPU, since no GPU was found"
+        if _show or problems or not device.is_gpu:
+            (_show or functools.partial(print, file=sys.stderr))(
+                "\n".join([f"Lapilli runs kernels on {place}.", *problems])
+            )
     return device
 
 

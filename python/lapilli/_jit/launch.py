@@ -1,4 +1,4 @@
-"""The slow path of a launch, for NumPy arguments, keywords, declared signatures and the simulator.
+"""The slow path of a launch, for other libraries' arrays, keywords, declared signatures and the simulator.
 
 The extension runs any other launch without calling Python.
 """
@@ -6,7 +6,7 @@ The extension runs any other launch without calling Python.
 import enum
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .._language.errors import Caller, CompileError, stands_alone
 from .._language.functions import DeviceFunction, Kernel, not_a_kernel
 from .._language.signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
 from .._language.values import ignored_behaviour, plain_number
-from . import staging
+from . import cuda, foreign, staging
 from .devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
 from .memory import DeviceArray, host_array
 
@@ -34,9 +34,11 @@ def _is_number(value: object) -> bool:
 
 
 def _plain(kernel: Kernel, value: Any) -> Any:
-    """Converts a subclass of a number, a list or a NumPy array to something that the extension understands."""
+    """Converts a subclass of a number, a list or any library's array to something that the extension understands."""
     if _is_number(value):
         return plain_number(value)
+    if foreign.is_foreign(value):
+        value = foreign.view(value)
     if not isinstance(value, list | np.ndarray | np.void):
         return value
     array = host_array(value)
@@ -74,6 +76,8 @@ def normalise_arguments(kernel: Kernel, grid: _native.Grid, args: Args, keywords
     """The arguments as the kernel takes them: by position, and as plain numbers and arrays."""
     args = _with_keywords(kernel, grid, args, keywords) if keywords else args
     args = map_leaves(lambda value: _plain(kernel, value), args)
+    if in_cuda := [arg for arg in leaves(args) if isinstance(arg, foreign.CudaArray)]:
+        args = _replaced(args, cuda.staged(in_cuda))
     return signatures.conform(kernel.__name__, kernel.declared, grid, args) if kernel.declared else args
 
 
@@ -95,8 +99,8 @@ def _replaced(args: Args, staged: dict[int, DeviceArray]) -> Args:
     return map_leaves(lambda value: staged.get(id(value), value), args)
 
 
-def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, caller: Caller) -> None:
-    """Copies the NumPy arrays to the device, launches, and copies back those that the kernel may have written."""
+def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, caller: Caller) -> list[Any]:
+    """Copies the NumPy arrays to the device, launches, and copies back. Gives the arrays that the kernel may have written."""
     assert device.index is not None
     staged = _staged(args, device)
 
@@ -111,10 +115,45 @@ def _run_staged(kernel: Kernel, grid: _native.Grid, args: Args, device: Device, 
         staged = _replaced(args, together)
         return staged, together
 
-    written = kernel._run(grid, staged, device.index, caller, restage).written
-    for slot, (host, copy) in enumerate(zip(by_slot(args), by_slot(staged), strict=True)):
-        if slot in written and host is not copy and host.flags.writeable and not staging.is_in_place(host, device):
+    slots = kernel._run(grid, staged, device.index, caller, restage).written
+    pairs = [pair for slot, pair in enumerate(zip(by_slot(args), by_slot(staged), strict=True)) if slot in slots]
+    for host, copy in pairs:
+        if host is not copy and host.flags.writeable and not staging.is_in_place(host, device):
             staging.copy_back(copy, host)
+    return [host for host, _ in pairs]
+
+
+def _run_anywhere(kernel: Kernel, grid: _native.Grid, args: Args, requested: DeviceLike, caller: Caller) -> list[Any]:
+    """Gives the arrays that the kernel may have written."""
+    device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, requested)
+    if device.index is not None:
+        return _run_staged(kernel, grid, args, device, caller)
+    if _native.is_checking() and not _native.is_simulating() and not kernel.is_essential:
+        on_host = map_leaves(lambda value: value._simulated() if isinstance(value, DeviceArray) else value, args)
+        return _run_staged(kernel, grid, on_host, get_device("cpu"), caller)
+    return run_simulated(kernel, grid, args, caller)
+
+
+def run_simulated(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> list[Any]:
+    """Gives the arrays that the kernel may have written."""
+    from .._simulator import simulate
+
+    slots = simulate(kernel, grid, args, caller)
+    return [arg for slot, arg in enumerate(by_slot(args)) if slot in slots]
+
+
+def with_arguments(
+    kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None, run: Callable[[Args], list[Any]]
+) -> None:
+    """Calls `run` on the normalised arguments. What it wrote to other libraries' arrays then arrives in them."""
+    given = _with_keywords(kernel, grid, args, keywords) if keywords else args
+    plain = normalise_arguments(kernel, grid, given, None)
+    written = set(map(id, run(plain)))
+    for original, array in zip(leaves(given), leaves(plain), strict=True):
+        if id(array) in written:
+            if isinstance(array, cuda.Copy):
+                array.write_back()
+            foreign.note_write(original)
 
 
 def launch(
@@ -122,17 +161,7 @@ def launch(
 ) -> BaseException | None:
     """Makes a launch. An error whose own text says where it happened is returned rather than raised."""
     try:
-        args = normalise_arguments(kernel, grid, args, keywords)
-        device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, device)
-        if device.index is None and _native.is_checking() and not _native.is_simulating() and not kernel.is_essential:
-            args = map_leaves(lambda value: value._simulated() if isinstance(value, DeviceArray) else value, args)
-            device = get_device("cpu")
-        if device.index is None:
-            from .._simulator import simulate
-
-            simulate(kernel, grid, args, caller)
-            return None
-        _run_staged(kernel, grid, args, device, caller)
+        with_arguments(kernel, grid, args, keywords, lambda plain: _run_anywhere(kernel, grid, plain, device, caller))
     except Exception as error:
         if not stands_alone(error):
             raise

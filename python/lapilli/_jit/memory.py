@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
 from .._language.arguments import numpy_view
-from . import views
+from . import foreign, views
 from .devices import SIMULATOR, Device, all_devices
 from .order import Order, Shape, contiguous_strides, order_like, slowest_first
 from .views import address_of
@@ -67,6 +67,8 @@ def unmasked(value: Any) -> Any:
 
 
 def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    if foreign.is_foreign(value) and isinstance(value := foreign.view(value), foreign.CudaArray):
+        raise TypeError("an array of CUDA's cannot be used here: pass `lp.asarray` of it")
     return np.asarray(unmasked(value), dtype)
 
 

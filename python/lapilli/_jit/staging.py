@@ -1,8 +1,8 @@
 """Carries NumPy arrays to a device for one launch. The CPU uses them where they are."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -14,7 +14,9 @@ from .devices import SIMULATOR, Device, get_device
 from .memory import DeviceArray, allocate
 from .views import address_of
 
-_ALIGNMENT = 16
+ALIGNMENT = 16
+
+_T = TypeVar("_T")
 
 
 class _Region:
@@ -31,28 +33,28 @@ def table(array: NDArray[Any], device_index: int | None) -> DeviceArray:
 
 
 @dataclass
-class _Cluster:
+class _Cluster(Generic[_T]):
     """Arrays whose bytes overlap, and so must overlap on the device."""
 
     low: int
     high: int
-    members: list[NDArray[Any]] = field(default_factory=list)
+    members: list[_T] = field(default_factory=list)
 
 
-def _clusters(arrays: Iterable[NDArray[Any]]) -> list[_Cluster]:
-    clusters: list[_Cluster] = []
-    for array in sorted(arrays, key=byte_bounds):
-        low, high = byte_bounds(array)
-        if not clusters or low >= clusters[-1].high:
-            clusters.append(_Cluster(low, high))
-        clusters[-1].high = max(clusters[-1].high, high)
-        clusters[-1].members.append(array)
-    return clusters
+def clusters(arrays: Iterable[_T], bounds: Callable[[_T], tuple[int, int]]) -> list[_Cluster[_T]]:
+    found: list[_Cluster[_T]] = []
+    for array in sorted(arrays, key=bounds):
+        low, high = bounds(array)
+        if not found or low >= found[-1].high:
+            found.append(_Cluster(low, high))
+        found[-1].high = max(found[-1].high, high)
+        found[-1].members.append(array)
+    return found
 
 
-def _place(cluster: _Cluster, device: Device) -> tuple[_native.Buffer, int]:
+def _place(cluster: _Cluster[NDArray[Any]], device: Device) -> tuple[_native.Buffer, int]:
     """Memory that holds a cluster's bytes, and where they start in it."""
-    region, start = np.asarray(_Region(cluster.low, cluster.high, cluster.members)), cluster.low % _ALIGNMENT
+    region, start = np.asarray(_Region(cluster.low, cluster.high, cluster.members)), cluster.low % ALIGNMENT
     if device.index is not None and device.kind == "CPU":
         return _native.Buffer.over(device.index, region)
     memory = allocate(start + region.size, device)
@@ -67,7 +69,7 @@ def is_in_place(array: NDArray[Any], device: Device) -> bool:
 def stage(arrays: Iterable[NDArray[Any]], device: Device) -> dict[int, DeviceArray]:
     """A device array for each of these, by identity."""
     staged = {}
-    for cluster in _clusters({id(array): array for array in arrays}.values()):
+    for cluster in clusters({id(array): array for array in arrays}.values(), byte_bounds):
         first, *others = cluster.members
         # A broadcast array is not packed, since that would turn each of its elements into several.
         packs = first.size == 0 or cluster.high - cluster.low >= first.nbytes or not first.dtype.isnative

@@ -23,14 +23,14 @@ from .operations import Typing
 from .scheduler import Group, Launch
 
 
-def typing_for(kernel: Kernel, grid: _native.Grid, args: Args) -> tuple[bool, Typing]:
-    """Checks a launch. Gives whether the kernel takes an item, and its typing."""
+def typing_for(kernel: Kernel, grid: _native.Grid, args: Args) -> tuple[bool, list[int], Typing]:
+    """Checks a launch. Gives whether the kernel takes an item, the slots that it may write, and its typing."""
     args = stand_ins(args)
-    takes_item, constant_extents, cache = kernel._simulation(grid, args)
+    takes_item, constant_extents, written, cache = kernel._simulation(grid, args)
     if not cache:
         item = (Unknown(NdItem if grid.has_groups else Item),) * takes_item
         cache.append(infer(kernel.py_func, (*item, *_abstract_arguments(args, constant_extents)), grid))
-    return takes_item, cache[0]
+    return takes_item, written, cache[0]
 
 
 def _abstract_arguments(args: Args, constant_extents: list[tuple[int, int]]) -> Args:
@@ -50,8 +50,9 @@ def _abstract_arguments(args: Args, constant_extents: list[tuple[int, int]]) -> 
     return map_leaves(argument, args)
 
 
-def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> None:
-    takes_item, typing = typing_for(kernel, grid, args)
+def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> list[int]:
+    """Runs a launch, and gives the slots of the arrays that it may have written."""
+    takes_item, written, typing = typing_for(kernel, grid, args)
     function, item = typing.rewritten(kernel.py_func), (NdItem() if grid.has_groups else Item(),) * takes_item
     _native.synchronize()
     with Mirror() as mirror, np.errstate(all="ignore"):
@@ -63,6 +64,7 @@ def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> 
         for position in launch.group_positions():
             own = map_leaves(_local_memory, entered)
             Group(launch, position).run(function, (*item, *own))
+    return written
 
 
 def _local_memory(value: Any) -> Any:

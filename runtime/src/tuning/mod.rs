@@ -38,6 +38,8 @@ const LONG_ITEM: u64 = 2000;
 const GPU_THRESHOLD: f64 = 2e-3;
 /// A software device compiles on the cores that run its kernels.
 const SOFTWARE_THRESHOLD: f64 = 0.5;
+/// A timing lowers a cost by at most this factor, since the next launch may have other data.
+const GREATEST_DISCOUNT: u64 = 256;
 const KEPT_SEARCHES: usize = 8;
 /// While timings matter, the host waits for the device after this many launches.
 const RUN_AHEAD: u32 = 16;
@@ -154,6 +156,8 @@ struct State {
     searches: Vec<Search>,
     searches_started: u32,
     launches_ahead: u32,
+    /// The seconds that an estimated operation took when a launch was last timed.
+    rate: Option<f64>,
 }
 
 impl Tuner {
@@ -183,6 +187,7 @@ impl Tuner {
         scratch: &mut Scratch,
     ) -> Routed {
         let Some(work) = self.work(geometry, first.cost) else { return Routed::untimed(first) };
+        let estimate = first.cost;
         let (target, may_time) = (&self.typed.target, !gpu.is_profiling.load(Relaxed));
         let mut ready_with = |launch: &mut Launch, program: &Arc<Program>| {
             geometry.arrange(launch, Tiling::PLAIN, target);
@@ -206,6 +211,10 @@ impl Tuner {
             (first, is_timed.then_some(None), state.usage.is_promising())
         });
         ready.tuner = Arc::downgrade(self);
+        // The queue splits a launch by its cost, which for a loop on data is a guess until it has been timed.
+        if let Some(rate) = state.rate.filter(|_| ready.program.variant.is_polled) {
+            ready.cost = gpu.context.cost_of(rate * estimate as f64).max(estimate / GREATEST_DISCOUNT).max(1);
+        }
         let trial = timed.map(|candidate| Trial { tuner: Arc::downgrade(self), candidate, work, time: None });
         state.launches_ahead = if needs_timings && may_time { (state.launches_ahead + 1) % RUN_AHEAD } else { 1 };
         Routed { ready, trial, is_far_ahead: state.launches_ahead == 0 && gpu.adapter().kind != Kind::Software }
@@ -213,6 +222,7 @@ impl Tuner {
 
     fn conclude(self: &Arc<Self>, trial: &Trial) {
         let (state, rate) = (&mut *self.state.lock(), trial.time.map(|time| time.as_secs_f64() / trial.work));
+        state.rate = rate.or(state.rate);
         if let Some((id, index)) = trial.candidate {
             EVENTS.fetch_add(1, Relaxed);
             return state

@@ -11,7 +11,9 @@ use ash::vk;
 use parking_lot::Mutex;
 
 use super::Physical;
-use crate::{Adapter, Error, Injection, Result, session};
+use crate::{Adapter, Error, Injection, Kind, Result, session};
+
+const BUDGET_SECONDS: f64 = 0.03;
 
 pub struct Context {
     pub adapter: &'static Adapter,
@@ -60,6 +62,16 @@ impl Context {
             will_be_lost,
             retired,
         })
+    }
+
+    /// The operations that the device does in about [`BUDGET_SECONDS`].
+    pub fn budget(&self) -> u64 {
+        if self.adapter.kind == Kind::Software { 1 << 27 } else { self.physical.cores << 32 }
+    }
+
+    /// The operations that would take this many seconds.
+    pub fn cost_of(&self, seconds: f64) -> u64 {
+        (seconds / BUDGET_SECONDS * self.budget() as f64) as u64
     }
 
     pub fn inject(&self, injection: Injection) {

@@ -64,7 +64,7 @@ pub struct Gpu {
 impl Gpu {
     pub fn open(adapter: &'static Adapter, physical: &'static Physical) -> Result<Arc<Gpu>> {
         let context = Arc::new(Context::new(adapter, physical)?);
-        let pool = Pool::new(context.clone())?;
+        let pool = Pool::new(context.clone());
         let queue = Queue::new(context.clone(), pool.clone())?;
         let status = Status::new(pool.allocate(status::BYTES.into(), Place::Control)?);
         let (unread, launchers, profile, backlog, stopped_at, is_flusher_awake) = Default::default();

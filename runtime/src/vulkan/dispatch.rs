@@ -2,8 +2,11 @@
 //!
 //! A submitted dispatch cannot be withdrawn, and short work-items never poll the stop flag. So a costly grid is split
 //! into *chunks* of bounded cost. Once enough work is queued, chunks become indirect dispatches, whose group counts an
-//! interrupt sets to zero. A device reads ahead all the counts up to the next barrier, so barriers are inserted to
-//! bound the work that can no longer be cancelled.
+//! interrupt sets to zero. The chunks that fit in the device's budget make a *part*, which is one operation of the queue.
+//! A device reads ahead all the counts up to the next barrier, so one before each part bounds the work that can no longer
+//! be cancelled.
+
+use std::ops::Range;
 
 use ash::vk;
 use lapilli_compiler::Scratch;
@@ -12,6 +15,7 @@ use lapilli_compiler::abi::layout::{self, pack};
 use lapilli_compiler::ir::Input;
 use smallvec::SmallVec;
 
+use super::device::Work;
 use super::profile::Profile;
 use super::queue::Reader;
 use super::stopwatch::Stopwatch;
@@ -23,25 +27,31 @@ pub const PUSH_BYTES: usize = 256;
 /// The most chunks that one call records.
 const CHUNKS_AT_ONCE: u64 = 256;
 const COUNTS_BYTES: u32 = 16;
+/// A chunk has at least this many groups for each core, however costly they are, since fewer would leave the GPU idle.
+const GROUPS_PER_CORE: u64 = 32;
+
+/// How a launch is split.
+#[derive(Clone, Copy)]
+struct Chunks {
+    /// The groups along each axis of one chunk, and the chunks along each axis of the launch.
+    shape: [u64; 3],
+    counts: [u64; 3],
+    total: u64,
+    cost: u64,
+    /// Whether they are plain dispatches, which cannot be cancelled.
+    are_direct: bool,
+}
 
 impl Gpu {
-    /// The operations that the device does in a few hundredths of a second, and the number of groups that saturates it.
-    fn chunk_limits(&self) -> (u64, u64) {
-        match self.adapter().kind {
-            Kind::Discrete => (1 << 39, 4096),
-            Kind::Integrated => (1 << 34, 256),
-            Kind::Cpu | Kind::Software => (1 << 27, 4),
-        }
-    }
-
     pub(crate) fn max_backlog(&self) -> u32 {
         if self.adapter().kind == Kind::Software { 512 } else { 4096 }
     }
 
     /// The number of groups along each axis of one chunk.
     fn chunk_shape(&self, launch: &Launch, group_cost: u64) -> [u64; 3] {
-        let (budget, least_groups) = self.chunk_limits();
-        let mut room = (budget / group_cost).max(least_groups);
+        let cores = self.context.physical.cores;
+        let least_groups = if self.adapter().kind == Kind::Software { cores } else { GROUPS_PER_CORE * cores };
+        let mut room = (self.context.budget() / group_cost).max(least_groups);
         std::array::from_fn(|axis| {
             let length = launch.groups[axis].min(self.context.physical.max_groups[axis].into()).min(room);
             room /= length;
@@ -51,12 +61,12 @@ impl Gpu {
 
     pub fn dispatch(&self, dispatch: &mut Dispatch, pipeline: &Pipeline, scratch: &mut Scratch) -> Result<bool> {
         let Dispatch { ready, launch, .. } = *dispatch;
-        let (variant, device) = (&ready.program.variant, &self.context.device);
+        let (variant, budget) = (&ready.program.variant, self.context.budget());
         let items = launch.local.iter().product::<u32>() * variant.tiling.items_each();
         let group_cost = ready.cost.saturating_mul(items.into());
         let shape = self.chunk_shape(launch, group_cost);
         let counts: [u64; 3] = std::array::from_fn(|axis| launch.groups[axis].div_ceil(shape[axis]));
-        let (chunks, chunk_cost) = (counts.iter().product::<u64>(), group_cost.saturating_mul(shape.iter().product()));
+        let (total, cost) = (counts.iter().product::<u64>(), group_cost.saturating_mul(shape.iter().product()));
 
         let known = variant.inputs(launch, scratch)?;
         let mut guard = self.work()?;
@@ -65,32 +75,56 @@ impl Gpu {
             return Ok(false);
         }
         work.report_trials()?;
-        let budget = self.chunk_limits().0;
-        let side_by_side = (budget / chunk_cost.max(1)).clamp(1, CHUNKS_AT_ONCE);
-        let end = chunks.min(dispatch.next_chunk + if dispatch.is_essential { side_by_side } else { CHUNKS_AT_ONCE });
         let mut committed = work.queue.committed_cost();
-        if committed.saturating_add(chunk_cost) > budget {
+        if committed.saturating_add(cost) > budget {
             work.queue.reclaim()?;
             committed = work.queue.committed_cost();
         }
-        let is_affordable = committed == 0 || committed.saturating_add(chunk_cost) <= budget;
+        let is_affordable = committed == 0 || committed.saturating_add(cost) <= budget;
         if dispatch.is_essential && !is_affordable {
             return Ok(false);
         }
-        let is_direct = dispatch.is_essential || chunks == 1 && is_affordable;
-        let (fields, status) = (variant.layout(), work.status.address());
+        let chunks =
+            Chunks { shape, counts, total, cost, are_direct: dispatch.is_essential || total == 1 && is_affordable };
+        let in_part = (budget / cost.max(1)).clamp(1, CHUNKS_AT_ONCE);
+        let end = total.min(dispatch.next_chunk + if dispatch.is_essential { in_part } else { CHUNKS_AT_ONCE });
+        let mut serial = None;
+        while dispatch.next_chunk < end {
+            let part = dispatch.next_chunk..end.min(dispatch.next_chunk + in_part);
+            self.record_part(work, dispatch, pipeline, &known, (&chunks, part), &mut serial)?;
+        }
+        self.start_soon(work)?;
+        Ok(end == total)
+    }
+
+    /// `serial` is that of the earlier parts, if there were any.
+    fn record_part(
+        &self,
+        work: &mut Work,
+        dispatch: &mut Dispatch,
+        pipeline: &Pipeline,
+        known: &impl Fn(Input) -> Option<u64>,
+        (chunks, part): (&Chunks, Range<u64>),
+        serial: &mut Option<u32>,
+    ) -> Result<()> {
+        let (Dispatch { ready, launch, .. }, Chunks { shape, counts, are_direct, .. }) = (&*dispatch, *chunks);
+        let (ready, launch, device, count) = (*ready, *launch, &self.context.device, part.end - part.start);
+        let (fields, status) = (ready.program.variant.layout(), work.status.address());
         let spill_bytes = layout::bytes(&fields.spilled).next_multiple_of(16);
-        let batch = work.queue.next_operation(
-            spill_bytes + if is_direct { 0 } else { COUNTS_BYTES * (end - dispatch.next_chunk) as u32 },
-        )?;
-        let (commands, time) = (batch.commands, batch.time);
+        let arena_bytes = spill_bytes + if are_direct { 0 } else { COUNTS_BYTES * count as u32 };
+        let batch = work.queue.next_operation(chunks.cost.saturating_mul(count), arena_bytes)?;
+        let (commands, time, is_first) = (batch.commands, batch.time, serial.is_none());
         if !dispatch.is_essential {
             work.launchers.retain(|launcher| launcher.0 != dispatch.owner);
             work.launchers.push((dispatch.owner, time));
         }
-        let serial = if ready.program.reports { work.status.expect(dispatch.launched(time)) } else { 0 };
+        let serial = *serial.insert(match ready.program.reports {
+            true if is_first => work.status.expect(dispatch.launched(time)),
+            true => work.status.prolong_last(time),
+            false => 0,
+        });
 
-        let value = with_status(status, serial, &known);
+        let value = with_status(status, serial, known);
         let mut spilled: SmallVec<[u32; 128]> = smallvec::smallvec![0; spill_bytes as usize / 4];
         pack(fields.spilled.iter().copied(), &mut spilled, value);
         let (.., spill) = batch.place(&spilled);
@@ -100,13 +134,13 @@ impl Gpu {
             // work that uses it.
             unsafe { device.cmd_bind_pipeline(batch.commands, vk::PipelineBindPoint::COMPUTE, batch.pipeline) };
         }
-        // Of a launch that takes several calls, the first part stands for the whole.
-        let trial = dispatch.trial.take().map(|trial| trial.of_share(end as f64 / chunks as f64));
+        // The first part stands for the whole.
+        let trial = dispatch.trial.take().map(|trial| trial.of_share(count as f64 / chunks.total as f64));
+        if !are_direct {
+            batch.barrier(&self.context, Reader::Counts);
+        }
         let launched = || dispatch.launched(time);
         let record_chunk = |chunk: u64| {
-            if !is_direct && (chunk - dispatch.next_chunk).is_multiple_of(side_by_side) {
-                batch.barrier(&self.context, Reader::Counts);
-            }
             let position = [chunk % counts[0], chunk / counts[0] % counts[1], chunk / (counts[0] * counts[1])];
             let first: [u64; 3] = std::array::from_fn(|axis| position[axis] * shape[axis]);
             let [x, y, z] = std::array::from_fn(|axis| shape[axis].min(launch.groups[axis] - first[axis]) as u32);
@@ -129,8 +163,8 @@ impl Gpu {
                         pushed,
                     );
                 }
-                if is_direct {
-                    batch.committed_cost = batch.committed_cost.saturating_add(chunk_cost);
+                if are_direct {
+                    batch.committed_cost = batch.committed_cost.saturating_add(chunks.cost);
                     device.cmd_dispatch(batch.commands, x, y, z);
                 } else {
                     let (arena, offset, _) = batch.place(&[x, y, z]);
@@ -142,15 +176,11 @@ impl Gpu {
         Profile::around(
             &mut work.profile,
             commands,
-            || Activity::Launch(launched()),
-            || {
-                Stopwatch::around(&mut work.stopwatch, trial, commands, time, || {
-                    (dispatch.next_chunk..end).for_each(record_chunk)
-                })
-            },
+            || is_first.then(|| Activity::Launch(launched())),
+            || Stopwatch::around(&mut work.stopwatch, trial, commands, time, || part.for_each(record_chunk)),
         );
-        work.backlog += (end - std::mem::replace(&mut dispatch.next_chunk, end)) as u32;
-        self.start_soon(work)?;
-        Ok(end == chunks)
+        work.backlog += count as u32;
+        dispatch.next_chunk += count;
+        Ok(())
     }
 }

@@ -3,37 +3,25 @@
 //! Work runs in order, so a freed device buffer can be reused at once, even while a launch still uses it. Destroying a
 //! buffer, or reusing one that the host can write, has to wait until that work is complete.
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
-use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, Allocator, AllocatorCreateDesc};
-use gpu_allocator::{AllocationSizes, MemoryLocation};
 use parking_lot::Mutex;
 
 use super::context::Context;
+pub use super::heap::Place;
+use super::heap::{Heap, Region, SHARED_HANDLE};
 use crate::control::Mapped;
 use crate::device::take_injected_failure;
-use crate::{Error, Result, session};
+use crate::{Error, Result, cuda, session};
 
 /// Enough for the widest access, and for any cache line.
 const ALIGNMENT: u64 = 256;
-const BLOCK_BYTES: u64 = 64 << 20;
+
 /// The pool keeps at most this many buffers, and at most `1 / POOLED_SHARE` of the device's memory.
 const POOLED_BUFFERS: usize = 256;
 const POOLED_SHARE: u64 = 8;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
-    Device,
-    /// Cached host memory that kernels address directly.
-    Host,
-    /// Cached host memory for uploads and downloads.
-    Staging,
-    /// Mapped memory, on the device if possible, where a running kernel sees what the host writes.
-    Control,
-}
 
 impl Place {
     fn holds_arrays(self) -> bool {
@@ -44,7 +32,8 @@ impl Place {
 #[derive(Default)]
 struct Block {
     handle: vk::Buffer,
-    allocation: Allocation,
+    /// None only in a buffer that is being dropped.
+    region: Option<Region>,
     address: u64,
     capacity: u64,
 }
@@ -62,8 +51,9 @@ impl Mapped for Buffer {
 
     /// Empty for a buffer in [`Place::Device`].
     fn mapping(&self) -> *mut [u8] {
-        let start = self.block.allocation.mapped_ptr().map_or(std::ptr::null_mut(), |start| start.as_ptr().cast());
-        std::ptr::slice_from_raw_parts_mut(start, if start.is_null() { 0 } else { self.capacity() as usize })
+        let start = self.block.region.as_ref().and_then(Region::host_address);
+        let bytes = start.map_or(0, |_| self.capacity() as usize);
+        std::ptr::slice_from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(start.unwrap_or(1)), bytes)
     }
 }
 
@@ -79,7 +69,12 @@ impl Buffer {
 
     /// The bytes of a buffer that is not in [`Place::Device`].
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
-        self.block.allocation.mapped_slice_mut().unwrap_or_default()
+        // SAFETY: the mapping lasts as long as the buffer, and `&mut self` keeps the host's other uses away.
+        unsafe { &mut *self.mapping() }
+    }
+
+    pub(crate) fn cuda_address(&self, gpu: &'static cuda::Gpu) -> Result<u64> {
+        self.block.region.as_ref().map_or(Ok(0), |region| region.cuda_address(gpu))
     }
 }
 
@@ -106,8 +101,9 @@ struct Freed {
     busy_until: u64,
 }
 
+#[derive(Default)]
 struct State {
-    allocator: ManuallyDrop<Allocator>,
+    heap: Heap,
     /// Oldest first.
     freed: Vec<Freed>,
     used: u64,
@@ -126,18 +122,8 @@ fn size_class(bytes: u64) -> Option<u64> {
 }
 
 impl Pool {
-    pub fn new(context: Arc<Context>) -> Result<Arc<Pool>> {
-        let allocator = Allocator::new(&AllocatorCreateDesc {
-            instance: context.physical.instance.clone(),
-            device: context.device.clone(),
-            physical_device: context.physical.handle,
-            debug_settings: Default::default(),
-            buffer_device_address: true,
-            allocation_sizes: AllocationSizes::new(BLOCK_BYTES, BLOCK_BYTES / 2),
-        });
-        let allocator =
-            ManuallyDrop::new(allocator.map_err(|_| Error::Driver(vk::Result::ERROR_INITIALIZATION_FAILED))?);
-        Ok(Arc::new(Pool { state: Mutex::new(State { allocator, freed: Vec::new(), used: 0, pooled: 0 }), context }))
+    pub fn new(context: Arc<Context>) -> Arc<Pool> {
+        Arc::new(Pool { state: Mutex::default(), context })
     }
 
     /// The bytes that arrays hold, and those kept for reuse.
@@ -157,8 +143,13 @@ impl Pool {
         self.context.usable()?;
         let completed = if place == Place::Device { u64::MAX } else { self.context.completed()? };
         let (adapter, mut state) = (self.context.adapter, self.state.lock());
+        let most = self.context.physical.max_buffer / ALIGNMENT * ALIGNMENT;
+        if bytes > most && bytes <= adapter.memory_bytes {
+            return Err(Error::TooLarge { device: adapter.target.name.clone(), requested: bytes, most });
+        }
         let is_injected = take_injected_failure(&self.context.failing_allocations);
         let capacity = size_class(bytes).filter(|&capacity| !is_injected && capacity <= adapter.memory_bytes);
+        let capacity = capacity.map(|capacity| capacity.min(most));
         let suits = |freed: &Freed| {
             Some(freed.block.capacity) == capacity && freed.place == place && freed.busy_until <= completed
         };
@@ -166,7 +157,7 @@ impl Pool {
             Some(index) => Some(state.take(index)),
             None => {
                 self.shrink(&mut state, POOLED_BUFFERS)?;
-                capacity.and_then(|capacity| self.create(&mut state.allocator, capacity, place))
+                capacity.and_then(|capacity| self.create(&mut state.heap, capacity, place))
             }
         };
         let block = block.ok_or_else(|| adapter.out_of_memory(bytes, state.used))?;
@@ -185,12 +176,12 @@ impl Pool {
                 break;
             }
             let block = state.take(0);
-            self.destroy(&mut state.allocator, block);
+            self.destroy(&mut state.heap, block);
         }
         Ok(())
     }
 
-    fn create(&self, allocator: &mut Allocator, capacity: u64, place: Place) -> Option<Block> {
+    fn create(&self, heap: &mut Heap, capacity: u64, place: Place) -> Option<Block> {
         use vk::BufferUsageFlags as Usage;
         let device = &self.context.device;
         let usage = Usage::STORAGE_BUFFER
@@ -198,42 +189,34 @@ impl Pool {
             | Usage::TRANSFER_SRC
             | Usage::TRANSFER_DST
             | Usage::INDIRECT_BUFFER;
-        // SAFETY: the size is not zero, and the device has buffer addresses.
-        let handle =
-            unsafe { device.create_buffer(&vk::BufferCreateInfo::default().size(capacity).usage(usage), None) }.ok()?;
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(SHARED_HANDLE);
+        let info = vk::BufferCreateInfo::default().size(capacity).usage(usage);
+        let info = if place.is_shared_with_cuda(&self.context) { info.push_next(&mut external) } else { info };
+        // SAFETY: the size is neither zero nor over the device's limit, and the device has buffer addresses.
+        let handle = unsafe { device.create_buffer(&info, None) }.ok()?;
         // SAFETY: the buffer was just made on this device.
-        let requirements = unsafe { device.get_buffer_memory_requirements(handle) };
-        let allocation = allocator.allocate(&AllocationCreateDesc {
-            name: "",
-            requirements: requirements.alignment(requirements.alignment.max(ALIGNMENT)),
-            location: match place {
-                Place::Device => MemoryLocation::GpuOnly,
-                Place::Host | Place::Staging => MemoryLocation::GpuToCpu,
-                Place::Control => MemoryLocation::CpuToGpu,
-            },
-            linear: true,
-            allocation_scheme: AllocationScheme::GpuAllocatorManaged,
-        });
-        let mut block = Block { handle, allocation: allocation.unwrap_or_default(), address: 0, capacity };
-        // SAFETY: the allocation meets the buffer's requirements and is bound to nothing else; an address is asked
-        // for only once the buffer is bound.
+        let needs = unsafe { device.get_buffer_memory_requirements(handle) };
+        let region = heap.allocate(&self.context, place, needs.alignment(needs.alignment.max(ALIGNMENT)));
+        let mut block = Block { handle, region, address: 0, capacity };
+        // SAFETY: the region meets the buffer's requirements and is bound to nothing else; an address is asked for only
+        // once the buffer is bound.
         unsafe {
-            if !block.allocation.is_null()
-                && device.bind_buffer_memory(handle, block.allocation.memory(), block.allocation.offset()).is_ok()
+            if let Some((memory, offset)) = block.region.as_ref().map(Region::memory)
+                && device.bind_buffer_memory(handle, memory, offset).is_ok()
             {
                 block.address =
                     device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
                 return Some(block);
             }
         }
-        self.destroy(allocator, block);
+        self.destroy(heap, block);
         None
     }
 
-    fn destroy(&self, allocator: &mut Allocator, block: Block) {
+    fn destroy(&self, heap: &mut Heap, block: Block) {
         // SAFETY: callers pass only blocks that no queued work uses.
         unsafe { self.context.device.destroy_buffer(block.handle, None) };
-        allocator.free(block.allocation).ok();
+        block.region.into_iter().for_each(|region| heap.free(region));
     }
 }
 
@@ -249,11 +232,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         if self.context.may_destroy() {
             let mut state = self.state.lock();
-            std::mem::take(&mut state.freed)
-                .into_iter()
-                .for_each(|freed| self.destroy(&mut state.allocator, freed.block));
-            // SAFETY: the allocator is not used again, and the context, which holds the device, is still alive.
-            unsafe { ManuallyDrop::drop(&mut state.allocator) };
+            std::mem::take(&mut state.freed).into_iter().for_each(|freed| self.destroy(&mut state.heap, freed.block));
         }
     }
 }

@@ -2,7 +2,9 @@
 
 mod context;
 mod device;
+mod discovery;
 mod dispatch;
+mod heap;
 mod memory;
 mod physical;
 mod pipeline;
@@ -16,7 +18,8 @@ mod validation;
 
 pub use context::Context;
 pub use device::Gpu;
-pub use physical::{Physical, discover};
+pub use discovery::{Findings, discover};
+pub use physical::Physical;
 pub use pipeline::{Constants, Pipeline, Spirv};
 pub use usm::Allocation;
 pub use validation::check_spirv;

@@ -11,6 +11,10 @@ use super::context::Context;
 use crate::{Result, disk};
 
 const KEPT_PIPELINES: usize = 32;
+const HEADER_WORDS: usize = 5;
+/// With the length of the instruction in its upper half.
+const OP_CAPABILITY: u32 = 2 << 16 | 17;
+const GROUP_NON_UNIFORM: u32 = 61;
 
 /// The value of each specialisation constant.
 pub type Constants = SmallVec<[u32; 8]>;
@@ -38,6 +42,12 @@ pub struct Spirv {
 impl Spirv {
     pub(crate) fn new(key: Fingerprint, words: Vec<u32>) -> Spirv {
         Spirv { key, words, pipelines: Mutex::default() }
+    }
+
+    /// Whether it declares the capability `GroupNonUniform`. Capabilities come straight after the header.
+    fn has_subgroups(&self) -> bool {
+        let instructions = self.words[HEADER_WORDS..].chunks_exact(2);
+        instructions.take_while(|words| words[0] == OP_CAPABILITY).any(|words| words[1] == GROUP_NON_UNIFORM)
     }
 
     pub(crate) fn pipeline(&self, context: &Arc<Context>, constants: &[u32]) -> Option<Arc<Pipeline>> {
@@ -87,19 +97,27 @@ impl Spirv {
             .collect();
         let specialisation =
             vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::cast_slice(&constants));
-        let device = &context.device;
+        let (device, physical, lanes) = (&context.device, context.physical, context.adapter.target.subgroup_size);
+        let (has_subgroups, mut size) = (
+            self.has_subgroups(),
+            vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(lanes),
+        );
+        let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
+        if has_subgroups && physical.fixes_subgroup_size {
+            stage = stage.push_next(&mut size);
+        }
+        // The first constant is the length of a group's rows.
+        if has_subgroups && physical.fills_subgroups && constants[0].is_multiple_of(lanes) {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+        }
         // SAFETY: the compiler writes valid SPIR-V for this device's features, the constants are within its limits,
         // and the module is needed only until the pipeline has been made.
         let made = unsafe {
             let module = context
                 .check(device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&self.words), None))?;
-            let stage = vk::PipelineShaderStageCreateInfo::default()
-                .stage(vk::ShaderStageFlags::COMPUTE)
-                .module(module)
-                .name(c"main");
             let info = vk::ComputePipelineCreateInfo::default()
                 .flags(flags)
-                .stage(stage.specialization_info(&specialisation))
+                .stage(stage.module(module).specialization_info(&specialisation))
                 .layout(context.layout);
             let made = device.create_compute_pipelines(cache, &[info], None);
             device.destroy_shader_module(module, None);

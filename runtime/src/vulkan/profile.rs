@@ -14,8 +14,8 @@ const OPERATIONS: u32 = 8192;
 
 pub struct Profile {
     timestamps: Timestamps,
-    /// The activities whose timestamps have not been read. Activity `n` uses pair `n`.
-    running: Vec<Activity>,
+    /// The activities whose timestamps have not been read. Activity `n` uses pair `n`. None continues the one before.
+    running: Vec<Option<Activity>>,
     pub finished: Vec<(Activity, Duration)>,
 }
 
@@ -28,7 +28,7 @@ impl Profile {
     pub fn around(
         profile: &mut Option<Profile>,
         commands: vk::CommandBuffer,
-        activity: impl FnOnce() -> Activity,
+        activity: impl FnOnce() -> Option<Activity>,
         work: impl FnOnce(),
     ) {
         let Some(profile) = profile.as_mut().filter(|profile| profile.running.len() < OPERATIONS as usize) else {
@@ -41,7 +41,11 @@ impl Profile {
     /// Reads the timestamps. All work must be done.
     pub fn collect(&mut self) -> Result<()> {
         for (pair, activity) in (0..).zip(self.running.drain(..)) {
-            self.finished.push((activity, self.timestamps.read(pair)?));
+            let time = self.timestamps.read(pair)?;
+            match activity {
+                Some(activity) => self.finished.push((activity, time)),
+                None => self.finished.last_mut().into_iter().for_each(|last| last.1 += time),
+            }
         }
         self.timestamps.is_in_use = false;
         Ok(())

@@ -2,6 +2,8 @@
 //!
 //! A submission costs as much as several launches. So the first launch of a burst is submitted at once, and the rest in
 //! batches that double in size. A memory barrier separates each operation from the next.
+//!
+//! A desktop's driver resets the GPU if one submission runs for a few seconds, so a batch also has a budget of estimated work.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -32,7 +34,8 @@ pub enum Reader {
 pub struct Batch {
     pub commands: vk::CommandBuffer,
     pub pipeline: vk::Pipeline,
-    /// The estimated operations of its dispatches that cannot be cancelled.
+    /// The estimated operations of all its work, and of its dispatches that cannot be cancelled.
+    cost: u64,
     pub committed_cost: u64,
     /// The arena offsets of the group counts of its indirect dispatches, which can be cancelled.
     pub cancellable: Vec<u32>,
@@ -93,8 +96,11 @@ impl Queue {
 
     /// Returns the batch in which to record the next operation, ordered after all earlier ones, with `arena_bytes` free
     /// in its arena.
-    pub fn next_operation(&mut self, arena_bytes: u32) -> Result<&mut Batch> {
-        if self.open.as_ref().is_some_and(|batch| batch.arena_used + arena_bytes > ARENA_BYTES) {
+    pub fn next_operation(&mut self, cost: u64, arena_bytes: u32) -> Result<&mut Batch> {
+        let is_full = |batch: &Batch| {
+            batch.arena_used + arena_bytes > ARENA_BYTES || batch.cost.saturating_add(cost) > self.context.budget()
+        };
+        if self.open.as_ref().is_some_and(is_full) {
             self.submit()?;
         }
         let batch = match self.open.take() {
@@ -105,7 +111,7 @@ impl Queue {
             None => self.begin()?,
         };
         let batch = self.open.insert(batch);
-        batch.operations += 1;
+        (batch.operations, batch.cost) = (batch.operations + 1, batch.cost.saturating_add(cost));
         if arena_bytes > 0 && batch.arena.is_none() {
             batch.arena = Some(Control { buffer: self.pool.allocate(ARENA_BYTES.into(), Place::Control)? });
         }
@@ -131,6 +137,7 @@ impl Queue {
         Ok(Batch {
             commands,
             pipeline: vk::Pipeline::null(),
+            cost: 0,
             committed_cost: 0,
             cancellable,
             arena,

@@ -15,6 +15,10 @@ use crate::{Activity, Interrupt, Result};
 
 const CHUNK_BYTES: usize = 16 << 20;
 const CHUNKS_IN_FLIGHT: usize = 3;
+/// The most that one command moves. AMD's driver gets one of more than 2 GiB wrong.
+const COMMAND_BYTES: u64 = 1 << 30;
+/// A GPU does about this many operations in the time that it takes to copy a byte.
+const COST_OF_BYTE: u64 = 32;
 
 impl Gpu {
     /// Queues a copy between buffers of this device, which must not overlap.
@@ -25,7 +29,7 @@ impl Gpu {
         bytes: u64,
     ) -> Result<()> {
         within(to.capacity(), to_offset, bytes).and(within(from.capacity(), from_offset, bytes))?;
-        let region = vk::BufferCopy { src_offset: from_offset, dst_offset: to_offset, size: bytes };
+
         let kind = match (to.place, from.place) {
             (Place::Staging | Place::Host, Place::Device) => "download",
             (Place::Device, Place::Staging | Place::Host) => "upload",
@@ -33,33 +37,36 @@ impl Gpu {
         };
         // SAFETY: the region is not empty and lies within both buffers, which the pool keeps until the work is
         // complete.
-        self.transfer(kind, bytes, |device, commands| unsafe {
+        self.transfer(kind, bytes, |device, commands, start, size| unsafe {
+            let region = vk::BufferCopy { src_offset: from_offset + start, dst_offset: to_offset + start, size };
             device.cmd_copy_buffer(commands, from.handle(), to.handle(), &[region])
         })
     }
 
     /// Queues the filling of a whole buffer with one word.
     pub(crate) fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
-        // SAFETY: the pool keeps the buffer until the work is complete.
-        self.transfer("fill", buffer.capacity(), |device, commands| unsafe {
-            device.cmd_fill_buffer(commands, buffer.handle(), 0, vk::WHOLE_SIZE, word)
+        // SAFETY: the range is whole words of the buffer, which the pool keeps until the work is complete.
+        self.transfer("fill", buffer.capacity(), |device, commands, start, size| unsafe {
+            device.cmd_fill_buffer(commands, buffer.handle(), start, size, word)
         })
     }
 
+    /// `record` gets the start and the size of each piece.
     fn transfer(
         &self,
         kind: &'static str,
         bytes: u64,
-        record: impl FnOnce(&ash::Device, vk::CommandBuffer),
+        record: impl Fn(&ash::Device, vk::CommandBuffer, u64, u64),
     ) -> Result<()> {
         let mut work = self.work()?;
-        if bytes > 0 {
-            let commands = work.queue.next_operation(0)?.commands;
+        for start in (0..bytes).step_by(COMMAND_BYTES as usize) {
+            let size = COMMAND_BYTES.min(bytes - start);
+            let commands = work.queue.next_operation(COST_OF_BYTE * size, 0)?.commands;
             Profile::around(
                 &mut work.profile,
                 commands,
-                || Activity::Transfer(kind, bytes),
-                || record(&self.context.device, commands),
+                || (start == 0).then_some(Activity::Transfer(kind, bytes)),
+                || record(&self.context.device, commands, start, size),
             );
             work.backlog += 1;
         }
