@@ -16,6 +16,7 @@ type Handle = usize;
 
 const LEGACY_STREAM: Handle = 0;
 const OPAQUE_FD: c_uint = 1;
+const DEDICATED: c_uint = 1;
 const UNIFIED_MEMORY: c_uint = 4;
 const DEVICE_ORDINAL: c_uint = 9;
 
@@ -225,10 +226,15 @@ impl Gpu {
         })
     }
 
-    /// Maps the whole of an allocation that Vulkan has exported.
+    /// Maps the whole of a dedicated allocation that Vulkan has exported.
     pub(crate) fn map(&'static self, file: OwnedFd, size: u64) -> Result<Mapping> {
-        let memory =
-            ExternalMemory { kind: OPAQUE_FD, handle: [file.as_raw_fd() as u64, 0], size, ..Default::default() };
+        let memory = ExternalMemory {
+            kind: OPAQUE_FD,
+            handle: [file.as_raw_fd() as u64, 0],
+            size,
+            flags: DEDICATED,
+            ..Default::default()
+        };
         let mut mapping = Mapping { address: 0, imported: 0, gpu: self };
         // SAFETY: the context is current, and the file stands for an allocation of this size. CUDA owns it once imported.
         self.in_context(|driver| unsafe {

@@ -167,9 +167,9 @@ impl Gpu {
                     batch.committed_cost = batch.committed_cost.saturating_add(chunks.cost);
                     device.cmd_dispatch(batch.commands, x, y, z);
                 } else {
-                    let (arena, offset, _) = batch.place(&[x, y, z]);
+                    let (offset, (buffer, start), _) = batch.place(&[x, y, z]);
                     batch.cancellable.push(offset);
-                    device.cmd_dispatch_indirect(batch.commands, arena, offset.into());
+                    device.cmd_dispatch_indirect(batch.commands, buffer, start);
                 }
             }
         };

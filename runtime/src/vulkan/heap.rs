@@ -1,6 +1,7 @@
 //! Takes memory from the driver in *slabs*, and hands out regions of them.
 //!
-//! The allocators that Rust has for Vulkan cannot make memory that another API can import, which CUDA needs.
+//! A slab is one buffer with a dedicated allocation. On an H200, a gather from 12 to 48 MB takes up to twice as long in any
+//! other kind. The allocators that Rust has for Vulkan can neither share out such a buffer nor export it, which CUDA needs.
 
 use std::ops::Range;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -17,7 +18,9 @@ use crate::{Error, Result, cuda, session};
 const SLAB_BYTES: u64 = 64 << 20;
 /// CUDA maps memory in pages of this size.
 const PAGE_BYTES: u64 = 2 << 20;
-pub const SHARED_HANDLE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
+/// Enough for the widest access, and for any cache line.
+pub const ALIGNMENT: u64 = 256;
+const SHARED_HANDLE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
@@ -31,7 +34,7 @@ pub enum Place {
 }
 
 impl Place {
-    pub fn is_shared_with_cuda(self, context: &Context) -> bool {
+    fn is_shared_with_cuda(self, context: &Context) -> bool {
         self == Place::Device && context.physical.shares_with_cuda
     }
 
@@ -52,9 +55,12 @@ impl Place {
 }
 
 struct Slab {
+    buffer: vk::Buffer,
     memory: vk::DeviceMemory,
+    /// The size of the allocation, which may be more than the buffer's.
     bytes: u64,
     place: Place,
+    address: u64,
     /// Zero in [`Place::Device`].
     host_address: usize,
     in_cuda: Mutex<Option<cuda::Mapping>>,
@@ -62,33 +68,51 @@ struct Slab {
 }
 
 impl Slab {
-    fn new(context: &Arc<Context>, place: Place, bytes: u64, allowed_types: u32) -> Option<Slab> {
-        let (device, physical) = (&context.device, context.physical);
-        let type_with = |wanted: vk::MemoryPropertyFlags| {
-            let mut types = (0..).zip(physical.memory.memory_types_as_slice());
-            types.find(|(index, ty)| allowed_types >> index & 1 == 1 && ty.property_flags.contains(wanted))
-        };
-        let memory = place.properties(physical.has_uncached_memory).into_iter().filter_map(type_with).find_map(
-            |(index, _)| {
-                let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-                let mut export = vk::ExportMemoryAllocateInfo::default().handle_types(SHARED_HANDLE);
-                let info = vk::MemoryAllocateInfo::default()
-                    .allocation_size(bytes)
-                    .memory_type_index(index)
-                    .push_next(&mut flags);
-                let info = if place.is_shared_with_cuda(context) { info.push_next(&mut export) } else { info };
-                // SAFETY: the type is one of the device's, which has buffer addresses and, if it is asked to, can export.
-                unsafe { device.allocate_memory(&info, None) }.ok()
-            },
-        )?;
+    fn new(context: &Arc<Context>, place: Place, bytes: u64) -> Option<Arc<Slab>> {
+        use vk::BufferUsageFlags as Usage;
+        let device = &context.device;
+        let usage = Usage::STORAGE_BUFFER
+            | Usage::SHADER_DEVICE_ADDRESS
+            | Usage::TRANSFER_SRC
+            | Usage::TRANSFER_DST
+            | Usage::INDIRECT_BUFFER;
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(SHARED_HANDLE);
+        let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
+        let info = if place.is_shared_with_cuda(context) { info.push_next(&mut external) } else { info };
+        // SAFETY: the size is neither zero nor over the device's limit, and the device has buffer addresses.
+        let buffer = unsafe { device.create_buffer(&info, None) }.ok()?;
+        // SAFETY: the buffer was just made on this device.
+        let needs = unsafe { device.get_buffer_memory_requirements(buffer) };
+        let (memory, address, host_address, in_cuda) = Default::default();
         let mut slab =
-            Slab { memory, bytes, place, host_address: 0, in_cuda: Mutex::default(), context: context.clone() };
-        if place != Place::Device {
-            // SAFETY: the memory is visible to the host, and not yet mapped.
-            let mapped = unsafe { device.map_memory(memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty()) };
-            slab.host_address = mapped.ok()?.expose_provenance();
+            Slab { buffer, memory, bytes: needs.size, place, address, host_address, in_cuda, context: context.clone() };
+        let type_with = |wanted: vk::MemoryPropertyFlags| {
+            let mut types = (0..).zip(context.physical.memory.memory_types_as_slice());
+            types.find(|(index, ty)| needs.memory_type_bits >> index & 1 == 1 && ty.property_flags.contains(wanted))
+        };
+        let mut types = place.properties(context.physical.has_uncached_memory).into_iter().filter_map(type_with);
+        slab.memory = types.find_map(|(index, _)| slab.allocate(index))?;
+        // SAFETY: the memory was allocated for this buffer, and outside `Place::Device` it is visible to the host.
+        unsafe {
+            device.bind_buffer_memory(buffer, slab.memory, 0).ok()?;
+            slab.address = device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer));
+            if place != Place::Device {
+                let mapped = device.map_memory(slab.memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty());
+                slab.host_address = mapped.ok()?.expose_provenance();
+            }
         }
-        Some(slab)
+        Some(Arc::new(slab))
+    }
+
+    fn allocate(&self, memory_type: u32) -> Option<vk::DeviceMemory> {
+        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let mut dedicated = vk::MemoryDedicatedAllocateInfo::default().buffer(self.buffer);
+        let mut export = vk::ExportMemoryAllocateInfo::default().handle_types(SHARED_HANDLE);
+        let info = vk::MemoryAllocateInfo::default().allocation_size(self.bytes).memory_type_index(memory_type);
+        let info = info.push_next(&mut flags).push_next(&mut dedicated);
+        let info = if self.place.is_shared_with_cuda(&self.context) { info.push_next(&mut export) } else { info };
+        // SAFETY: the type and the size are those that the buffer asked for, and the device can export if it is asked to.
+        unsafe { self.context.device.allocate_memory(&info, None) }.ok()
     }
 
     fn cuda_address(&self, gpu: &'static cuda::Gpu) -> Result<u64> {
@@ -112,21 +136,37 @@ impl Drop for Slab {
     fn drop(&mut self) {
         if session::not_forked().is_ok() {
             *self.in_cuda.get_mut() = None;
-            // SAFETY: every region has been freed, which happens only once no work uses it.
-            unsafe { self.context.device.free_memory(self.memory, None) };
+            // SAFETY: every region has been freed, which happens only once no work uses it. The memory may be null.
+            unsafe {
+                self.context.device.destroy_buffer(self.buffer, None);
+                self.context.device.free_memory(self.memory, None);
+            }
         }
     }
 }
 
+#[derive(Clone)]
 pub struct Region {
     slab: Arc<Slab>,
     range: Range<u64>,
 }
 
 impl Region {
-    /// Its allocation, and its offset there.
-    pub fn memory(&self) -> (vk::DeviceMemory, u64) {
-        (self.slab.memory, self.range.start)
+    /// Its buffer, and its offset there.
+    pub fn location(&self) -> (vk::Buffer, u64) {
+        (self.slab.buffer, self.range.start)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    pub fn place(&self) -> Place {
+        self.slab.place
+    }
+
+    pub fn address(&self) -> u64 {
+        self.slab.address + self.range.start
     }
 
     pub fn host_address(&self) -> Option<usize> {
@@ -145,23 +185,21 @@ pub struct Heap {
 }
 
 impl Heap {
-    pub fn allocate(&mut self, context: &Arc<Context>, place: Place, needs: vk::MemoryRequirements) -> Option<Region> {
-        if needs.size > SLAB_BYTES / 2 {
-            let bytes = needs.size.next_multiple_of(PAGE_BYTES).min(context.physical.max_buffer).max(needs.size);
-            return Some(Region {
-                slab: Arc::new(Slab::new(context, place, bytes, needs.memory_type_bits)?),
-                range: 0..bytes,
-            });
+    /// `bytes` is a multiple of [`ALIGNMENT`].
+    pub fn allocate(&mut self, context: &Arc<Context>, place: Place, bytes: u64) -> Option<Region> {
+        if bytes > SLAB_BYTES / 2 {
+            let pages = bytes.next_multiple_of(PAGE_BYTES).min(context.physical.max_buffer);
+            return Some(Region { slab: Slab::new(context, place, pages)?, range: 0..bytes });
         }
         let carve = |(slab, free): &mut (Arc<Slab>, RangeAllocator<u64>)| {
-            Some(Region { range: free.allocate_range_aligned(needs.size, needs.alignment).ok()?, slab: slab.clone() })
+            Some(Region { range: free.allocate_range(bytes).ok()?, slab: slab.clone() })
         };
         if let Some(region) = self.slabs.iter_mut().filter(|entry| entry.0.place == place).find_map(carve) {
             return Some(region);
         }
         // Little is needed of control memory, and a GPU may have only 256 MiB of it for all programs.
-        let bytes = (if place == Place::Control { SLAB_BYTES / 8 } else { SLAB_BYTES }).max(needs.size);
-        let slab = Arc::new(Slab::new(context, place, bytes, needs.memory_type_bits)?);
+        let bytes = (if place == Place::Control { SLAB_BYTES / 8 } else { SLAB_BYTES }).max(bytes);
+        let slab = Slab::new(context, place, bytes)?;
         self.slabs.push((slab, RangeAllocator::new(0..bytes)));
         self.slabs.last_mut().and_then(carve)
     }

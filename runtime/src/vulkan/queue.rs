@@ -229,13 +229,15 @@ impl Batch {
         unsafe { context.device.cmd_pipeline_barrier(self.commands, stages, after, flags, &barriers, &[], &[]) };
     }
 
-    /// Writes words into the space reserved by [`Queue::next_operation`], and returns their buffer, offset and address.
-    pub fn place(&mut self, words: &[u32]) -> (vk::Buffer, u32, u64) {
+    /// Writes words into the space reserved by [`Queue::next_operation`], and returns their offset in the arena, their
+    /// location in a buffer of the driver's, and their address.
+    pub fn place(&mut self, words: &[u32]) -> (u32, (vk::Buffer, u64), u64) {
         let offset = self.arena_used;
         self.arena_used += (4 * words.len() as u32).next_multiple_of(16);
         let Some(arena) = &mut self.arena else { return Default::default() };
         (offset..).step_by(4).zip(words).for_each(|(at, &word)| arena.write(at, word));
-        (arena.buffer.handle(), offset, arena.buffer.address() + u64::from(offset))
+        let (buffer, start) = arena.buffer.location();
+        (offset, (buffer, start + u64::from(offset)), arena.buffer.address() + u64::from(offset))
     }
 }
 

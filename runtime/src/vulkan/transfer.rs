@@ -30,7 +30,7 @@ impl Gpu {
     ) -> Result<()> {
         within(to.capacity(), to_offset, bytes).and(within(from.capacity(), from_offset, bytes))?;
 
-        let kind = match (to.place, from.place) {
+        let kind = match (to.place(), from.place()) {
             (Place::Staging | Place::Host, Place::Device) => "download",
             (Place::Device, Place::Staging | Place::Host) => "upload",
             _ => "copy",
@@ -38,8 +38,9 @@ impl Gpu {
         // SAFETY: the region is not empty and lies within both buffers, which the pool keeps until the work is
         // complete.
         self.transfer(kind, bytes, |device, commands, start, size| unsafe {
-            let region = vk::BufferCopy { src_offset: from_offset + start, dst_offset: to_offset + start, size };
-            device.cmd_copy_buffer(commands, from.handle(), to.handle(), &[region])
+            let ((to, to_start), (from, from_start)) = (to.location(), from.location());
+            let (src_offset, dst_offset) = (from_start + from_offset + start, to_start + to_offset + start);
+            device.cmd_copy_buffer(commands, from, to, &[vk::BufferCopy { src_offset, dst_offset, size }])
         })
     }
 
@@ -47,7 +48,8 @@ impl Gpu {
     pub(crate) fn fill(&self, buffer: &Buffer, word: u32) -> Result<()> {
         // SAFETY: the range is whole words of the buffer, which the pool keeps until the work is complete.
         self.transfer("fill", buffer.capacity(), |device, commands, start, size| unsafe {
-            device.cmd_fill_buffer(commands, buffer.handle(), start, size, word)
+            let (buffer, offset) = buffer.location();
+            device.cmd_fill_buffer(commands, buffer, offset + start, size, word)
         })
     }
 

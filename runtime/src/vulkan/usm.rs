@@ -56,14 +56,14 @@ impl Allocation {
     }
 
     pub fn is_on_host(&self) -> bool {
-        self.buffer.place == Place::Host || self.mirror.lock().is_some()
+        self.buffer.place() == Place::Host || self.mirror.lock().is_some()
     }
 
     /// Calls `keep` with the host address of the contents, creating the mirror if needed. They are up to date once the
     /// queued work is complete.
     pub fn with_host_address<T>(&self, keep: impl FnOnce(usize) -> T) -> Result<T> {
         let mut mirror = self.mirror.lock();
-        if mirror.is_none() && self.buffer.place == Place::Device {
+        if mirror.is_none() && self.buffer.place() == Place::Device {
             let made = self.gpu.pool.allocate(self.capacity(), Place::Host)?;
             self.gpu.copy((&made, 0), (&self.buffer, 0), self.capacity())?;
             *mirror = Some(made);
