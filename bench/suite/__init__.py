@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from . import algebra, classic, discrete, fluids, images, networks, particles
+from . import algebra, assorted, classic, discrete, fluids, images, networks, particles
 from .problem import Problem, Scale
 
-FAMILIES = (classic, images, fluids, particles, algebra, networks, discrete)
+FAMILIES = (classic, images, fluids, particles, algebra, networks, discrete, assorted)
 MAKERS: dict[str, Callable[[Scale], Problem]] = {
     name: make for family in FAMILIES for name, make in sorted(family.catalogue.makers.items())
 }

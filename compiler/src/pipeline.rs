@@ -85,6 +85,7 @@ const SHARED: &[Pass] = &[
     }),
     pass!("expand-math", Required, |c| passes::expand_math(&mut c.function)),
     pass!("simplify", Required, |c| passes::simplify(&mut c.function)),
+    pass!("narrow-floats", Optional, |c| passes::floats::narrow_floats(&mut c.function)),
     pass!("precompute", Optional, |c| c.precompute()),
     ("require-features", Required, |c| {
         passes::require::require(&c.function.body, &c.allocs, &c.typed.target)

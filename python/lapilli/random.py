@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._api import empty, ndarray
+from ._api import asarray, empty, ndarray
 from ._arrays.creation import as_shape
 from ._arrays.dispatch import device_of
 from ._arrays.expression import generate
@@ -105,10 +105,11 @@ class Generator:
             raise TypeError(f"random floats are float32 or float64, not {np.dtype(dtype)}")
         shape = np.broadcast_shapes(np.shape(shift), np.shape(scale)) if size is None else size
         values = self._draw(function, shape, dtype, placement)
+        # In the values' own precision, since the device may have no other.
         if np.ndim(scale) or scale != 1:
-            values *= scale
+            values *= asarray(scale, dtype, device=values.device) if np.ndim(scale) else float(scale)
         if np.ndim(shift) or shift != 0:
-            values += shift
+            values += asarray(shift, dtype, device=values.device) if np.ndim(shift) else float(shift)
         return values._as_result() if size is None else values
 
     def _standard(self, function: Any, size: Any, dtype: DTypeLike, out: Any, placement: dict[str, Any]) -> Any:
@@ -127,7 +128,7 @@ class Generator:
         self, low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: DTypeLike = np.float64, **placement: Any
     ) -> ndarray:
         # The bounds become floats first, since a difference of integers could wrap.
-        width = np.subtract(np.multiply(high, 1.0), low)
+        width = np.subtract(float(high) if type(high) in (int, float) else np.multiply(high, 1.0), low)
         if not np.all(np.isfinite(width)):
             raise OverflowError("the range from `low` to `high` must be finite")
         return self._floats(_uniform, size, dtype, placement, low, width)

@@ -51,6 +51,12 @@ def test_a_notebook_runs(compiled, name):
     assert ("two work-items race on `part[" in str(outputs)) == (name == "finding_a_bug")
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "rust_reference"])
+def test_a_notebook_needs_no_float64(monkeypatch, name):
+    monkeypatch.setenv("LAPILLI_DISABLE", "float64")
+    assert outputs_of(name, "assert 'float64' not in lp.get_device().features")
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_checker_finds_only_the_planted_bug(cpu, name):
     outputs = outputs_of(name, "held = lp.check()\nheld.__enter__()", allow_errors=True)

@@ -334,6 +334,7 @@ impl Scope<'_, '_> {
         function.name = outline.0;
         let meaning = meaning.filter(|_| outlined).map(Op::Math);
         if outlined {
+            passes::floats::narrow_floats(&mut function);
             passes::fuse_products(&mut function, self.typer.target);
         }
         let is_exact = meaning.is_some() || !ir::any_op(&function.body, analysis::effects::is_approximate);

@@ -5,6 +5,7 @@ pub mod checks;
 mod dead;
 pub mod fast_path;
 pub mod fix_inputs;
+pub mod floats;
 mod fuse;
 mod inline;
 pub mod instrument;

@@ -12,7 +12,7 @@ pub fn require(body: &[Stmt], allocs: &Allocations, target: &Target) -> Result<(
     // An input has no line of its own, so its first use is the better place to point at.
     insts.sort_by_key(|inst| matches!(inst.op, Op::Input(_)));
     for inst in &insts {
-        if let Some((_, what, hint)) = needs(inst).find(|need| !target.has(need.0)) {
+        if let Some((_, what, hint)) = needs(inst, target).find(|need| !target.has(need.0)) {
             return Err(Refusal::new(inst.span, format!("this needs {what}, which {} lacks", target.name)).hint(hint));
         }
     }
@@ -30,11 +30,14 @@ pub fn require(body: &[Stmt], allocs: &Allocations, target: &Target) -> Result<(
     check_nesting(body, 0)
 }
 
-fn needs(inst: &Inst) -> impl Iterator<Item = (Feature, &'static str, &'static str)> {
+fn needs(inst: &Inst, target: &Target) -> impl Iterator<Item = (Feature, &'static str, &'static str)> {
     let types = || inst.args.iter().map(|arg| arg.ty()).chain(inst.results.iter().map(|temp| temp.ty));
     // A message's constants stay on the host.
     let is_message = matches!(inst.op, Op::Check(_) | Op::Print(_));
-    let double = (!is_message && types().any(|ty| ty == Type::F64)).then_some((
+    let has_double = |stmt: &Stmt| stmt.operands().iter().any(|operand| operand.ty() == Type::F64);
+    let calls_double = !target.has(Feature::Float64)
+        && matches!(&inst.op, Op::Call(routine) if any_stmt(&routine.function.body, &has_double));
+    let double = (calls_double || !is_message && types().any(|ty| ty == Type::F64)).then_some((
         Feature::Float64,
         "float64",
         "Use float32 arrays, and `np.float32(...)` on Python numbers that meet none, as in `np.float32(i) / n`.",
