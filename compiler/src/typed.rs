@@ -35,6 +35,8 @@ pub struct TypedKernel {
     /// The extents that were taken as constants, which every launch must have.
     pub fixed_extents: Vec<(Input, i64)>,
     pub(crate) constant_powers: usize,
+    /// How many typings of helpers it took over from earlier kernels.
+    pub reused_helpers: usize,
     pub(crate) tables: Vec<Table>,
 }
 

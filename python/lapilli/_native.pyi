@@ -99,6 +99,7 @@ class Compiled:
     tile: list[int]
     tuning: list[tuple[str, float, bool]]
     schedule: str
+    reused_helpers: int
     sources: list[tuple[str, str, int, str]]
     inputs: list[list[str]]
     notes: list[tuple[tuple[int, int], str]]

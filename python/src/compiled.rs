@@ -80,6 +80,12 @@ impl Compiled {
         self.variant().tiling.tile
     }
 
+    /// How many of its helpers did not have to be typed again.
+    #[getter]
+    fn reused_helpers(&self) -> usize {
+        self.variant().typed.reused_helpers
+    }
+
     /// Each variant that tuning has timed on launches like this one: its schedule, its seconds, and whether it won.
     #[getter]
     fn tuning(&self) -> Vec<(String, f64, bool)> {

@@ -63,6 +63,7 @@ fn take(key: &Fingerprint) -> Option<Arc<Module>> {
 }
 
 pub fn clear() {
+    lapilli_compiler::front::forget_helpers();
     MODULES.lock().clear();
     disk::prune(0);
 }

@@ -276,3 +276,54 @@ def test_processes_share_a_cache(compiled, run, tmp_path):
     racers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) for _ in range(4)]
     assert all(racer.communicate(timeout=120)[0] in (COLD, WARM) for racer in racers)
     assert run() == WARM
+
+
+HELPERS = """
+import enum, types
+GAIN, LIMIT, settings, TABLE = 2, 50, types.SimpleNamespace(shift=1), np.arange(4)
+Mode, Problem = enum.Enum("Mode", "UP DOWN"), ValueError
+mode = Mode.UP
+
+def scaled(x):
+    return x * GAIN + settings.shift + 2**70 // 2**69
+
+def signed(x):
+    if x > LIMIT:
+        raise Problem("too large")
+    return x if mode is Mode.UP else -x
+
+def looked_up(x):
+    return TABLE[x % 4]
+
+def put(out, x):
+    out[0] = x
+
+@lp.kernel
+def chain(out, x):
+    put(out, signed(scaled(x)) + looked_up(x))
+"""
+
+
+def test_an_edit_retypes_only_the_helpers_that_it_touches(compiled):
+    module, out = define(HELPERS), np.zeros(1, int)
+
+    def launched():
+        module["chain"].forall(1)(out, 3)
+        lp.synchronize()
+        return out[0], module["chain"]._last_run.reused_helpers
+
+    assert launched()[0] == 12
+    module["looked_up"] = define("def looked_up(x):\n    return 100")["looked_up"]
+    assert launched()[0] == 109
+    module["GAIN"] = 3
+    assert launched() == (112, 3)
+    module["settings"].shift = 5
+    assert launched() == (116, 3)
+    module["mode"] = module["Mode"].DOWN
+    assert launched()[0] == 84
+    module["LIMIT"], module["Problem"] = 0, KeyError
+    with pytest.raises(KeyError):
+        launched()
+    module["Problem"] = OverflowError
+    with pytest.raises(OverflowError, match=r"(?s)too large.*line 11, in signed"):
+        launched()

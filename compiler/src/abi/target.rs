@@ -58,7 +58,7 @@ features! {
     ExactRounding64 = "exact_rounding_float64",
         /// The driver converts float16 exactly, and rounds to the nearest.
     ExactHalf = "exact_half",
-    /// The driver does not take `x * 0` or `x - x` for zero.
+    /// The driver does not take `x * 0`, `x - x` or `x / 0` for zero.
     ExactIdentities = "exact_identities",
     /// The driver runs a loop to its end, however long.
     LongLoops = "long_loops",

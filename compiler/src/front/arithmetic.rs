@@ -58,7 +58,7 @@ impl Scope<'_, '_> {
         };
         let float_constant = b.re.constant().filter(|_| b.ty.kind() == Kind::Float).map(|constant| constant.float());
         let exponent = b.known().map(|value| value as f64).or(float_constant);
-        self.typer.constant_powers +=
+        self.typer.tally.constant_powers +=
             usize::from(op == Pow && exponent.is_some() && self.def.info.role != Role::Library);
         // A mask keeps the low bits of a negative Python int, which would not fit an unsigned type.
         let is_mask = op == And && ty.dtype == DType::U64;

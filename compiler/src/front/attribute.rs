@@ -82,7 +82,7 @@ impl Scope<'_, '_> {
     fn data_attribute(&mut self, base: &Val, name: &Arc<str>) -> Res<Option<Val>> {
         let int = |value: usize| Val::int(Value::i64(value as i64));
         Ok(Some(match (base, &**name) {
-            (Val::Object(handle, _), _) => match self.typer.env.attribute(*handle, name) {
+            (Val::Object(handle, _), _) => match self.attribute_of(*handle, name) {
                 Some(value) => self.import(value, name)?,
                 None => return Ok(None),
             },
@@ -99,7 +99,7 @@ impl Scope<'_, '_> {
             (Val::Number(number), "imag") => Number::new(number.ty.real(), number.im).into(),
             (Val::Number(number), "dtype") if !number.ty.python => Val::DType(Element::Number(number.ty.dtype)),
             (Val::Member(kind, code), _) => {
-                let is_absent = |member: &Member| self.typer.env.attribute(member.handle, name).is_none();
+                let is_absent = |member: &Member| self.attribute_of(member.handle, name).is_none();
                 if kind.members.iter().any(is_absent) {
                     return Ok(None);
                 }

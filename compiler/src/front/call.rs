@@ -31,11 +31,23 @@ pub struct Instance {
     annotations: Annotations,
 }
 
+impl Instance {
+    /// Whether it has no array of its own, and gives back none.
+    pub(super) fn stands_alone(&self) -> bool {
+        let mentions_allocation = |op: &Op| {
+            matches!(op, Op::Declare(..) | Op::Input(ir::Input::AllocationLength(_)))
+                || op.access().is_some_and(|access| access.space.alloc().is_some())
+        };
+        !ir::any_op(&self.routine.function.body, mentions_allocation)
+            && self.result.iter().all(|result| super::reuse::stands_alone(result, false))
+    }
+}
+
 /// Everything that typing a function depends on, and so the key under which its instance is cached.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct InstanceKey {
     function: Handle,
-    arguments: Vec<Val>,
+    pub(super) arguments: Vec<Val>,
     /// The class of each shared or private array among the arguments, which says whether two of them may overlap.
     classes: Vec<Allocation>,
     options: Options,
@@ -252,13 +264,20 @@ impl Scope<'_, '_> {
         let mut views = Vec::new();
         arguments.iter().for_each(|val| val.views(&mut views));
         let classes = views.iter().filter_map(|view| Some(self.typer.allocs.class(view.space.alloc()?))).collect();
+        self.typer.tally.is_entangled |= !self.typer.is_in_library();
         let key = InstanceKey { function: handle, arguments, classes, options };
         let instance = match self.typer.instances.get(&key) {
             Some(instance) => instance.clone(),
             None => {
                 let threshold = if options.debug { 0 } else { options.inline_threshold.min(3) };
                 let outline = (format!("{name}.{}", self.typer.ordinal(name)), INLINE_SIZES[usize::from(threshold)]);
-                let instance = self.instantiate(&def, key.arguments.clone(), &passed, options, outline)?;
+                let (source, routine) = ((&def.info.source, def.tree.span.source), outline.0.clone());
+                let instantiate =
+                    |this: &mut Self| this.instantiate(&def, key.arguments.clone(), &passed, options, outline);
+                let instance = match def.info.role {
+                    Role::Library => instantiate(self),
+                    _ => self.reuse_or(source, &key, &routine, instantiate),
+                }?;
                 self.typer.instances.insert(key, instance.clone());
                 instance
             }

@@ -1,5 +1,6 @@
 //! Constant folding by CPython itself: integer arithmetic of any size, and operators on enums, strings and dtypes.
 
+use super::reuse::Question;
 use std::sync::Arc;
 
 use super::builtin::Builtin;
@@ -21,7 +22,7 @@ impl Scope<'_, '_> {
             _ => self.def.info.role != Role::Library,
         };
         let tree = may_overflow.then(|| self.constant_tree(expr)).flatten();
-        let value = tree.and_then(|tree| self.typer.env.constant(self.def.handle, &tree));
+        let value = tree.and_then(|tree| self.ask(Question::Constant(self.def.handle, tree)).ok()?);
         value.map(|value| self.import(value, &self.source_text(expr))).transpose()
     }
 
@@ -68,7 +69,8 @@ impl Scope<'_, '_> {
 
     fn operate_from(&mut self, operator: &str, rest: &[&Val], done: &[HostValue]) -> Res<Val> {
         let Some((first, rest)) = rest.split_first() else {
-            let result = self.typer.env.operate(operator, done).map_err(|problem| self.refusal(problem))?;
+            let result = self.ask(Question::Operation(operator.to_owned(), done.to_vec()));
+            let result = result.map_err(|problem| self.refusal(problem))?.unwrap_or(HostValue::None);
             return self.import(result, operator);
         };
         let go_on = |this: &mut Self, operand| this.operate_from(operator, rest, &[done, &[operand]].concat());

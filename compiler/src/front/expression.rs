@@ -3,6 +3,7 @@
 use super::constants::literal_value;
 use super::effects::Owner;
 use super::join::JoinPoint;
+use super::reuse::Question;
 use super::ufunc::Ufunc;
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
@@ -109,7 +110,7 @@ impl Scope<'_, '_> {
         let def = self.def.clone();
         let name = &def.tree.symbols[symbol].name;
         if !def.tree.symbols[symbol].local {
-            if let Some(value) = self.typer.env.global(def.handle, name) {
+            if let Ok(Some(value)) = self.ask(Question::Global(def.handle, name.to_string())) {
                 return self.import(value, name);
             }
             let locals = def.tree.symbols.iter().filter(|symbol| symbol.local).map(|symbol| symbol.name.to_string());

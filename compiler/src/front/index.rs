@@ -101,7 +101,7 @@ impl Scope<'_, '_> {
     }
 
     fn check_bounds(&mut self, within: Value, template: &str, values: &[Value]) {
-        self.typer.checks_every_index &= self.options.boundscheck;
+        self.typer.tally.has_unchecked_index |= !self.options.boundscheck;
         if self.options.boundscheck {
             self.b.check(within, Message::fault("IndexError", template), values);
         }

@@ -47,6 +47,7 @@ mod private;
 
 mod python;
 mod reduction;
+mod reuse;
 mod statement;
 mod subgroup;
 mod text;
@@ -69,9 +70,11 @@ use crate::ir::{
     Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Message, Op, Origins, Space, Type, Value,
 };
 use crate::source::{Sources, Span};
-use crate::syntax::{self, FunctionDef, Liveness};
+use crate::syntax::{FunctionDef, Liveness};
 use crate::typed::{Annotation, Table, TypedKernel};
 use crate::{analysis, limits, passes};
+pub use reuse::forget_helpers;
+use reuse::{Parsed, Tally};
 
 pub use ufunc::ufunc_names;
 
@@ -157,9 +160,9 @@ fn type_with_extents(
         active: Vec::new(),
         scopes: 0,
         ordinals: FxHashMap::default(),
-        constant_powers: 0,
+        tally: Tally::default(),
         tables: Vec::new(),
-        checks_every_index: true,
+
         operations: 0,
     };
     let outcome = match typer.kernel(request) {
@@ -189,8 +192,8 @@ type Res<T> = Result<T, Stop>;
 struct Definition {
     handle: Handle,
     info: FunctionInfo,
-    tree: FunctionDef,
-    liveness: Liveness,
+    tree: Arc<FunctionDef>,
+    liveness: Arc<Liveness>,
 }
 
 /// The state that all the functions of one kernel share while it is typed.
@@ -218,8 +221,7 @@ struct Typer<'a> {
     scopes: u32,
     /// How many instances there are of each name.
     ordinals: FxHashMap<String, u32>,
-    checks_every_index: bool,
-    constant_powers: usize,
+    tally: Tally,
     tables: Vec<Table>,
     operations: usize,
 }
@@ -255,15 +257,24 @@ impl<'a> Typer<'a> {
         }
         let info = self.env.function(handle).map_err(|message| Refusal::new(span, message))?;
         let index = if info.role == Role::Library { Span::NONE.source } else { self.sources.add(info.source.clone()) };
-        let tree = syntax::parse(&info.source, index)?;
-        let definition = Rc::new(Definition { handle, liveness: Liveness::of(&tree), info, tree });
+        let parsed = if info.role == Role::Helper {
+            Parsed::of_helper(&info.source, index)
+        } else {
+            Parsed::of(&info.source, index)
+        }?;
+        let definition =
+            Rc::new(Definition { handle, info, tree: parsed.tree.clone(), liveness: parsed.liveness.clone() });
         self.definitions.insert(handle, definition.clone());
         Ok(definition)
     }
 
+    fn is_in_library(&self) -> bool {
+        self.active.iter().any(|handle| self.definitions[handle].info.role == Role::Library)
+    }
+
     /// Numbers the instances of the user's functions in a way that does not depend on what the process has cached.
     fn ordinal(&mut self, name: &str) -> u32 {
-        let is_in_library = self.active.iter().any(|handle| self.definitions[handle].info.role == Role::Library);
+        let is_in_library = self.is_in_library();
         let count = self.ordinals.entry(name.to_owned()).or_default();
         *count += u32::from(!is_in_library);
         *count
@@ -320,7 +331,7 @@ impl<'a> Typer<'a> {
         Ok(TypedKernel {
             observes_group: analysis::effects::observes_group(&function.body),
             written: analysis::effects::written(&function.body),
-            checks_every_index: self.checks_every_index,
+            checks_every_index: !self.tally.has_unchecked_index,
             function,
             allocs: std::mem::take(&mut self.allocs),
             sources: std::mem::take(&mut self.sources),
@@ -332,7 +343,8 @@ impl<'a> Typer<'a> {
             annotations,
             results,
             fixed_extents: std::mem::take(&mut self.fixed_extents),
-            constant_powers: self.constant_powers,
+            constant_powers: self.tally.constant_powers,
+            reused_helpers: self.tally.reused,
             tables: std::mem::take(&mut self.tables),
         })
     }
@@ -394,6 +406,7 @@ impl Scope<'_, '_> {
             let message = format!("a kernel takes at most {} arrays and numbers", limits::ARGUMENTS);
             return self.refuse_with(message, "Gather the numbers in an array.");
         }
+        self.typer.tally.is_entangled = true;
         let names = &mut self.typer.slot_names;
         names.resize(names.len().max(slot + 1), String::new());
         names[slot] = name.to_owned();
