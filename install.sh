@@ -98,7 +98,7 @@ build() {
     "$venv/bin/python" -c 'import pip' 2>/dev/null || "$python" -m venv --clear "$venv"
     local pip=("$venv/bin/python" -m pip --disable-pip-version-check --quiet) wheels=$venv/wheel
     rm -rf "$wheels"
-    "${pip[@]}" install 'maturin>=1.9,<2'
+    "${pip[@]}" install 'maturin[patchelf]>=1.9,<2'
     (
         cd "$root"
         LLVM_SYS_221_PREFIX=$(find_llvm) "$venv/bin/python" -m maturin build --release --locked --out "$wheels" \

@@ -56,7 +56,9 @@ def test_a_notebook_says_once_which_device_it_chose(monkeypatch):
 def test_whoever_looks_for_a_gpu_is_told_why_there_is_none():
     listed, asked = lapilli("devices", **NO_DRIVER), lapilli(stdin="lp.select_device('gpu')\n", **NO_DRIVER)
     assert (listed.returncode, asked.returncode) == (0, 1) and "* 0: cpu" in listed.stdout
-    assert all("found no driver" in text and "mesa-vulkan-drivers" in text for text in (listed.stdout, asked.stderr))
+    assert all(
+        "no driver would start" in text and "mesa-vulkan-drivers" in text for text in (listed.stdout, asked.stderr)
+    )
 
 
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[1::3]])

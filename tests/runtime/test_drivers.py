@@ -137,3 +137,17 @@ def test_nvidias_driver_is_opened_with_no_loader(tmp_path):
     settings = {"LD_LIBRARY_PATH": f"{tmp_path}:{driver.parent}", "LAPILLI_DEVICE": "llvmpipe"}
     done = run_script(tmp_path, "print(lp.arange(4).sum(), lp._native.findings().has_loader)", **settings)
     assert done.stdout == "6 False\n", done.stderr
+
+
+def test_a_division_by_a_constant_zero_is_infinite_on_a_later_lavapipe(tmp_path):
+    (manifest,), (driver,) = MESA.rglob("lvp_icd*.json"), MESA.rglob("libvulkan_lvp.so")
+    source = """
+    @lp.kernel
+    def divide(x):
+        x[lp.global_id(0)] /= 0.0
+
+    divide.forall(3)(x := np.array([1, -2, 0], np.float32))
+    print(x)
+    """
+    settings = {"VK_DRIVER_FILES": str(manifest), "LD_LIBRARY_PATH": str(driver.parent), "LAPILLI_VALIDATE": "ir"}
+    assert run_script(tmp_path, source, **settings, LAPILLI_DEVICE="llvmpipe").stdout == "[ inf -inf  nan]\n"

@@ -23,6 +23,7 @@ def _try_arithmetic(values: Any) -> None:
     special = values[4, i]
     values[3, i] = values[3, i] * opaque(values.dtype.type(0.5))
     values[4, i] = special * 0.0 if i & 1 else special - special
+    values[5, i] = divide(b, b.dtype.type(0))
 
 
 def _try_subnormal_fma(values: Any) -> None:
@@ -67,8 +68,8 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
         rounded = a * b
     tiny = np.full_like(a, info.smallest_normal / 4)
     a[0], b[0] = tiny[0], tiny[0] * 3
-    rows = np.stack([a, b, -rounded, tiny, np.full_like(a, np.inf)])
-    quotient, root, error, halved, undefined = _run(_try_arithmetic, rows, index)
+    rows = np.stack([a, b, -rounded, tiny, np.full_like(a, np.inf), a])
+    quotient, root, error, halved, undefined, infinite = _run(_try_arithmetic, rows, index)
     x = np.concatenate([np.arange(-4, 4, 0.25), np.geomspace(1, 1e17, 32) * -np.pi]).astype(kind)
     whole = np.stack([np.floor(x), np.ceil(x), np.trunc(x), np.rint(x)])
     return {
@@ -77,7 +78,7 @@ def _arithmetic_features(kind: Any, index: int) -> dict[str, bool]:
         "exact_sqrt": np.array_equal(root, np.sqrt(a)),
         # Only a fused product keeps the error of its rounding.
         "fused_fma": bool(error[1:-2].any()),
-        "identities": bool(np.isnan(undefined).all()),
+        "identities": bool(np.isnan(undefined).all() and np.isinf(infinite).all()),
         "subnormal_fma": _run(_try_subnormal_fma, np.array([tiny[:1], [2], tiny[:1]], kind), index)[0, 0]
         == tiny[0] * 3,
         "keeps_subnormals": np.array_equal(halved, tiny / 2),
