@@ -14,7 +14,6 @@ fi
 # Left as it is, this GCC records its own folder in all that it links.
 sed -i -E 's/%\{!static:-rpath [^}]*\}//g' "$tools"/lib/gcc/$triple/*/specs
 
-fi
 if [[ ! -x $work/venv/bin/auditwheel ]]; then
     "${PYTHON:-python3}" -m venv "$work/venv"
     "$work/venv/bin/pip" install --quiet --disable-pip-version-check 'maturin>=1.9,<2' auditwheel

@@ -122,6 +122,13 @@ def extreme(s, sort):
     return f"{s.writer.choice(names)}({{0}}, {{1}})", sort, sort
 
 
+@rule("number", 1)
+def chosen_double(s, sort):
+    """A choice among doubles that is rounded only afterwards."""
+    first, second = (literal_text(s.writer, "float64") for _ in range(2))
+    return (f"np.float32({first} if {{0}} else {second})", BOOL) if sort.dtype == "float32" else None
+
+
 @rule("number", 6, "math")
 def rounded_function(s, sort):
     """Its last bits are open, so it is only compared with a level that it comes near at hardly any whole number."""
