@@ -146,9 +146,9 @@ def table(title: str, rows: dict[str, Times], names: list[str], unit: float, fir
         ratios = [f"{times['Lapilli'] / times[name]:.2f}" if name in times else "" for name in others]
         show([row, f"{times['Lapilli'] / unit:.3g}", *ratios, *([f"{1e3 * firsts[row]:.0f}"] if firsts else [])])
     classics = [times for row, times in rows.items() if row in classic.catalogue.makers]
-    if 0 < len(classics) < len(rows):
+    if 1 < len(classics) < len(rows):
         summary(f"Geometric mean of the {len(classics)} classic kernels", classics, statistics.geometric_mean)
-    if len(rows) > 2:
+    if len(rows) > 2 and others:
         summary("Geometric mean", list(rows.values()), statistics.geometric_mean)
         summary("Worst", list(rows.values()), max, f"{1e3 * max(firsts.values()):.0f}" if firsts else "")
 
@@ -176,6 +176,7 @@ def main() -> None:
     peers = [lapilli, *(kind() for kind in (CudaC, NumbaCuda, NumbaVulkan) if kind.__name__ in options.peers)]
     names = [peer.name for peer in peers]
     print(lp.get_device().name, lp.get_device().driver)
+    print(f"Opening and measuring the device took {1e3 * elapsed(lambda: lp.arange(1).item()):.0f} ms.")
     if "kernels" in parts:
         rows, firsts, unchecked = {}, {}, Lapilli("unchecked", boundscheck=False)
         for problem in suite.problems(options.shrink, options.only):

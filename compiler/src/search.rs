@@ -21,6 +21,8 @@ const LONGEST_ROUND: u32 = 32;
 const MOST_REPEATS: u32 = 256;
 const GROUP_ITEMS: std::ops::RangeInclusive<u32> = 32..=1024;
 const UNROLLED_SIZES: [u32; 3] = [150, 1200, 6000];
+/// Far more is worth unrolling if that may bring a private array into registers.
+const UNROLLED_FOR_REGISTERS: u32 = 30_000;
 
 const START: Schedule = Schedule {
     is_thorough: true,
@@ -40,6 +42,7 @@ pub struct Choices {
     sees_groups: bool,
     has_loop: bool,
     had_loop: bool,
+    has_private_array: bool,
     has_checks: bool,
     has_math: bool,
     can_privatise: bool,
@@ -95,6 +98,9 @@ impl Choices {
             sees_groups: observes_group(body),
             has_loop: has_loop(body),
             had_loop: has_loop(&typed.function.body),
+            has_private_array: any_op(body, |op| {
+                op.access().is_some_and(|access| matches!(access.space, Space::Private(_)))
+            }),
             has_checks: any_op(body, Op::is_test),
             has_math: any_op(body, |op| matches!(op, Op::Call(routine) if routine.fast_path.is_some())),
             can_privatise: !privatise::privatise(
@@ -146,6 +152,7 @@ impl Choices {
                 Schedule { items: 128, row: 8, ..start },
                 spread(along(0, 2)),
             ]);
+            all.extend(self.has_private_array.then_some(Schedule { unrolled_size: UNROLLED_FOR_REGISTERS, ..start }));
         } else {
             let (wide, rows) = (tiled(along(0, across)), Schedule { row: 64, ..tiled(along(last.min(1), 4)) });
             // Unless accesses can be joined, lanes only keep more loads in flight, and should leave them coalesced.

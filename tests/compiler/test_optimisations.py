@@ -329,3 +329,17 @@ def chain(x, out, n):
         return len(str(kernel.llvm_ir(lp.NdRange((512,), (8,)), lp.zeros(64), lp.zeros(512), 0)).splitlines())
 
     assert lines(48) < 6 * lines(12)
+
+
+def test_a_float16_is_rounded_though_it_is_read_again_at_once(compiled):
+    @lp.kernel
+    def twice(halves, x):
+        i = lp.global_id(0)
+        halves[i] += x[i]
+        halves[i] += x[i]
+        x[i] = np.float16(x[i])
+
+    halves, x = np.linspace(1, 9, 64, dtype=np.float16), np.linspace(0.1, 0.3, 64, dtype=np.float32)
+    expected = ((halves + x).astype(np.float16) + x).astype(np.float16), x.astype(np.float16)
+    twice.forall(64)(halves, x)
+    assert (halves == expected[0]).all() and (x == expected[1]).all()

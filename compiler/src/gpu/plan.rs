@@ -51,14 +51,13 @@ fn of_free_items(conditions: &mut ConditionBuilder, typed: &TypedKernel, schedul
     let (global, ndim) = (conditions.sample?.global, typed.grid.ndim());
     let mut tiling = Tiling { tile: schedule.tile, row: schedule.row, items: schedule.items, ..Tiling::PLAIN };
     tiling.repeats[usize::from(ndim) - 1] = schedule.repeats;
-    // Each of these conditions only keeps a much smaller launch from running with idle lanes or an idle device.
+    // These conditions only keep a much smaller launch from running with idle lanes.
     for (axis, lanes) in (0..).zip(&mut tiling.tile) {
         while *lanes > 1 && !conditions.want_length(axis, (*lanes).into()) {
             *lanes /= 2;
         }
     }
-    let busy = (typed.target.saturation.min(1 << 16) / 8).saturating_mul(tiling.items_each().into());
-    (tiling.items_each() == 1 || conditions.want_items(busy)).then_some(())?;
+    (tiling.items_each() == 1 || keeps_busy(conditions, typed, &tiling)).then_some(())?;
     if schedule.is_spread && tiling.lanes() > 1 {
         tiling.arrangement = Arrangement::Strided;
     }
@@ -66,6 +65,11 @@ fn of_free_items(conditions: &mut ConditionBuilder, typed: &TypedKernel, schedul
         tiling.group = Some(tiling.group_for(global, ndim, &typed.target));
     }
     Some(tiling)
+}
+
+/// Whether enough invocations would remain.
+fn keeps_busy(conditions: &mut ConditionBuilder, typed: &TypedKernel, tiling: &Tiling) -> bool {
+    conditions.want_items((typed.target.saturation.min(1 << 16) / 8).saturating_mul(tiling.items_each().into()))
 }
 
 fn of_groups(
@@ -78,6 +82,7 @@ fn of_groups(
     let is_same = |(axis, length): (u8, u32)| conditions.want_equal(Input::LocalSize(axis), length.into());
     (matches!(typed.grid, Grid::Groups(_)) && tile != [1; 3] && (0..).zip(own).all(is_same)).then_some(())?;
     let mut tiling = Tiling { tile, arrangement: Arrangement::AcrossGroups, group: Some(own), ..Tiling::PLAIN };
+    keeps_busy(conditions, typed, &tiling).then_some(())?;
     if schedule.is_spread {
         let sees_subgroups = |op: &Op| match op {
             Op::Id(id) => !matches!(id, Id::Global(_) | Id::Local(_) | Id::Group(_)),

@@ -113,7 +113,7 @@ impl Writer<'_> {
     }
 
     /// A copy of a value that the driver cannot see through.
-    fn opaque(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
+    pub fn opaque(&mut self, value: Word, ty: Ty) -> Result<Word, Error> {
         let (never, other) = (self.opaque_false()?, self.constant(ty, &[1]));
         self.op(Op::Select, ty, &[never, other, value])
     }

@@ -27,6 +27,8 @@ impl Writer<'_> {
                 let zero = self.constant(ty, &[0]);
                 let pair = self.op(spirv::Op::CompositeConstruct, Ty { lanes: 2, ..ty }, &[ids[0], zero])?;
                 let bits = self.extended(Glsl::PackHalf2x16, Ty::WORD, &[pair])?;
+                // NVIDIA's driver takes packing and unpacking again for nothing, and so drops the rounding.
+                let bits = self.opaque(bits, Ty::WORD)?;
                 self.op(spirv::Op::Bitcast, ty, &[bits])
             }
             Op::Math(math) => self
