@@ -109,7 +109,7 @@ class Numba(Peer):
         return array.copy()
 
     def to_host(self, array: Any) -> Any:
-        return array
+        return array.copy()
 
     def synchronize(self) -> None:
         """Its calls return once they are done."""
