@@ -9,6 +9,16 @@ impl Variant {
         self.unit.allocs.measure(Input::AllocationLength(alloc), |slot| Some(local_elements(launch, slot))).unwrap_or(0)
     }
 
+    pub fn cell_bytes(&self, alloc: Allocation) -> u32 {
+        self.unit.allocs[alloc].cell.size()
+    }
+
+    /// The name of a shared or private array, or else the expression that made it.
+    pub fn allocation_name(&self, alloc: Allocation) -> &str {
+        let info = &self.unit.allocs[alloc];
+        if info.name.is_empty() { self.typed.sources.text(info.span) } else { &info.name }
+    }
+
     /// The element that holds a cell of a root, as the user would write it.
     pub fn name_cell(&self, alloc: Allocation, cell: u64, launch: &Launch) -> String {
         let allocs = &self.unit.allocs;
@@ -22,8 +32,7 @@ impl Variant {
         for (index, &extent) in indices.iter_mut().zip(shape).rev() {
             (*index, rest) = (rest % extent.max(1) as u64, rest / extent.max(1) as u64);
         }
-        let unnamed = || self.typed.sources.text(info.span);
-        subscripted(if info.name.is_empty() { unnamed() } else { &info.name }, &indices)
+        subscripted(self.allocation_name(member), &indices)
     }
 
     /// The element at an address, of the first of these arrays that has one there.

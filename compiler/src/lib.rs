@@ -11,7 +11,7 @@ pub mod error;
 pub mod front;
 mod gpu;
 pub mod host;
-mod inspect;
+pub mod inspect;
 pub mod ir;
 pub mod limits;
 mod llvm;

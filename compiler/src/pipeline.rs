@@ -2,6 +2,8 @@
 //!
 //! Verifying, printing and switching a pass off are done here, around the list, so a pass needs none of that.
 
+use std::time::{Duration, Instant};
+
 use rustc_hash::FxHashSet;
 
 use crate::abi::conditions::{ConditionBuilder, Node, tightest};
@@ -9,7 +11,7 @@ use crate::abi::grid::{Arrangement, Tiling};
 use crate::abi::launch::Launch;
 use crate::abi::schedule::Schedule;
 use crate::abi::status::Site;
-use crate::abi::watch::Event;
+use crate::abi::watch::{Event, Watch};
 use crate::analysis::remarks::{Remark, remarks};
 use crate::analysis::{barriers, effects};
 use crate::error::Error;
@@ -25,7 +27,7 @@ use crate::{cpu, gpu};
 /// A kernel on its way through the passes, and what they have found out about it.
 pub struct Compilation<'a> {
     pub typed: &'a TypedKernel,
-    schedule: Schedule,
+    pub schedule: Schedule,
     pub function: Function,
     pub allocs: Allocations,
     pub conditions: ConditionBuilder<'a>,
@@ -45,7 +47,7 @@ pub struct Compilation<'a> {
     pub tiling: Tiling,
     pub sites: Vec<Site>,
     /// These two are set only for the CPU.
-    plan: Option<cpu::Plan>,
+    pub plan: Option<cpu::Plan>,
     pub lowered: Option<cpu::Lowered>,
 }
 
@@ -67,6 +69,9 @@ enum Role {
 }
 use Role::{Lowering, Optimising, Optional, Required, Specialising, Thorough};
 
+/// Takes the name of a pass, the time that it took, and the kernel after it.
+pub type Observer<'a> = &'a mut dyn FnMut(&'static str, Duration, &Compilation);
+
 type Pass = (&'static str, Role, fn(&mut Compilation) -> Result<(), Error>);
 
 /// An entry for a pass that cannot fail.
@@ -80,7 +85,7 @@ macro_rules! pass {
 }
 
 const SHARED: &[Pass] = &[
-    pass!("drop-declarations", Required, |c| if !c.is_watched() {
+    pass!("drop-declarations", Required, |c| if c.watch() != Some(Watch::Races) {
         passes::instrument::drop_declarations(&mut c.function)
     }),
     pass!("expand-math", Required, |c| passes::expand_math(&mut c.function)),
@@ -104,7 +109,7 @@ const SHARED: &[Pass] = &[
         c.schedule.unrolled_size as usize
     )),
     pass!("fold-tables", Specialising, |c| passes::tables::fold_tables(&mut c.function, &c.typed.tables)),
-    pass!("promote-private", Thorough, |c| if !c.is_watched() {
+    pass!("promote-private", Thorough, |c| if c.watch() != Some(Watch::Races) {
         passes::promote::promote_private(&mut c.function, &c.allocs)
     }),
     pass!("bound-sums", Thorough, |c| if c.schedule.fixed != 0 {
@@ -120,12 +125,12 @@ const SHARED: &[Pass] = &[
     )),
     pass!("collect-remarks", Required, |c| c.remarks = remarks(&c.function, &c.short_loops, &c.typed.target)),
     pass!("assume-disjoint", Optional, |c| c.disjoint = layout::assume_disjoint(&c.function, &mut c.conditions)),
-    pass!("instrument", Required, |c| if c.is_watched() {
-        c.events = passes::instrument::instrument(&mut c.function, &c.typed.sources)
+    pass!("instrument", Required, |c| if let Some(watch) = c.watch() {
+        c.events = passes::instrument::instrument(&mut c.function, &c.typed.sources, watch)
     }),
 ];
 
-const PRIVATISE: Pass = pass!("privatise-atomics", Thorough, |c| if c.schedule.privatises && !c.is_watched() {
+const PRIVATISE: Pass = pass!("privatise-atomics", Thorough, |c| if c.schedule.privatises && c.watch().is_none() {
     c.privatised = passes::privatise::privatise(&mut c.function, &mut c.allocs, &mut c.conditions, &c.typed.target)
 });
 
@@ -242,12 +247,12 @@ pub fn optional_passes() -> Vec<&'static str> {
 }
 
 /// Runs the target's passes for launches like `sample`, or without one, for every launch. `observe` sees the kernel
-/// as it was typed, and then after each pass, with that pass's name.
+/// as it was typed, and then after each pass.
 pub fn run<'a>(
     typed: &'a TypedKernel,
     sample: Option<&'a Launch>,
     schedule: Schedule,
-    observe: &mut dyn FnMut(&'static str, &Compilation),
+    observe: Observer,
 ) -> Result<Compilation<'a>, Error> {
     let own = if typed.target.cpu.is_some() { CPU } else { GPU };
     run_passes(Compilation::new(typed, sample, schedule), own, observe)
@@ -260,14 +265,10 @@ pub fn before_scheduling<'a>(
     schedule: Schedule,
 ) -> Result<Compilation<'a>, Error> {
     let own = GPU.split(|pass| pass.0 == "plan-tiling").next().unwrap_or_default();
-    run_passes(Compilation::new(typed, Some(sample), schedule), own, &mut |_, _| {})
+    run_passes(Compilation::new(typed, Some(sample), schedule), own, &mut |_, _, _| {})
 }
 
-fn run_passes<'a>(
-    mut compilation: Compilation<'a>,
-    own: &[Pass],
-    observe: &mut dyn FnMut(&'static str, &Compilation),
-) -> Result<Compilation<'a>, Error> {
+fn run_passes<'a>(mut compilation: Compilation<'a>, own: &[Pass], observe: Observer) -> Result<Compilation<'a>, Error> {
     let Compilation { typed, schedule, .. } = compilation;
     let (options, is_specialised) = (&typed.target.pipeline, compilation.conditions.sample.is_some());
     let runs = |&&(name, role, _): &&Pass| match role {
@@ -280,7 +281,9 @@ fn run_passes<'a>(
     };
     let (start, mut stage): (Pass, _) = (("typing", Required, |_| Ok(())), Stage::Typed);
     for &(name, role, pass) in [&start].into_iter().chain(SHARED).chain(own).filter(runs) {
+        let start = Instant::now();
         pass(&mut compilation)?;
+        let elapsed = start.elapsed();
         if let Lowering(next) = role {
             stage = next;
         }
@@ -290,7 +293,7 @@ fn run_passes<'a>(
                 ir: compilation.text(),
             })?;
         }
-        observe(name, &compilation);
+        observe(name, elapsed, &compilation);
     }
     Ok(compilation)
 }
@@ -354,9 +357,9 @@ impl<'a> Compilation<'a> {
         Ok(())
     }
 
-    /// Whether the kernel is being compiled for the race checker.
-    fn is_watched(&self) -> bool {
-        self.typed.target.cpu.as_ref().is_some_and(|cpu| cpu.watches)
+    /// The tool that the kernel is being compiled for, if any.
+    fn watch(&self) -> Option<Watch> {
+        self.typed.target.cpu.as_ref()?.watch
     }
 
     fn precompute(&mut self) {

@@ -28,7 +28,7 @@ pub struct TypedKernel {
     /// Whether the kernel can tell how its work-items are grouped.
     pub observes_group: bool,
     /// False if it, or a function that it calls, has an index under `boundscheck=False`.
-    pub(crate) checks_every_index: bool,
+    pub checks_every_index: bool,
     pub(crate) annotations: Annotations,
     /// The type of the number that a device function returns, or of each in a tuple. None if it returns anything else.
     pub results: Option<Vec<Scalar>>,

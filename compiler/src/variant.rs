@@ -70,7 +70,7 @@ pub fn compile(typed: &Arc<TypedKernel>, sample: Option<&Launch>, schedule: Sche
         sites,
         lowered,
         ..
-    } = pipeline::run(typed, sample, schedule, &mut |_, _| {})?;
+    } = pipeline::run(typed, sample, schedule, &mut |_, _, _| {})?;
     let shared = used_allocations(&function.body).into_iter().filter(|&alloc| allocs[alloc].shared).collect();
     let layout = Layout::of(&function, &allocs, typed.target.push_constant_bytes);
     Ok(Variant {
@@ -151,6 +151,11 @@ impl Variant {
         let shared = self.shared_bytes(launch) + LINE_BYTES * self.shared.len() as u64;
         [shared, subgroups * lowered.private_bytes, subgroups * lowered.lanes.frames.bytes]
             .map(|bytes| bytes.next_multiple_of(LINE_BYTES))
+    }
+
+    /// On the CPU, the work-items that share a vector.
+    pub fn lanes(&self) -> Option<u32> {
+        self.unit.cpu.as_ref().map(|lowered| lowered.lanes.count)
     }
 
     /// Variants with one fingerprint have the same code.

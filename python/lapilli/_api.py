@@ -156,7 +156,9 @@ from ._native import (
     synchronize as synchronize,
 )
 from ._tools.check import check as check
-from ._tools.usage import buffers as buffers, cache_info as cache_info, profile as profile
+from ._tools.profile import profile as profile
+from ._tools.trace import trace_item as trace_item
+from ._tools.usage import buffers as buffers, cache_info as cache_info
 
 amax, amin, bool = max, min, bool_
 

@@ -5,11 +5,21 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 Run = tuple[str, str]
 """A piece of text and its style, which may be empty."""
 Row = list[Run]
+
+
+class Fold(NamedTuple):
+    """Rows that a page shows when their summary is clicked. A terminal shows only the summary, and plain text has all."""
+
+    summary: Row
+    rows: list[Row]
+
+
+Part = Row | Fold
 
 # The colours are readable on white and on black, since a page cannot always tell which it is on.
 _STYLES = {
@@ -29,7 +39,7 @@ MONOSPACE = "font-family:monospace;font-size:13px;line-height:17px;white-space:p
 _ASSEMBLY = re.compile(
     r"""(?P<comment>;.*)
     |(?P<string>"[^"]*")
-    |(?P<name>[%@!][-\w.$]+)
+    |(?P<name>[%@!$][-\w.$]+)
     |(?P<type>\b(?:i\d+|float|double|ptr|void|label)\b)
     |(?P<number>-?\b\d[\w.+-]*)
     |(?P<keyword>\bOp\w+|(?<==\ )[a-z]+|^\s*[a-z]+\b(?![\w.]*:))""",
@@ -91,6 +101,10 @@ def row_html(row: Row) -> str:
     )
 
 
+def plain(row: Row) -> str:
+    return "".join(text for text, _ in row)
+
+
 def coloured(rows: list[Row]) -> str:
     lines = (
         "".join(f"\x1b[{_STYLES[style][1]}m{text}\x1b[0m" if style else text for text, style in row) for row in rows
@@ -102,24 +116,39 @@ def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
-class Display:
-    """`str` gives its plain text."""
+def _part_html(part: Part) -> str:
+    if isinstance(part, Fold):
+        summary = f'<summary style="cursor:pointer">{row_html(part.summary)}</summary>'
+        return f"<details>{summary}{''.join(map(_part_html, part.rows))}</details>"
+    if any(style == "note" for _, style in part):
+        # A sentence wraps in a narrow window, under its own start. Code scrolls.
+        text = plain(part)
+        indent = round(0.6 * (len(text) - len(text.lstrip())), 1)
+        words = row_html([(part[0][0].lstrip(), part[0][1]), *part[1:]])
+        return f'<div style="white-space:pre-wrap;padding-left:{indent}em">{words}</div>'
+    return f"<div>{row_html(part) or ' '}</div>"
 
-    def __init__(self, rows: list[Row], page: str | None = None) -> None:
+
+def parts_html(parts: Iterable[Part]) -> str:
+    return f'<div style="{MONOSPACE};overflow-x:auto">{"".join(map(_part_html, parts))}</div>'
+
+
+class Display:
+    """`str` gives its plain text, with nothing folded away."""
+
+    def __init__(self, rows: Sequence[Part], page: str | None = None) -> None:
         self._rows, self._page = rows, page
 
     def __str__(self) -> str:
-        return "\n".join("".join(text for text, _ in row) for row in self._rows)
+        unfolded = ([part.summary, *part.rows] if isinstance(part, Fold) else [part] for part in self._rows)
+        return "\n".join(plain(row) for rows in unfolded for row in rows)
 
     def __contains__(self, text: str) -> bool:
         return text in str(self)
 
     def __repr__(self) -> str:
-        return coloured(self._rows) if wants_colour() else str(self)
+        rows = [part.summary if isinstance(part, Fold) else part for part in self._rows]
+        return coloured(rows) if wants_colour() else "\n".join(map(plain, rows))
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        lines = "\n".join(map(row_html, self._rows))
-        return {
-            "text/plain": repr(self),
-            "text/html": self._page or f'<pre style="{MONOSPACE};overflow-x:auto">{lines}</pre>',
-        }
+        return {"text/plain": repr(self), "text/html": self._page or parts_html(self._rows)}

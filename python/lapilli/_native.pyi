@@ -37,6 +37,7 @@ class NdRange:
 @final
 class Grid:
     is_sycl: bool
+    kind: str
     ndim: int
     has_groups: bool
     global_size: list[int]
@@ -65,6 +66,7 @@ class Buffer:
     def view(self) -> View: ...
     def upload(self, offset: int, bytes: NDArray[np.uint8]) -> None: ...
     def download(self, offset: int, bytes: NDArray[np.uint8], delivers: bool = True) -> None: ...
+    def mark_unset(self, bytes: int) -> None: ...
     def fill(self, word: int) -> None: ...
     def copy_from(self, offset: int, source: Buffer, source_offset: int, bytes: int) -> None: ...
     def lend_to_cuda(self) -> int: ...
@@ -93,8 +95,31 @@ class Array:
     ) -> Self: ...
 
 @final
+class Typing:
+    serial: int
+    family: int
+
+@final
+class Pass:
+    name: str
+    language: str
+    seconds: float
+    text: str
+    missed: list[tuple[tuple[int, int], str]]
+
+@final
+class Exported:
+    spirv: bytes
+    description: str
+    dtypes: list[np.dtype[Any]]
+    captured: list[Any]
+
+@final
 class Compiled:
     grid: Grid
+    typing: Typing
+    is_stale: bool
+    device_name: str
     written: list[int]
     tile: list[int]
     tuning: list[tuple[str, float, bool]]
@@ -106,12 +131,13 @@ class Compiled:
     variables: list[tuple[tuple[int, int], str, str]]
     is_native: bool
     def on_gpu(self) -> Compiled: ...
-    def passes(self) -> list[tuple[str, str]]: ...
+    def passes(self) -> list[Pass]: ...
+    def exported(self, kernel: KernelBase, index: int) -> Exported | None: ...
     @staticmethod
     def optional_passes() -> list[str]: ...
     def llvm_rows(self, optimised: bool) -> list[tuple[str, tuple[int, int] | None]]: ...
     def spirv_rows(self) -> list[tuple[str, tuple[int, int] | None]]: ...
-    def statistics(self) -> list[tuple[str, str]]: ...
+    def executable(self) -> list[list[tuple[str, str]]]: ...
     def spirv_binary(self) -> bytes: ...
 
 @final
@@ -233,7 +259,7 @@ class _Capture(Protocol):
 class _LogEntry(Protocol):
     changing_numbers: list[_Variable]
     def typed(self, seconds: float, inputs: list[_Variable]) -> None: ...
-    def built(self, provenance: str | None, seconds: list[float]) -> None: ...
+    def built(self, provenance: str | None, seconds: list[float], is_checked: bool, is_thorough: bool) -> None: ...
 
 @final
 class Access:
@@ -246,10 +272,46 @@ class Access:
 
 @final
 class ProfileRow:
-    kernel: str
     what: str
+    typing: Typing | None
     bytes: int
     seconds: float
+
+@final
+class Count:
+    line: tuple[int, int]
+    kind: str
+    array: str
+    array_bytes: int | None
+    size: int
+    requests: int
+    lanes: int
+    passes: int
+    least_passes: int
+    instructions: int
+    flops: int
+    doubles: int
+    checks: int
+
+@final
+class Sample:
+    what: str
+    typing: Typing
+    device: int
+    problem: str | None
+    compiled: Compiled | None
+    counts: list[Count]
+    lanes: int
+    groups: tuple[int, int]
+    was_cut_short: bool
+
+@final
+class TraceRow:
+    place: tuple[str, int, str] | None
+    name: str | None
+    text: str
+    numbers: list[Any]
+    is_cut: bool
 
 @final
 class Launcher:
@@ -261,6 +323,7 @@ class KernelBase:
     is_essential: bool
     signatures: list[str]
     _last_run: Compiled | None
+    _earlier_run: Compiled | None
     def __new__(
         cls, name: str, parameters: int | None, is_declared: bool, is_essential: bool, is_probe: bool
     ) -> Self: ...
@@ -293,7 +356,7 @@ def set_callbacks(
     *,
     launch: Callable[[Any, Grid, _Args, dict[str, Any] | None, Any, _Caller], BaseException | None],
     new_capture: Callable[[Any, int, int | None, list[_Variable], Any], _Capture],
-    new_log_entry: Callable[[Any, str, Counter, bool], _LogEntry],
+    new_log_entry: Callable[[Any, str, Counter, bool, tuple[str, str, list[int]]], _LogEntry],
     measure_features: Callable[[int], list[str]],
     snapshot: Callable[[object], object],
     is_same: Callable[[object, object], bool],
@@ -332,13 +395,17 @@ class ExitToken: ...
 
 def note_fork() -> None: ...
 def is_checking() -> bool: ...
-def count_checks(change: int) -> None: ...
+def count_checks(change: int, nan: bool) -> None: ...
+def is_tracing() -> bool: ...
+def start_trace(item: list[int]) -> None: ...
+def finish_trace() -> tuple[list[TraceRow], int]: ...
+def diff(old: str, new: str) -> list[str]: ...
 def is_simulating() -> bool: ...
 def set_simulating(is_simulating: bool) -> bool: ...
 def disable_specialisation(is_disabled: bool) -> bool: ...
 def cache_usage() -> tuple[Path | None, int, int]: ...
 def clear_cache() -> None: ...
-def start_profile() -> None: ...
+def start_profile(wants_lines: bool, samples: bool) -> None: ...
 def tuning_activity() -> int: ...
-def finish_profile() -> list[ProfileRow]: ...
+def finish_profile() -> tuple[list[ProfileRow], list[Sample]]: ...
 def run_repl(shell: Any, banner: str, history: Path | None, has_colour: bool) -> int: ...

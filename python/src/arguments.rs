@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lapilli_compiler::abi::launch::{Argument, Extents, Launch};
 use lapilli_compiler::host::{ArgumentType, ArrayType};
+use lapilli_compiler::ir::Origins;
 use lapilli_compiler::ir::dtype::Scalar;
 use lapilli_compiler::limits;
 use lapilli_runtime::{Device, Memory, Usm};
@@ -58,7 +59,7 @@ impl LocalAccessor {
 }
 
 /// One element of the key by which a specialisation is looked up. Array types appear as their [`KnownArray`] ids.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Token {
     Number(Scalar),
     Array(u64),
@@ -127,6 +128,23 @@ impl Arguments {
         viewable.filter_map(|(slot, buffer)| {
             Some((*slot, &*buffer.get().memory, buffer.get().part(self.launch.array(*slot)?)))
         })
+    }
+
+    /// The slot and the memory of each array.
+    pub fn memories(&self) -> impl Iterator<Item = (u16, &Arc<Memory>)> {
+        self.buffers.iter().map(|(slot, buffer)| (*slot, &buffer.get().memory))
+    }
+
+    /// Notes that a launch may write all of these arrays.
+    pub fn mark_written(&self, written: Origins) {
+        for (slot, buffer) in
+            self.buffers.iter().filter(|entry| entry.1.get().memory.has_unset() && written.contains(entry.0))
+        {
+            self.launch
+                .array(*slot)
+                .into_iter()
+                .for_each(|array| buffer.get().memory.mark_written(buffer.get().part(array)));
+        }
     }
 
     /// Compute follows data, so every array must be on the device that runs the launch.

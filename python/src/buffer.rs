@@ -137,6 +137,11 @@ impl Buffer {
         if delivers { reports::deliver(py, self.device()) } else { Ok(()) }
     }
 
+    /// Makes the race checker report a read of the first `bytes`, until something may have written them.
+    fn mark_unset(&self, bytes: u64) {
+        self.memory.mark_unset(0..bytes);
+    }
+
     /// Sets every 32-bit word.
     fn fill(&self, py: Python, word: u32) -> PyResult<()> {
         self.queue(py, self.memory.is_viewed(), || self.memory.fill(word))

@@ -5,31 +5,38 @@ use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
-use lapilli_compiler::abi::watch::Action;
+use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::watch::{Action, Watch};
 use lapilli_compiler::ir::Space;
-use lapilli_runtime::check::{Finding, Mirror, Party};
-use lapilli_runtime::{Device, Dispatch, Tag, session};
+use lapilli_runtime::check::{Finding, Mirror, Party, Unset};
+use lapilli_runtime::{Device, Dispatch, Ready, Tag, session};
 use pyo3::prelude::*;
 
 use crate::arguments::Arguments;
 use crate::device::{self, finish};
 use crate::errors::{OrRaise, exception, waiting};
 use crate::grid::Grid;
-use crate::launch::make_ready;
+use crate::launch::make_watched;
 use crate::reports::{self, Origin};
 use crate::specialisation::Specialisation;
 
-/// How many `check` blocks are open.
+/// How many `check` blocks are open, and how many of those look for NaN.
 static CHECKS: AtomicIsize = AtomicIsize::new(0);
+static NAN_CHECKS: AtomicIsize = AtomicIsize::new(0);
 
 #[pyfunction]
 pub fn is_checking() -> bool {
     CHECKS.load(Relaxed) > 0
 }
 
+pub fn is_checking_nan() -> bool {
+    NAN_CHECKS.load(Relaxed) > 0
+}
+
 #[pyfunction]
-pub fn count_checks(change: isize) {
+pub fn count_checks(change: isize, nan: bool) {
     CHECKS.fetch_add(change, Relaxed);
+    NAN_CHECKS.fetch_add(change * isize::from(nan), Relaxed);
 }
 
 /// Copies the arrays from their `home` device to the CPU, runs the launch there, and copies the results back.
@@ -38,39 +45,24 @@ pub fn run(
     spec: &Arc<Specialisation>,
     home: &Arc<Device>,
     grid: &Grid,
-    arguments: &mut Arguments,
+    arguments: &Arguments,
     scratch: &mut Scratch,
     tag: &Tag,
 ) -> PyResult<()> {
-    let cpu = device::device(py, session::cpu_index().or_raise(py)?)?;
     finish(py, home)?;
-    let Arguments { launch, buffers, .. } = arguments;
-    let arrays: Vec<_> = buffers.iter().map(|(slot, buffer)| (*slot, &buffer.get().memory)).collect();
-    let mirror = waiting(py, |interrupt| Mirror::new(&cpu, arrays, launch, interrupt))?;
-    let owned_cpu = cpu.clone();
-    let ready = make_ready(
-        py,
-        spec,
-        move |spec| spec.watched.get_or_init(|| spec.kernel.watched(&owned_cpu)),
-        &cpu,
-        grid,
-        launch,
-        scratch,
-    )?;
-    let dispatch = Dispatch {
-        ready: &ready,
-        launch,
-        group: None,
-        trial: None,
-        tag,
-        owner: reports::this_thread(),
-        is_essential: false,
-        next_chunk: 0,
-    };
+    let (arrays, mut launch) = (Vec::from_iter(arguments.memories()), arguments.launch.clone());
+    let remote = arrays.iter().copied().filter(|_| home.has_queue());
+    let cpu = device::device(py, session::cpu_index().or_raise(py)?)?;
+    let mirror = waiting(py, |interrupt| Mirror::new(&cpu, remote, &mut launch, interrupt))?;
+    let ready = make_watched(py, spec, home, grid, &mut launch, scratch, Watch::Races)?;
+    let (unset, written) = (Unset::of(&arrays, &arguments.launch, &launch), spec.kernel.typed.written);
+    // This stands if the launch is interrupted.
+    arguments.mark_written(written);
     let finding = waiting(py, |interrupt| {
-        let finding = cpu.check(&dispatch, scratch, interrupt)?;
-        mirror.write_back(spec.kernel.typed.written, interrupt).map(|()| finding)
+        let finding = cpu.check(&on_cpu(&ready, &launch, tag), &unset, scratch, interrupt)?;
+        mirror.write_back(written, interrupt).map(|()| finding)
     })?;
+    unset.store();
     // A race can cause a fault, and a fault leaves memory unset. Whichever is the cause is raised.
     match (finding, finish(py, &cpu)) {
         (Some(finding), faulted) if finding.rival.is_some() || faulted.is_ok() => {
@@ -78,6 +70,12 @@ pub fn run(
         }
         (_, faulted) => faulted,
     }
+}
+
+/// A launch for a tool to watch.
+pub fn on_cpu<'a>(ready: &'a Ready, launch: &'a Launch, tag: &'a Tag) -> Dispatch<'a> {
+    let owner = reports::this_thread();
+    Dispatch { ready, launch, group: None, trial: None, tag, owner, is_essential: false, next_chunk: 0 }
 }
 
 /// One of the accesses in a finding of the race checker.

@@ -1,15 +1,18 @@
 //! One variant of a kernel, for inspection.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use lapilli_compiler::Variant;
+use lapilli_compiler::inspect::{self, PassReport};
 use lapilli_compiler::source::{Annotated, Line};
 use lapilli_runtime::{Ready, compiler_thread};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::compiling;
+use crate::export::{Exported, export};
 use crate::grid::Grid;
+use crate::specialisation::{Specialisation, Typing};
 
 /// The index of a function among `sources`, and a line of its file.
 type Where = (u32, u32);
@@ -29,6 +32,25 @@ pub struct Compiled {
     pub code: Code,
     #[pyo3(get)]
     pub grid: Grid,
+    #[pyo3(get)]
+    pub typing: Typing,
+    pub spec: Weak<Specialisation>,
+}
+
+/// One step from the typed kernel to its code. See [`PassReport`].
+#[pyclass(frozen, get_all, module = "lapilli._native")]
+pub struct Pass {
+    name: String,
+    language: &'static str,
+    seconds: f64,
+    text: String,
+    missed: Vec<(Where, String)>,
+}
+
+/// A unified diff of two listings, in which renumbering is no change.
+#[pyfunction]
+pub fn diff(py: Python, old: &str, new: &str) -> Vec<String> {
+    py.detach(|| inspect::diff(old, new))
 }
 
 fn place(line: Line) -> Where {
@@ -128,9 +150,28 @@ impl Compiled {
         self.listing(py, move |variant| variant.llvm_ir(optimised))
     }
 
-    /// Our own IR as it was typed and after each pass, with the name of that pass.
-    fn passes(&self, py: Python) -> PyResult<Vec<(&'static str, String)>> {
-        self.derive(py, |own| Ok(own.variant().passes()?))
+    fn passes(&self, py: Python) -> PyResult<Vec<Pass>> {
+        let convert = |PassReport { name, language, time, text, missed }| {
+            let missed = missed.into_iter().map(|(line, reason)| (place(line), reason)).collect();
+            Pass { name, language, seconds: time.as_secs_f64(), text, missed }
+        };
+        Ok(self.derive(py, |own| Ok(own.variant().passes()?))?.into_iter().map(convert).collect())
+    }
+
+    /// Whether a helper or a captured value has changed since it was compiled.
+    #[getter]
+    fn is_stale(&self, py: Python) -> PyResult<bool> {
+        self.spec.upgrade().map_or(Ok(false), |spec| Ok(!spec.is_current(py)?))
+    }
+
+    #[getter]
+    fn device_name(&self) -> &str {
+        &self.variant().typed.target.name
+    }
+
+    /// None if the kernel no longer has the specialisation that this came from.
+    fn exported(&self, kernel: &Bound<PyAny>, index: usize) -> PyResult<Option<Exported>> {
+        self.spec.upgrade().map(|spec| export(kernel, &spec, index)).transpose()
     }
 
     /// The passes that `LAPILLI_DISABLE` can switch off, in the order in which they run.
@@ -153,7 +194,10 @@ impl Compiled {
             ));
         }
         let imagined = self.derive(py, |own| Ok(own.variant().on_gpu()?))?;
-        Ok(Compiled { code: imagined.map_or(self.code.clone(), |variant| Code::Imagined(Arc::new(variant))), ..*self })
+        Ok(Compiled {
+            code: imagined.map_or(self.code.clone(), |variant| Code::Imagined(Arc::new(variant))),
+            ..self.clone()
+        })
     }
 
     fn spirv_rows(&self, py: Python) -> PyResult<Vec<(String, Option<Where>)>> {
@@ -171,7 +215,14 @@ impl Compiled {
         Ok(PyBytes::new(py, &bytes))
     }
 
-    fn statistics(&self, py: Python) -> PyResult<Vec<(String, String)>> {
-        self.derive(py, |own| if let Code::Runnable(ready) = &own.code { ready.statistics() } else { Ok(Vec::new()) })
+    /// The driver's statistics, and the name and text of each listing that it offers. The machine code comes last.
+    fn executable(&self, py: Python) -> PyResult<[Vec<(String, String)>; 2]> {
+        self.derive(py, |own| match &own.code {
+            Code::Runnable(_) if own.is_native() => {
+                Ok([Vec::new(), vec![("Assembly".to_owned(), own.variant().assembly()?)]])
+            }
+            Code::Runnable(ready) => ready.executable().map(|found| [found.statistics, found.listings]),
+            _ => Ok(Default::default()),
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::abi::target::{Feature, Target};
-use lapilli_runtime::{Activity, Device, Error, Injection, Interrupt, cache, session};
+use lapilli_runtime::{Device, Error, Injection, Interrupt, cache, session};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -191,38 +191,4 @@ pub fn clear_cache(py: Python) {
 #[pyfunction]
 pub fn tuning_activity() -> u64 {
     lapilli_runtime::tuning::activity()
-}
-
-#[pyfunction]
-pub fn start_profile(py: Python) -> PyResult<()> {
-    session::open_devices().iter().try_for_each(|device| device.start_profile()).or_raise(py)
-}
-
-/// One launch or copy that was profiled.
-#[pyclass(frozen, get_all, module = "lapilli._native")]
-pub struct ProfileRow {
-    /// The kernel's name, which is empty for a copy.
-    kernel: String,
-    /// The launch as the user would write it, or the kind of copy.
-    what: String,
-    bytes: u64,
-    seconds: f64,
-}
-
-#[pyfunction]
-pub fn finish_profile(py: Python) -> PyResult<Vec<ProfileRow>> {
-    let mut rows = Vec::new();
-    for device in session::open_devices() {
-        for (activity, time) in waiting(py, |interrupt| device.finish_profile(interrupt))? {
-            let (kernel, what, bytes) = match activity {
-                Activity::Transfer(kind, bytes) => (String::new(), kind.to_owned(), bytes),
-                Activity::Launch(launch) => {
-                    let (origin, grid) = reports::origin(&launch)?;
-                    (origin.name.clone(), grid.spell(&origin.name), 0)
-                }
-            };
-            rows.push(ProfileRow { kernel, what, bytes, seconds: time.as_secs_f64() });
-        }
-    }
-    Ok(rows)
 }

@@ -181,6 +181,17 @@ impl Grid {
         if position.len() == 1 { spelled(&position) } else { format!("({})", spelled(&position)) }
     }
 
+    /// The inverse of [`Grid::name_item`]. None if the launch has no such work-item.
+    pub fn position_of(&self, item: &[u64]) -> Option<[u64; 3]> {
+        let mut position = [0; 3];
+        let own = (item.len() == usize::from(self.ndim())).then(|| &mut position[..item.len()])?;
+        own.copy_from_slice(item);
+        if self.is_sycl {
+            own.reverse();
+        }
+        (0..3).all(|axis| position[axis] < self.geometry.global[axis]).then_some(position)
+    }
+
     /// The launch as the user would write it.
     pub fn spell(&self, kernel: &str) -> String {
         let Geometry { grid, global, local } = self.geometry;
@@ -231,6 +242,17 @@ impl Grid {
     #[getter]
     pub fn has_groups(&self) -> bool {
         !matches!(self.geometry.grid, Kind::Range(_))
+    }
+
+    /// Which of the four spellings of a launch it came from.
+    #[getter]
+    fn kind(&self) -> &'static str {
+        match self.geometry.grid {
+            Kind::Range(_) => "Range",
+            Kind::Groups(_) if self.is_sycl => "NdRange",
+            Kind::Groups(_) => "Groups",
+            Kind::Forall(_) => "Forall",
+        }
     }
 
     #[getter]

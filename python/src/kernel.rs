@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lapilli_compiler::abi::schedule::Schedule;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
-use lapilli_compiler::front::Purpose;
+use lapilli_compiler::front::{Probes, Purpose};
 use lapilli_compiler::ir::Input;
 use lapilli_runtime::Device;
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::arguments::Arguments;
+use crate::check::is_checking_nan;
 use crate::compiled::{Code, Compiled};
 use crate::device::measured_target;
 use crate::errors::{OrRaise, compiling};
@@ -21,6 +22,7 @@ use crate::grid::Grid;
 use crate::launch;
 use crate::reports::Caller;
 use crate::specialisation::{Setting, Specialisation, TypingRequest};
+use crate::trace::traced_in;
 use crate::types::class_of;
 
 /// The specialisations that one kernel keeps. The oldest is evicted first.
@@ -57,12 +59,28 @@ pub struct KernelBase {
     /// Whether it measures the device, and so is compiled as if every measurement had gone well.
     is_probe: bool,
     specs: Mutex<Vec<Arc<Specialisation>>>,
-    pub last_run: Mutex<Option<Compiled>>,
+    /// What the last launch ran, and what the last one ran that had the same argument types but other source or values.
+    runs: Mutex<[Option<Compiled>; 2]>,
 }
 
 impl KernelBase {
     fn setting(&self, grid: &Grid, args: &Bound<PyTuple>, place: Place) -> Setting {
-        (place.map_or(0, |place| place.0.id), grid.geometry.grid, grid.is_sycl && self.parameters != Some(args.len()))
+        let probes = match place {
+            Some(_) if !self.is_essential => Probes { traced: traced_in(grid), checks_nan: is_checking_nan() },
+            _ => Probes::default(),
+        };
+        let (device, takes_item) =
+            (place.map_or(0, |place| place.0.id), grid.is_sycl && self.parameters != Some(args.len()));
+        Setting { device, grid: grid.geometry.grid, takes_item, probes }
+    }
+
+    pub fn note_run(&self, compiled: Compiled) {
+        let ([last, earlier], now) = (&mut *self.runs.lock(), compiled.typing);
+        if let Some(before) =
+            last.replace(compiled).filter(|before| before.typing != now && before.typing.family == now.family)
+        {
+            *earlier = Some(before);
+        }
     }
 
     /// The specialisation that was compiled for these arguments and the current captured values, if there is one.
@@ -166,7 +184,7 @@ impl KernelBase {
             is_essential,
             is_probe,
             specs: Mutex::default(),
-            last_run: Mutex::default(),
+            runs: Mutex::default(),
         }
     }
 
@@ -229,7 +247,7 @@ impl KernelBase {
         let empty = PyList::empty(py).into_any().unbind();
         let has_changing_numbers = spec.entry.bind(py).getattr("changing_numbers")?.is_truthy()?;
         let cache = if has_changing_numbers { &empty } else { spec.simulation.get_or_init(|| empty) };
-        (spec.setting.2, extents.collect::<Vec<_>>(), Vec::from_iter(spec.kernel.typed.written.slots()), cache)
+        (spec.setting.takes_item, extents.collect::<Vec<_>>(), Vec::from_iter(spec.kernel.typed.written.slots()), cache)
             .into_pyobject(py)
     }
 
@@ -240,7 +258,12 @@ impl KernelBase {
         let typed =
             KernelBase::request(this, &grid, args, &arguments, None, Purpose::CheckHelper)?.specialise()?.kernel.typed;
         let variant = compiling(py, move || Ok(lapilli_compiler::compile(&typed, None, Schedule::QUICK)?))?;
-        Ok(Compiled { code: Code::Helper(Arc::new(variant)), grid })
+        Ok(Compiled {
+            code: Code::Helper(Arc::new(variant)),
+            grid,
+            typing: Default::default(),
+            spec: Default::default(),
+        })
     }
 
     /// The types of the numbers that the function returns, if that is all it returns. It must never be launched.
@@ -263,7 +286,12 @@ impl KernelBase {
 
     #[getter]
     fn _last_run(&self) -> Option<Compiled> {
-        self.last_run.lock().clone()
+        self.runs.lock()[0].clone()
+    }
+
+    #[getter]
+    fn _earlier_run(&self) -> Option<Compiled> {
+        self.runs.lock()[1].clone()
     }
 
     /// The argument types that the kernel has been typed for.

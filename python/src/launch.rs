@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
 use lapilli_compiler::abi::launch::Launch;
-use lapilli_compiler::front::Purpose;
+use lapilli_compiler::abi::watch::Watch;
+use lapilli_compiler::front::{Probes, Purpose};
 use lapilli_runtime::tuning::Routed;
-use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag};
+use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag, session};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -25,6 +26,7 @@ use crate::errors::{OrRaise, compiling, exception, waiting};
 use crate::exit::Inside;
 use crate::grid::Grid;
 use crate::kernel::KernelBase;
+use crate::profile::{self, is_profiling};
 use crate::reports::{self, Caller, Origin};
 use crate::specialisation::{Specialisation, TypingRequest};
 
@@ -156,20 +158,37 @@ fn run(
     spec.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;
-    let ready = make_ready(py, spec, |spec| &spec.kernel, device, grid, &mut arguments.launch, scratch)?;
-    let Some(caller) = caller else { return Ok(Compiled { code: Code::Runnable(ready), grid: *grid }) };
+    let compiled = |ready: &Ready| Compiled {
+        code: Code::Runnable(ready.clone()),
+        grid: *grid,
+        typing: spec.typing,
+        spec: Arc::downgrade(spec),
+    };
+    let (probes, is_empty) = (spec.setting.probes, grid.geometry.is_empty());
+    // The tests for NaN may need features that the device lacks.
+    let ready = match probes.checks_nan {
+        true => make_watched(py, spec, device, grid, &mut arguments.launch, scratch, Watch::Races)?,
+        false => make_ready(py, spec, |spec| &spec.kernel, device, grid, (&mut arguments.launch, scratch), None)?,
+    };
+    let Some(caller) = caller else { return Ok(compiled(&ready)) };
+    let (tag, is_checked) = (origin(py, kernel, grid, spec, caller), is_checking() && !kernel.is_essential);
+    if is_profiling() && !kernel.is_essential && !is_checked && !is_empty && probes == Probes::default() {
+        profile::sample(py, spec, device, grid, arguments, &tag)?;
+    }
     let Routed { ready, trial, is_far_ahead } =
         spec.kernel.route(device, ready, &grid.geometry, &mut arguments.launch, scratch);
-    let compiled = Compiled { code: Code::Runnable(ready.clone()), grid: *grid };
-    *kernel.last_run.lock() = Some(compiled.clone());
+    let compiled = compiled(&ready);
+    if probes == Probes::default() {
+        kernel.note_run(compiled.clone());
+    }
     spec.launches.get().0.fetch_add(1, Relaxed);
-    let tag = origin(py, kernel, grid, spec, caller);
-    if grid.geometry.is_empty() {
+    if is_empty {
         return Ok(compiled);
     }
-    if is_checking() && !kernel.is_essential {
+    if is_checked || probes.checks_nan {
         return check::run(py, spec, device, grid, arguments, scratch, &tag).map(|()| compiled);
     }
+    arguments.mark_written(spec.kernel.typed.written);
     for (_, memory, bytes) in arguments.viewable() {
         // Memory that is lent waits for CUDA.
         if memory.is_lent() { py.detach(|| memory.before_work(bytes)) } else { memory.before_work(bytes) }
@@ -203,15 +222,38 @@ fn run(
     Ok(compiled)
 }
 
+/// As [`make_ready`], for a tool that watches the launch on the CPU.
+pub fn make_watched(
+    py: Python,
+    spec: &Arc<Specialisation>,
+    home: &Arc<Device>,
+    grid: &Grid,
+    launch: &mut Launch,
+    scratch: &mut Scratch,
+    watch: Watch,
+) -> PyResult<Ready> {
+    let cpu = device(py, session::cpu_index().or_raise(py)?)?;
+    let (home, own) = (home.clone(), cpu.clone());
+    make_ready(
+        py,
+        spec,
+        move |spec| spec.watched[watch as usize].get_or_init(|| spec.kernel.watched(&home, &own, watch)),
+        &cpu,
+        grid,
+        (launch, scratch),
+        Some(watch),
+    )
+}
+
 /// Finds or compiles the code for a launch, and sets the launch's sizes.
-pub fn make_ready(
+fn make_ready(
     py: Python,
     spec: &Arc<Specialisation>,
     kernel: impl Fn(&Specialisation) -> &Kernel + Send + 'static,
     device: &Arc<Device>,
     grid: &Grid,
-    launch: &mut Launch,
-    scratch: &mut Scratch,
+    (launch, scratch): (&mut Launch, &mut Scratch),
+    watch: Option<Watch>,
 ) -> PyResult<Ready> {
     // An empty launch is compiled as one of a single work-item, so that its mistakes show too.
     let geometry = Geometry { global: grid.geometry.global.map(|size| size.max(1)), ..grid.geometry };
@@ -223,9 +265,13 @@ pub fn make_ready(
         Ok((kernel(&own).build(&device, &geometry, &mut sized, &mut Scratch::default())?, sized))
     })?;
     *launch = sized;
-    let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
-    let provenance = effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase());
-    spec.entry.call_method1(py, "built", (provenance, seconds)).map(|_| ready)
+    if watch != Some(Watch::Costs) {
+        let seconds = [effort.analysis, effort.code, effort.driver].map(|time| time.as_secs_f64());
+        let provenance = effort.provenance.map(|provenance| format!("{provenance:?}").to_lowercase());
+        let variant = &ready.program.variant;
+        spec.entry.call_method1(py, "built", (provenance, seconds, watch.is_some(), variant.schedule.is_thorough))?;
+    }
+    Ok(ready)
 }
 
 fn enqueue(py: Python, device: &Device, dispatch: &mut Dispatch, scratch: &mut Scratch) -> PyResult<()> {
@@ -264,6 +310,7 @@ fn origin(py: Python, kernel: &KernelBase, grid: &Grid, spec: &Specialisation, c
             name: kernel.name.clone(),
             is_sycl: grid.is_sycl,
             caller,
+            typing: spec.typing,
             objects: spec.objects.clone_ref(py),
         })
     });

@@ -17,16 +17,19 @@ mod device;
 mod elementwise;
 mod errors;
 mod exit;
+mod export;
 mod grid;
 mod guards;
 mod interchange;
 mod jupyter;
 mod kernel;
 mod launch;
+mod profile;
 mod reports;
 mod signals;
 mod specialisation;
 mod terminal;
+mod trace;
 mod types;
 
 use pyo3::prelude::*;
@@ -40,23 +43,26 @@ mod native {
         buffer::{Buffer, View},
         callbacks::set_callbacks,
         check::{Access, count_checks, is_checking},
-        compiled::Compiled,
+        compiled::{Compiled, Pass, diff},
         described::{DeclaredType, FunctionInfo, TupleClass, Value},
         device::{
-            Findings, ProfileRow, cache_usage, clear_cache, describe_devices, disable_specialisation, findings,
-            finish_profile, inject, interrupt, is_simulating, measure_device, memory_usage, open_device,
-            set_simulating, start_profile, submissions, synchronize, tuning_activity,
+            Findings, cache_usage, clear_cache, describe_devices, disable_specialisation, findings, inject, interrupt,
+            is_simulating, measure_device, memory_usage, open_device, set_simulating, submissions, synchronize,
+            tuning_activity,
         },
         elementwise::{for_each_element, result_for, ufunc_names},
         exit::{ExitToken, note_fork},
+        export::Exported,
         grid::{Grid, NdRange, Range},
         guards::Read,
         interchange::{cuda_gpu_at, cuda_ordinal, relabel_dlpack},
         jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,
-        specialisation::Counter,
+        profile::{Count, ProfileRow, Sample, finish_profile, start_profile},
+        specialisation::{Counter, Typing},
         terminal::run_repl,
+        trace::{TraceRow, finish_trace, is_tracing, start_trace},
     };
 
     #[pymodule_export]

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use crate::callbacks::callbacks;
 use crate::errors::OrRaise;
 use crate::grid::Grid;
+use crate::specialisation::Typing;
 use crate::types::to_python;
 
 /// The code object and line that made a launch.
@@ -19,6 +20,7 @@ pub struct Origin {
     pub name: String,
     pub is_sycl: bool,
     pub caller: Caller,
+    pub typing: Typing,
     /// The exception classes that the kernel may raise, by handle.
     pub objects: Py<PyAny>,
 }
@@ -39,11 +41,13 @@ pub fn origin(launch: &Launched) -> PyResult<(&Origin, Grid)> {
     Ok((origin, Grid { geometry, is_sycl: origin.is_sycl }))
 }
 
-fn text(py: Python, record: &Record) -> PyResult<String> {
-    let (mut text, mut values) = (String::new(), record.values.iter().copied());
+/// A record's message as text, and the numbers in it.
+pub fn filled<'py>(py: Python<'py>, record: &Record) -> PyResult<(String, Vec<Bound<'py, PyAny>>)> {
+    let (mut text, mut numbers, mut values) = (String::new(), Vec::new(), record.values.iter().copied());
     for piece in &record.site().message.pieces {
         match piece {
             Piece::Text(part) => text.push_str(part),
+            Piece::Step(_) => drop(values.next()),
             Piece::Number { ty, conversion, spec } => {
                 let re = values.next().unwrap_or(0);
                 let number =
@@ -51,13 +55,14 @@ fn text(py: Python, record: &Record) -> PyResult<String> {
                 let converted = match conversion {
                     Conversion::Str => number.str()?.into_any(),
                     Conversion::Repr => number.repr()?.into_any(),
-                    Conversion::Format => number,
+                    Conversion::Format => number.clone(),
                 };
                 text.push_str(converted.call_method1("__format__", (spec,))?.extract()?);
+                numbers.push(number);
             }
         }
     }
-    Ok(text)
+    Ok((text, numbers))
 }
 
 fn fault<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyAny>> {
@@ -72,7 +77,7 @@ fn fault<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyAny>> {
         record.launch.program.variant.typed.sources.locate(record.site().span).map(|location| location.to_string());
     callbacks()?.fault.bind(py).call1((
         class,
-        text(py, record)?,
+        filled(py, record)?.0,
         location,
         grid.describe(&origin.name, record.position),
         &origin.caller,
@@ -96,9 +101,12 @@ pub fn take_interrupt(reports: &mut Reports) -> bool {
 pub fn show_prints(py: Python, device: &Device) -> PyResult<()> {
     let (prints, was_interrupted) =
         device.with_reports(|reports| (std::mem::take(&mut reports.prints), take_interrupt(reports))).or_raise(py)?;
-    let Prints { records, dropped } = prints;
+    let Prints { mut records, dropped } = prints;
+    if !records.is_empty() {
+        crate::trace::take_steps(&mut records, dropped);
+    }
     if !records.is_empty() || dropped > 0 {
-        let printed = records.iter().map(|print| text(py, print)).collect::<PyResult<String>>()?;
+        let printed = records.iter().map(|print| Ok(filled(py, print)?.0)).collect::<PyResult<String>>()?;
         callbacks()?.show_prints.bind(py).call1((printed, dropped))?;
     }
     if was_interrupted {

@@ -2,16 +2,17 @@
 //!
 //! The runtime compiles one or more variants of each, which differ in what they assume about shapes and alignment.
 
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use lapilli_compiler::abi::grid::Grid as GridKind;
-use lapilli_compiler::abi::launch::Argument;
+use lapilli_compiler::abi::launch::{Argument, Launch};
 use lapilli_compiler::abi::target::Target;
-use lapilli_compiler::front::{Purpose, Request};
-use lapilli_compiler::host::ArgumentType;
+use lapilli_compiler::front::{Probes, Purpose, Request};
+use lapilli_compiler::host::{ArgumentType, ArrayType};
 use lapilli_compiler::ir::Handle;
 use lapilli_compiler::{TypedKernel, type_kernel};
 use lapilli_runtime::{Effort, Tag};
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use rustc_hash::FxBuildHasher;
 
 use crate::arguments::{Arguments, Token, argument_type};
 use crate::array::Array;
@@ -29,8 +31,25 @@ use crate::errors::{OrRaise, compiling};
 use crate::guards::{Guard, Held, Read};
 use crate::kernel::KernelBase;
 
-/// The device's id, the kind of grid, and whether the kernel takes an item as its first parameter.
-pub type Setting = (u64, GridKind, bool);
+/// What a specialisation depends on besides the arguments and the captured values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Setting {
+    /// The device's id, or 0 for the simulator.
+    pub device: u64,
+    pub grid: GridKind,
+    /// Whether the kernel takes an item as its first parameter.
+    pub takes_item: bool,
+    pub probes: Probes,
+}
+
+/// Tells one specialisation from the others, so that tools can compare a kernel with what it was before an edit.
+#[pyclass(frozen, get_all, module = "lapilli._native")]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Typing {
+    pub serial: u64,
+    /// This is the same for the same argument types and setting, whatever the source and the captured values are.
+    pub family: u64,
+}
 
 /// A captured value that each launch passes after the user's own arguments.
 enum Hidden {
@@ -55,6 +74,10 @@ impl Counter {
 pub struct Specialisation {
     pub setting: Setting,
     pub key: Vec<Token>,
+    pub typing: Typing,
+    /// What it was typed for, from which it can be typed again.
+    types: Vec<ArgumentType>,
+    pub launch: Launch,
     constants: Vec<Held>,
     guards: Vec<Guard>,
     /// The indices of the guards whose values hold NumPy arrays.
@@ -65,8 +88,8 @@ pub struct Specialisation {
     /// The exception classes that it may raise, by handle.
     pub objects: Py<PyAny>,
     pub kernel: lapilli_runtime::Kernel,
-    /// The kernel with the race checker's instrumentation.
-    pub watched: OnceLock<lapilli_runtime::Kernel>,
+    /// The kernel with the instrumentation for each kind of `Watch`.
+    pub watched: [OnceLock<lapilli_runtime::Kernel>; 2],
     pub signature: String,
     /// Its entry in the package's log of compilations.
     pub entry: Py<PyAny>,
@@ -90,48 +113,59 @@ pub struct TypingRequest<'a, 'py> {
     pub staged: Option<&'a Bound<'py, PyAny>>,
 }
 
-struct Typing<'py> {
-    typed: TypedKernel,
-    capture: Bound<'py, PyAny>,
-    types: Vec<ArgumentType>,
+pub struct Typed<'py> {
+    pub typed: TypedKernel,
+    pub capture: Bound<'py, PyAny>,
+    pub types: Vec<ArgumentType>,
+}
+
+/// Types a kernel, with `object` to answer for Python. `types` gives those of the arguments.
+fn type_for<'py>(
+    object: Bound<'py, PyAny>,
+    types: impl FnOnce(&Capture) -> PyResult<Vec<ArgumentType>>,
+    (Setting { grid, probes, .. }, target, purpose, launch): (Setting, Target, Purpose, Launch),
+) -> PyResult<Typed<'py>> {
+    let (py, mut capture) = (object.py(), Capture { object: object.clone().unbind(), failure: None });
+    let types = types(&capture)?;
+    let arguments = types.clone();
+    let (typed, capture) = compiling(py, move || {
+        let request = Request {
+            function: Handle(0),
+            arguments: &arguments,
+            grid,
+            target: &target,
+            purpose,
+            probes,
+            launch: &launch,
+        };
+        Ok((type_kernel(&mut capture, &request), capture))
+    })?;
+    capture.failure.map_or(Ok(()), Err)?;
+    Ok(Typed { typed: typed.or_raise(py)?, capture: object, types })
 }
 
 impl<'py> TypingRequest<'_, 'py> {
     /// Types the kernel, with the captured numbers of these names as inputs.
-    fn type_with(&self, changing: &[Bound<'py, PyAny>]) -> PyResult<Typing<'py>> {
-        let (py, (_, grid, takes_item)) = (self.kernel.py(), self.setting);
-        let object = callbacks()?.new_capture.bind(py).call1((
-            self.kernel,
-            self.arguments.launch.arguments.len(),
-            self.device_index,
-            changing,
-            self.staged,
-        ))?;
-        let mut capture = Capture { object: object.clone().unbind(), failure: None };
+    fn type_with(&self, changing: &[Bound<'py, PyAny>]) -> PyResult<Typed<'py>> {
+        let (launch, Setting { grid, takes_item, .. }) = (&self.arguments.launch, self.setting);
+        let facts = (self.kernel, launch.arguments.len(), self.device_index, changing, self.staged);
         let item = takes_item.then_some(if let GridKind::Range(ndim) = grid {
             ArgumentType::Item(ndim)
         } else {
             ArgumentType::NdItem(grid.ndim())
         });
-        let types = item
-            .into_iter()
-            .map(Ok)
-            .chain(self.args.iter().map(|arg| argument_type(&arg, &capture)))
-            .collect::<PyResult<Vec<_>>>()?;
-        let (arguments, target, purpose, launch) =
-            (types.clone(), self.target.clone(), self.purpose, self.arguments.launch.clone());
-        let (typed, capture) = compiling(py, move || {
-            let request =
-                Request { function: Handle(0), arguments: &arguments, grid, target: &target, purpose, launch: &launch };
-            Ok((type_kernel(&mut capture, &request), capture))
-        })?;
-        capture.failure.map_or(Ok(()), Err)?;
-        Ok(Typing { typed: typed.or_raise(py)?, capture: object, types })
+        type_for(
+            callbacks()?.new_capture.bind(self.kernel.py()).call1(facts)?,
+            |capture| {
+                item.into_iter().map(Ok).chain(self.args.iter().map(|arg| argument_type(&arg, capture))).collect()
+            },
+            (self.setting, self.target.clone(), self.purpose, launch.clone()),
+        )
     }
 
     fn effort(&self) -> PyResult<Effort> {
         Ok(match self.kernel.cast::<KernelBase>()?.get().is_essential {
-            _ if IS_GENERAL.load(Relaxed) => Effort::General,
+            _ if IS_GENERAL.load(Relaxed) || self.setting.probes != Probes::default() => Effort::General,
             true => Effort::Thorough,
             false => Effort::Quick,
         })
@@ -139,6 +173,7 @@ impl<'py> TypingRequest<'_, 'py> {
 
     /// Types the kernel, and turns what the compiler read from Python into guards.
     pub fn specialise(&self) -> PyResult<Specialisation> {
+        static SERIAL: AtomicU64 = AtomicU64::new(1);
         let (py, start) = (self.kernel.py(), Instant::now());
         let mut typing = self.type_with(&[])?;
         let arguments = typing.types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -148,7 +183,12 @@ impl<'py> TypingRequest<'_, 'py> {
             &typing.capture,
             &signature,
             &launches,
-            self.purpose == Purpose::Launch,
+            self.purpose == Purpose::Launch && self.setting.probes == Probes::default(),
+            (
+                &self.target.name,
+                format!("{:?}", self.setting.grid),
+                typing.typed.fixed_extents.iter().map(|extent| extent.1).collect::<Vec<_>>(),
+            ),
         ))?;
 
         // A number that keeps changing becomes an input, unless the kernel's meaning depends on knowing it.
@@ -163,7 +203,7 @@ impl<'py> TypingRequest<'_, 'py> {
         }
         entry.call_method1("typed", (start.elapsed().as_secs_f64(), changing))?;
 
-        let (Typing { typed, capture, .. }, snapshot) = (typing, callbacks()?.snapshot.bind(py));
+        let (Typed { typed, capture, types }, snapshot) = (typing, callbacks()?.snapshot.bind(py));
         let hidden = |item: Bound<PyAny>| match item.is_instance_of::<Array>() {
             false => item.extract().map(Hidden::Number),
             true if capture.call_method1("is_own", (&item,))?.is_truthy()? => {
@@ -173,7 +213,13 @@ impl<'py> TypingRequest<'_, 'py> {
         };
         Ok(Specialisation {
             kernel: lapilli_runtime::Kernel::new(typed, self.effort()?),
-            watched: OnceLock::new(),
+            watched: Default::default(),
+            typing: Typing {
+                serial: SERIAL.fetch_add(1, Relaxed),
+                family: FxBuildHasher.hash_one((self.setting, &self.arguments.key)),
+            },
+            types,
+            launch: self.arguments.launch.clone(),
             setting: self.setting,
             key: self.arguments.key.clone(),
             constants: self
@@ -212,6 +258,47 @@ impl Specialisation {
             .chain(self.guards.iter().map(|guard| guard.holds(py)))
             .find(|holds| !matches!(holds, Ok(true)))
             .unwrap_or(Ok(true))
+    }
+
+    /// Whether the helpers and captured values are still those that it was compiled with.
+    pub fn is_current(&self, py: Python) -> PyResult<bool> {
+        self.guards.iter().try_fold(true, |all, guard| Ok(all && guard.holds(py)?))
+    }
+
+    /// Types the kernel anew for the same arguments and another target. Captured numbers are constants in the result.
+    pub fn typed_for<'py>(&self, kernel: &Bound<'py, PyAny>, target: Target) -> PyResult<Typed<'py>> {
+        fn renew(
+            ty: &ArgumentType,
+            constants: &mut std::slice::Iter<Held>,
+            capture: &Capture,
+            py: Python,
+        ) -> PyResult<ArgumentType> {
+            let constant =
+                matches!(ty, ArgumentType::Tuple(..) | ArgumentType::Static(_)).then(|| constants.next()).flatten();
+            match (ty, constant.and_then(|held| held.get(py))) {
+                (ArgumentType::Tuple(items, class), _) => {
+                    let items = items.iter().map(|item| renew(item, constants, capture, py));
+                    Ok(ArgumentType::Tuple(items.collect::<PyResult<_>>()?, class.clone()))
+                }
+                (ArgumentType::Static(_), Some(value)) => argument_type(&value, capture),
+                (ArgumentType::Static(_), None) => {
+                    Err(PyRuntimeError::new_err("an argument of that launch has been deleted"))
+                }
+                // Any contiguous array of such elements must do.
+                (ArgumentType::Array(array), _) => {
+                    let alignment = 1 << (array.element.size() | u32::from(array.alignment)).trailing_zeros();
+                    Ok(ArgumentType::Array(ArrayType { alignment, ..array.clone() }))
+                }
+                _ => Ok(ty.clone()),
+            }
+        }
+        let (py, mut constants, nothing) = (kernel.py(), self.constants.iter(), None::<usize>);
+        let facts = (kernel, self.launch.arguments.len(), nothing, PyTuple::empty(py), nothing);
+        type_for(
+            callbacks()?.new_capture.bind(py).call1(facts)?,
+            |capture| self.types.iter().map(|ty| renew(ty, &mut constants, capture, py)).collect(),
+            (Setting { probes: Probes::default(), ..self.setting }, target, Purpose::Launch, self.launch.clone()),
+        )
     }
 
     /// Appends the captured values that are passed at run time.

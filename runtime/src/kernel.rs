@@ -7,13 +7,15 @@ use lapilli_compiler::abi::grid::Tiling;
 use lapilli_compiler::abi::launch::Launch;
 use lapilli_compiler::abi::schedule::Schedule;
 use lapilli_compiler::abi::target::{CpuTarget, Target};
+use lapilli_compiler::abi::watch::Watch;
 use lapilli_compiler::search::Choices;
 use lapilli_compiler::{Scratch, TypedKernel};
 use parking_lot::Mutex;
 
+use crate::costs::USUAL_LANES;
 use crate::program::timed;
 use crate::tuning::{self, Mode, Routed, Tuner};
-use crate::{BuildStats, Device, Geometry, Program, Ready, Result};
+use crate::{BuildStats, Device, Geometry, Kind, Program, Ready, Result};
 
 /// Once a kernel has this many fast variants, a launch that suits none of them gets the general variant.
 const FAST_VARIANTS: usize = 8;
@@ -142,11 +144,15 @@ impl Kernel {
         }
     }
 
-    /// A copy of the kernel for the race checker. It runs on the CPU, with the group limits and subgroup size of its
-    /// original device.
-    pub fn watched(&self, cpu: &Device) -> Kernel {
+    /// A copy of the kernel for the race checker or the profiler. It runs on the CPU, with the group limits and subgroup
+    /// size of its `home` device.
+    pub fn watched(&self, home: &Device, cpu: &Device, watch: Watch) -> Kernel {
         let (mut typed, host) = (TypedKernel::clone(&self.typed), &cpu.adapter().target);
-        let cpu = host.cpu.clone().map(|cpu| CpuTarget { watches: true, ..cpu });
+        let mut cpu = host.cpu.clone().map(|cpu| CpuTarget { watch: Some(watch), ..cpu });
+        if let Some(cpu) = cpu.as_mut().filter(|_| watch == Watch::Costs) {
+            let is_gpu = matches!(home.adapter().kind, Kind::Discrete | Kind::Integrated);
+            (cpu.lanes, cpu.insists) = (if is_gpu { typed.target.subgroup_size.min(64) } else { USUAL_LANES }, true);
+        }
         typed.target =
             Target { features: host.features, push_constant_bytes: host.push_constant_bytes, cpu, ..typed.target };
         Kernel::new(typed, self.effort)

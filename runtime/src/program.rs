@@ -11,7 +11,7 @@ use lapilli_compiler::{TypedKernel, Variant};
 
 use crate::cache::{self, Module, Provenance};
 use crate::tuning::{Measured, Tuner};
-use crate::vulkan::{Constants, Context, Pipeline};
+use crate::vulkan::{Constants, Context, Executable, Pipeline};
 use crate::{Error, Geometry, Result};
 
 /// A variant and its code.
@@ -126,10 +126,11 @@ impl Ready {
         self.tuner.upgrade().map_or(Vec::new(), |tuner| tuner.measured(&self.program))
     }
 
-    pub fn statistics(&self) -> Result<Vec<(String, String)>> {
+    /// What the driver tells of the code. It is empty on the CPU, and where the driver tells nothing.
+    pub fn executable(&self) -> Result<Executable> {
         match (&*self.program.module, &self.pipeline) {
-            (Module::Spirv(spirv), Some(pipeline)) => spirv.statistics(pipeline),
-            _ => Ok(Vec::new()),
+            (Module::Spirv(spirv), Some(pipeline)) => spirv.describe(pipeline),
+            _ => Ok(Executable::default()),
         }
     }
 }

@@ -6,11 +6,14 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use ndarray::parallel::prelude::*;
 use ndarray::{ArrayView1, ArrayViewMut1, Axis};
+
+use parking_lot::{Mutex, MutexGuard};
+use rangemap::RangeSet;
 
 use crate::control::Mapped;
 use crate::cpu::Block;
@@ -45,6 +48,9 @@ pub struct Memory {
     pub usm: Usm,
     storage: Storage,
     views: AtomicUsize,
+    /// The bytes that nothing can have written since the user asked for them unset, and whether there are any.
+    unset: Mutex<RangeSet<u64>>,
+    has_unset: AtomicBool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost each array an allocation")]
@@ -90,7 +96,18 @@ impl Memory {
             Backend::Vulkan(gpu) => Storage::Vulkan(Allocation::new(gpu, usm, bytes)?),
             Backend::Cpu(cpu) => Storage::Cpu(cpu.allocate(bytes)?),
         };
-        Ok(Memory { device: device.clone(), usm, storage, views: AtomicUsize::new(0) })
+        Ok(Memory::of(device, usm, storage, 0))
+    }
+
+    fn of(device: &Arc<Device>, usm: Usm, storage: Storage, views: usize) -> Memory {
+        Memory {
+            device: device.clone(),
+            usm,
+            storage,
+            views: views.into(),
+            unset: Mutex::default(),
+            has_unset: false.into(),
+        }
     }
 
     /// Wraps existing host memory for use by CPU kernels. It counts as permanently viewed.
@@ -104,7 +121,7 @@ impl Memory {
     ) -> Result<Memory> {
         device.cpu()?;
         let storage = Storage::Cpu(Block::borrowed(bytes, owner));
-        Ok(Memory { device: device.clone(), usm: Usm::Host, storage, views: AtomicUsize::new(1) })
+        Ok(Memory::of(device, Usm::Host, storage, 1))
     }
 
     /// The address that kernels use.
@@ -121,6 +138,30 @@ impl Memory {
             Storage::Vulkan(allocation) => allocation.capacity(),
             Storage::Cpu(block) => block.mapping().len() as u64,
         }
+    }
+
+    /// Makes the race checker report a read of these bytes, until something may have written them.
+    pub fn mark_unset(&self, bytes: Range<u64>) {
+        if !bytes.is_empty() {
+            self.unset.lock().insert(bytes);
+            self.has_unset.store(true, Relaxed);
+        }
+    }
+
+    pub fn mark_written(&self, bytes: Range<u64>) {
+        if self.has_unset() && !bytes.is_empty() {
+            let mut unset = self.unset.lock();
+            unset.remove(bytes);
+            self.has_unset.store(!unset.is_empty(), Relaxed);
+        }
+    }
+
+    pub fn has_unset(&self) -> bool {
+        self.has_unset.load(Relaxed)
+    }
+
+    pub(crate) fn unset(&self) -> MutexGuard<'_, RangeSet<u64>> {
+        self.unset.lock()
     }
 
     /// Whether the host or CUDA may access it without our knowing.
@@ -141,6 +182,7 @@ impl Memory {
 
     /// Waits for all earlier work, and gives the memory's address in CUDA. It counts as viewed from then on.
     pub fn lend_to_cuda(&self, interrupt: Interrupt) -> Result<u64> {
+        self.mark_written(0..u64::MAX);
         self.shared_with_cuda()?.lend_to_cuda(interrupt)
     }
 
@@ -155,6 +197,7 @@ impl Memory {
         writes_theirs: bool,
         interrupt: Interrupt,
     ) -> Result<()> {
+        self.mark_written(offset..if writes_theirs { offset } else { u64::MAX });
         // SAFETY: the caller vouches for the rows.
         unsafe { self.shared_with_cuda()?.exchange_with_cuda(offset, theirs, writes_theirs, interrupt) }
     }
@@ -169,6 +212,7 @@ impl Memory {
         if self.usm == Usm::Device {
             return Err(Error::BadLaunch("the host has no view of a device array".into()));
         }
+        self.mark_written(0..u64::MAX);
         self.on_host(interrupt)
     }
 
@@ -192,6 +236,7 @@ impl Memory {
 
     /// Call this after queueing work that may write these bytes.
     pub fn after_writing(&self, bytes: Range<u64>) -> Result<()> {
+        self.mark_written(bytes.clone());
         self.on_vulkan(|allocation| allocation.after_writing(bytes))
     }
 
@@ -204,6 +249,7 @@ impl Memory {
 
     /// Copies `bytes` into this memory, which they must not overlap.
     pub fn upload(self: &Arc<Self>, offset: u64, bytes: ArrayView1<u8>, interrupt: Interrupt) -> Result<()> {
+        self.mark_written(offset..offset.saturating_add(bytes.len() as u64));
         if let Some(allocation) = self.remote(offset, bytes.len())? {
             return allocation.upload(offset, bytes, interrupt);
         }

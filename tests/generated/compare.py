@@ -138,7 +138,7 @@ def _is_allowed_refusal(case, error):
 
 
 def _changing_passes(kernel):
-    listings = [(name, text.partition("; assumes")[0]) for name, text in kernel._last_run.passes()]
+    listings = [(own.name, own.text.partition("; assumes")[0]) for own in kernel._last_run.passes()]
     return {name for (_, before), (name, after) in itertools.pairwise(listings) if after != before}
 
 

@@ -36,5 +36,5 @@ def kernels(first_seed):
 
 
 if __name__ == "__main__":
-    statistics = {name: dict(kernel._last_run.statistics()) for name, kernel in kernels(int(sys.argv[1]))}
+    statistics = {name: dict(kernel._last_run.executable()[0]) for name, kernel in kernels(int(sys.argv[1]))}
     print(json.dumps([lp.get_device().name, lp.get_device().subgroup_size, statistics]))

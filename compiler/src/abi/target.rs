@@ -129,13 +129,13 @@ pub struct CpuTarget {
     pub lanes: u32,
     /// Whether to use vectors even where one work-item at a time would be faster.
     pub insists: bool,
-    /// Whether every access goes through the race checker.
-    pub watches: bool,
+    /// The tool that is told of every access, if any.
+    pub watch: Option<super::watch::Watch>,
 }
 
 impl CpuTarget {
     pub(crate) fn new(model: String, extensions: String) -> CpuTarget {
-        let mut cpu = CpuTarget { model, extensions, lanes: 8, insists: false, watches: false };
+        let mut cpu = CpuTarget { model, extensions, lanes: 8, insists: false, watch: None };
         cpu.lanes = if cpu.has("avx512bw") { 16 } else { 8 };
         cpu
     }

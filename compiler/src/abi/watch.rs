@@ -1,4 +1,4 @@
-//! What a kernel tells the race checker: each access, fence and barrier that the user wrote.
+//! What a kernel tells the race checker or the profiler: each access, fence and barrier that the user wrote.
 
 use std::ffi::c_void;
 
@@ -11,6 +11,26 @@ use crate::source::Span;
 pub type Hook = unsafe extern "C" fn(watcher: *mut c_void, event: u32, first: u64, lanes: u64, start: u64, stride: i64);
 
 pub const SCATTERED: i64 = i64::MIN;
+
+/// What a watcher looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Watch {
+    Races,
+    /// What a GPU would spend its time on. The lanes of a vector then stand for those of its subgroups.
+    Costs,
+}
+
+/// What one line does in a stretch of code without branches.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    /// The kernel tells of a stretch once, by this event, whichever lines have a part in it.
+    pub told_by: usize,
+    pub instructions: u32,
+    pub flops: u32,
+    /// Those of the float operations that are in float64.
+    pub doubles: u32,
+    pub checks: u32,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
@@ -47,6 +67,8 @@ pub enum Action {
     Barrier(Scope),
     /// This many cells of a private allocation are unset again.
     Declare(Allocation, u64),
+    /// Only the profiler is told of this.
+    Work(Work),
 }
 
 #[derive(Clone, Debug)]

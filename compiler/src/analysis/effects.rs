@@ -24,6 +24,26 @@ pub fn usual_size(body: &[Stmt]) -> usize {
     total
 }
 
+/// The float operations of a body, on all its paths.
+pub fn flops(body: &[Stmt]) -> u32 {
+    let mut total = 0u32;
+    walk_insts(body, &mut |inst| total = total.saturating_add(flops_of(inst)));
+    total
+}
+
+pub fn flops_of(inst: &Inst) -> u32 {
+    match &inst.op {
+        _ if !inst.results.iter().any(|result| result.ty.is_float()) => 0,
+        _ if !inst.args.iter().any(|arg| arg.ty().is_float()) => 0,
+        Op::Call(routine) | Op::Library(routine) => routine.flops,
+        Op::Math(Math::Fma | Math::MulAdd) => 2,
+        Op::Math(Math::Negate | Math::Abs | Math::PackHalf | Math::UnpackHalf) => 0,
+        Op::Add | Op::Sub | Op::Mul | Op::FusableMul | Op::Math(_) | Op::Atomic(Atomic::Add, ..) => 1,
+        Op::Subgroup(Subgroup::Combine(..)) => 1,
+        _ => 0,
+    }
+}
+
 /// Whether devices may differ in the last bits of an operation's result.
 pub fn is_approximate(op: &Op) -> bool {
     match op {

@@ -5,6 +5,7 @@ use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
 use crate::abi::conditions::ConditionBuilder;
 use crate::abi::grid::{Grid, Tiling};
+use crate::abi::watch::Watch;
 use crate::analysis::effects::{has_barrier, has_loop, observes_group};
 use crate::error::Refusal;
 use crate::ir::*;
@@ -24,6 +25,8 @@ const LOOP_WEIGHT: f64 = 8.0;
 /// How a kernel's work-items map to lanes and loops.
 pub struct Plan {
     pub lanes: u32,
+    /// Why there is only one lane.
+    pub scalar_because: Option<&'static str>,
     pub tiling: Tiling,
     /// Whether a subgroup continues from one row of its group into the next. Kernels that use subgroups require this.
     pub is_packed: bool,
@@ -66,25 +69,31 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
             usize::from(is_branch && stmt.operands().iter().all(|&operand| !estimate.shapes.is_uniform(operand)));
     });
     let has_many_branches = branches > MAX_BRANCHES;
-    let lanes = match has_subgroups {
-        true => typed.target.subgroup_size,
-        false if may_spin(&function.body) => 1,
-        false if cpu.insists || !has_many_branches && estimate.favours_vectors() && has_long_rows(conditions) => {
-            cpu.lanes
+    let scalar_because = match () {
+        _ if has_subgroups => None,
+        _ if may_spin(&function.body) => Some("a loop may wait on an atomic for another work-item"),
+        _ if cpu.insists => None,
+        _ if has_many_branches => Some("it has too many branches on which work-items may differ"),
+        _ if !estimate.favours_vectors() => {
+            Some("its scattered accesses, atomics or divisions would be slower in vectors")
         }
-        false => 1,
+        _ if !has_long_rows(conditions) => Some("the rows of the launch or of its groups are too short"),
+        _ => None,
     };
+    let lanes = if has_subgroups { typed.target.subgroup_size } else { scalar_because.map_or(cpu.lanes, |_| 1) };
     if lanes > MAX_LANES {
         return Err(Refusal::new(typed.span, format!("subgroups of {lanes} cannot run on the CPU")));
     }
-    let streams = !estimate.scatters && !has_loop(&function.body) && !observes_group(&function.body);
-    let is_packed = has_subgroups && typed.grid.ndim() > 1;
+    let stands_for_gpu = cpu.watch == Some(Watch::Costs);
+    let streams = !stands_for_gpu && !estimate.scatters && !has_loop(&function.body) && !observes_group(&function.body);
+    let is_packed = (has_subgroups || stands_for_gpu) && typed.grid.ndim() > 1;
     let is_clipped = !matches!(typed.grid, Grid::Groups(_)) && !is_packed && !has_barrier(&function.body);
     // A clipped row may end in a partial subgroup. Specialising on the grid size modulo the lanes would gain too
     // little.
     let is_full = lanes == 1 || !is_clipped && conditions.want_multiple(Input::LocalSize(0), Type::I64, lanes.into());
     Ok(Plan {
         lanes,
+        scalar_because,
         tiling: if streams && !matches!(typed.grid, Grid::Groups(_)) {
             Tiling { row: STREAMING_ROW, ..Tiling::PLAIN }
         } else {

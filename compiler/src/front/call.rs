@@ -198,6 +198,9 @@ impl Scope<'_, '_> {
         let (body, _) = self.nested(|this| {
             for (param, val) in def.tree.params.iter().zip(arguments) {
                 let val = this.materialise_lazy(val)?;
+                if this.id > 1 && val.shape().is_none() && !matches!(val, Val::Item(_)) {
+                    this.trace_assignment(&def.tree.symbols[param.symbol].name, &val)?;
+                }
                 this.bind(param.symbol, val);
             }
             this.block(&def.tree.body)?;
@@ -222,7 +225,12 @@ impl Scope<'_, '_> {
                 *body = patch;
             }
         });
-        Function { name: self.def.info.source.function.clone(), params, body: self.b.body, results, ids: self.b.ids }
+        let name = self.def.info.source.function.clone();
+        let mut function = Function { name, params, body: self.b.body, results, ids: self.b.ids };
+        if self.typer.probes.checks_nan && !self.typer.is_in_library() {
+            passes::finite::check_finite(&mut function);
+        }
+        function
     }
 
     fn call_function(&mut self, handle: Handle, args: Args) -> Res<Val> {
@@ -339,6 +347,7 @@ impl Scope<'_, '_> {
             return Err(too_large(span));
         }
         let pure = analysis::effects::is_pure(&function.body, def.info.role == Role::Library);
+        let flops = if def.info.role == Role::Library { 1 } else { analysis::effects::flops(&function.body) };
         let mut outlined = pure && function.results.len() == 1;
         if outlined && size > outline.1 {
             // An outlined routine goes straight to LLVM, without the passes of the pipeline.
@@ -358,7 +367,7 @@ impl Scope<'_, '_> {
         }
         let is_exact = meaning.is_some() || !ir::any_op(&function.body, analysis::effects::is_approximate);
         let fast_path = outlined.then(|| passes::fast_path::path(&function)).flatten();
-        let routine = Routine { function, pure, size, outlined, meaning, is_exact, fast_path };
+        let routine = Routine { function, pure, size, flops, outlined, meaning, is_exact, fast_path };
         Ok(Arc::new(Instance { routine: Shared(Arc::new(routine)), result, scope: id, effects, annotations }))
     }
 

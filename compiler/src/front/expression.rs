@@ -65,6 +65,7 @@ impl Scope<'_, '_> {
             ExprKind::Named(symbol, value) => {
                 let val = self.eval(value)?;
                 let val = self.materialise_lazy(val)?;
+                self.trace_assignment(&self.def.tree.symbols[*symbol].name.clone(), &val)?;
                 self.bind(*symbol, val)
             }
             ExprKind::Joined(parts) => Val::compound(Tag::Text, self.operands(parts, expr.span)?),

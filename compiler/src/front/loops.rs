@@ -209,6 +209,7 @@ impl Scope<'_, '_> {
     fn enter_while(&mut self, source: Loop, label: Label) -> Res<Option<Edge>> {
         let LoopHead::While(test) = source.head else { return Ok(None) };
         let condition = self.condition(test)?;
+        self.trace_line(Some(&Val::bool(condition)))?;
         if condition == Value::TRUE {
             return Ok(None);
         }

@@ -51,6 +51,7 @@ mod reuse;
 mod statement;
 mod subgroup;
 mod text;
+mod trace;
 mod ufunc;
 mod value;
 mod work_item;
@@ -76,6 +77,7 @@ use crate::{analysis, limits, passes};
 pub use reuse::forget_helpers;
 use reuse::{Parsed, Tally};
 
+pub use trace::Traced;
 pub use ufunc::ufunc_names;
 
 use builtin::Builtin;
@@ -92,6 +94,7 @@ pub struct Request<'a> {
     pub grid: Grid,
     pub target: &'a Target,
     pub purpose: Purpose,
+    pub probes: Probes,
     /// The arguments that have these types. Only the arrays' shapes are read, and only if the kernel needs them.
     pub launch: &'a Launch,
 }
@@ -103,6 +106,14 @@ pub enum Purpose {
     Simulate,
     /// A device function on its own, to find its mistakes.
     CheckHelper,
+}
+
+/// What the inspection tools add to a kernel.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Probes {
+    pub traced: Option<Traced>,
+    /// Whether an operation faults if it makes a NaN or an infinity.
+    pub checks_nan: bool,
 }
 
 /// Takes an axis and its extent, and says whether that extent becomes a compile-time constant.
@@ -146,6 +157,7 @@ fn type_with_extents(
         target: request.target,
         grid: request.grid,
         purpose: request.purpose,
+        probes: request.probes,
         launch: request.launch,
         fixes,
         fixed_extents: Vec::new(),
@@ -202,6 +214,7 @@ struct Typer<'a> {
     target: &'a Target,
     grid: Grid,
     purpose: Purpose,
+    probes: Probes,
     launch: &'a Launch,
     fixes: Fixes,
     fixed_extents: Vec<(Input, i64)>,
@@ -327,6 +340,9 @@ impl<'a> Typer<'a> {
             return Err(too_large(def.tree.span));
         }
         passes::inline_calls(&mut function);
+        if let Some(traced) = self.probes.traced {
+            trace::restrict(&mut function, traced);
+        }
         self.allocs.resolve(&mut function.body);
         Ok(TypedKernel {
             observes_group: analysis::effects::observes_group(&function.body),

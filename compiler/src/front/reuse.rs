@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::call::{Instance, InstanceKey};
-use super::{Purpose, Res, Scope, Val};
+use super::{Probes, Purpose, Res, Scope, Val};
 use crate::abi::grid::Grid;
 use crate::abi::target::Target;
 use crate::error::Refusal;
@@ -154,7 +154,9 @@ impl Scope<'_, '_> {
         instantiate: impl FnOnce(&mut Self) -> Res<Arc<Instance>>,
     ) -> Res<Arc<Instance>> {
         let typer = &mut *self.typer;
-        let may_reuse = typer.spoilt_operands.is_empty() && key.arguments.iter().all(|val| stands_alone(val, true));
+        let may_reuse = typer.probes == Probes::default()
+            && typer.spoilt_operands.is_empty()
+            && key.arguments.iter().all(|val| stands_alone(val, true));
         let suits = |typed: &Typed| {
             let (target, grid, purpose) = &typed.setting;
             (typed.names.0, &*typed.names.1, &typed.key) == (index, name, key)

@@ -21,6 +21,15 @@ impl Scope<'_, '_> {
     fn statement(&mut self, stmt: &Stmt) -> Res<()> {
         self.b.span = stmt.span;
         match &stmt.kind {
+            StmtKind::Expr(Expr { kind: ExprKind::Literal(_), .. }) => {}
+            StmtKind::Assign(..)
+            | StmtKind::Augment(..)
+            | StmtKind::If(..)
+            | StmtKind::Loop(..)
+            | StmtKind::Return(_) => {}
+            _ => self.trace_line(None)?,
+        }
+        match &stmt.kind {
             StmtKind::Pass => Ok(()),
             StmtKind::Unsupported(construct) => self.unsupported(construct),
             StmtKind::Expr(expr) => self.eval(expr).map(drop),
@@ -40,6 +49,7 @@ impl Scope<'_, '_> {
             StmtKind::If(test, then, otherwise) => {
                 let condition = self.condition(test)?;
                 self.b.span = stmt.span;
+                self.trace_line(Some(&Val::bool(condition)))?;
                 let branch = |body| move |this: &mut Self| this.block(body).map(|()| Val::None);
                 self.fork(condition, JoinPoint::After(stmt.span), branch(then), branch(otherwise)).map(drop)
             }
@@ -49,6 +59,7 @@ impl Scope<'_, '_> {
             StmtKind::Return(value) => {
                 let val = value.as_ref().map_or(Ok(Val::None), |value| self.eval(value))?;
                 self.b.span = stmt.span;
+                self.trace_line(value.as_ref().map(|_| &val))?;
                 self.return_value(val)
             }
             StmtKind::Assert(test, message) => self.assert(test, message.as_ref()),
@@ -99,6 +110,7 @@ impl Scope<'_, '_> {
                 let val = self.require_fresh(val, mark)?;
                 let val = self.materialise_lazy(val)?;
                 self.b.span = target.span;
+                self.trace_assignment(&self.def.tree.symbols[*symbol].name.clone(), &val)?;
                 self.bind(*symbol, val);
                 Ok(())
             }
@@ -113,9 +125,14 @@ impl Scope<'_, '_> {
             _ => {
                 let (destination, _) = self.destination(target)?;
                 let val = self.require_fresh(val, mark)?;
-                self.store(&destination, val, &self.array_name(target))
+                self.store_to(target, &destination, val)
             }
         }
+    }
+
+    fn store_to(&mut self, target: &Expr, destination: &super::View, val: Val) -> Res<()> {
+        self.store(destination, val.clone(), &self.array_name(target))?;
+        self.trace_store(&self.source_text(target), destination, &val)
     }
 
     fn unpack(&mut self, val: &Val, targets: &[Expr]) -> Res<Vec<Val>> {
@@ -159,7 +176,7 @@ impl Scope<'_, '_> {
         let result = self.binary(op, current.clone(), operand)?;
         self.check_in_place(&current, &result)?;
         match (destination, &current) {
-            (Some(view), _) => self.store(&view, result, &self.array_name(target)),
+            (Some(view), _) => self.store_to(target, &view, result),
             (None, Val::Lazy(lazy)) => {
                 let updated = self.updated(lazy, result)?;
                 self.assign(target, updated, self.effects.len())

@@ -11,6 +11,7 @@ use crate::abi::schedule::Schedule;
 use crate::analysis::effects::{self, has_barrier, observes_group, used_allocations};
 use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
+use crate::source::Span;
 use crate::typed::TypedKernel;
 
 /// The most operations in a coarsened kernel.
@@ -106,17 +107,11 @@ fn splits_a_barrier(body: &[Stmt], uniformity: &Uniformity) -> bool {
 }
 
 fn can_coarsen(function: &Function, allocs: &Allocations, typed: &TypedKernel, tiling: &Tiling) -> bool {
-    let (body, used) = (&function.body, used_values(&function.body));
-    // Such a loop may wait for another lane, as a lock does.
-    let may_wait = |stmt: &Stmt| {
-        let sees_others = |inner: &Stmt| matches!(inner, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
-        matches!(stmt, Stmt::Loop { body, .. } if any_stmt(body, &sees_others))
-    };
+    let body = &function.body;
     // That driver limits the iterations of an invocation. Tests, which lower its saturation, coarsen there all the same.
     let may_be_cut_short = typed.target.is_old_lavapipe() && typed.target.saturation == u64::MAX;
     if effects::has_loop(body) && (may_be_cut_short || tiling.items_each() / tiling.lanes() > REPEATS_OF_LOOPS)
-        || any_op(body, |op| !can_interleave(op))
-        || any_stmt(body, &may_wait)
+        || obstacle(body).is_some()
         || effects::usual_size(body) * tiling.lanes() as usize > COARSENED_SIZE
     {
         return false;
@@ -131,6 +126,25 @@ fn can_coarsen(function: &Function, allocs: &Allocations, typed: &TypedKernel, t
     (bytes[0] <= PRIVATE_BYTES || tiling.lanes() == 1)
         && bytes[1] + SPARE_SHARED_BYTES <= typed.target.shared_bytes.into()
         && (tiling.arrangement != Arrangement::WithinGroup || !splits_a_barrier(body, &uniformity))
+}
+
+/// The first statement that keeps work-items from sharing an invocation, and what it is.
+pub fn obstacle(body: &[Stmt]) -> Option<(Span, &'static str)> {
+    let (used, mut found) = (used_values(body), None);
+    let sees_others = |inner: &Stmt| matches!(inner, Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) if results.iter().any(|&old| used.contains(&old.into())));
+    walk(body, &mut |stmt| {
+        found = found.or_else(|| match stmt {
+            Stmt::Loop { body, span, .. } if any_stmt(body, &sees_others) => {
+                Some((*span, "this loop may wait for another work-item, as a lock does"))
+            }
+            Stmt::Inst(Inst { op: Op::Print(_), span, .. }) => Some((*span, "this line prints")),
+            Stmt::Inst(inst) if !can_interleave(&inst.op) => {
+                Some((inst.span, "this line orders memory between work-items"))
+            }
+            _ => None,
+        });
+    });
+    found
 }
 
 /// Whether an operation means the same when it is interleaved with those of other work-items.

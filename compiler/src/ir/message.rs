@@ -17,6 +17,9 @@ pub enum Conversion {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
     Text(String),
+    /// Makes a print one step of a trace, in which this name or target, if any, got the value that follows. It takes the
+    /// number of times that the work-item has been here before.
+    Step(Option<String>),
     /// Takes the next value, or the next two if it is complex. `spec` is as in an f-string.
     Number {
         ty: Scalar,
@@ -39,13 +42,20 @@ pub struct Message {
     pub pieces: Vec<Piece>,
 }
 
+impl Piece {
+    /// A number as `str` shows it.
+    pub fn number(ty: Scalar) -> Piece {
+        Piece::Number { ty, conversion: Conversion::Str, spec: String::new() }
+    }
+}
+
 impl Message {
     /// A fault in which each `{}` stands for a Python int.
     pub fn fault(exception: &'static str, template: &str) -> Message {
         let mut pieces = Vec::new();
         for (index, text) in template.split("{}").enumerate() {
             if index > 0 {
-                pieces.push(Piece::Number { ty: Scalar::INT, conversion: Conversion::Str, spec: String::new() });
+                pieces.push(Piece::number(Scalar::INT));
             }
             pieces.push(Piece::Text(text.to_owned()));
         }

@@ -372,6 +372,8 @@ pub struct Routine {
     pub pure: bool,
     /// Operations, with those of its callees.
     pub size: usize,
+    /// Float operations as the user would count them, so that a function of the library is one.
+    pub flops: u32,
     /// Whether it stays a function of its own down to SPIR-V.
     pub outlined: bool,
     /// The operation that it implements, which is quicker to evaluate on the host.

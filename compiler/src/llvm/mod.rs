@@ -16,6 +16,7 @@ mod read;
 use std::collections::VecDeque;
 use std::ffi::CString;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use inkwell::context::Context;
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
@@ -35,21 +36,28 @@ use fingerprint::Fingerprint;
 
 pub use jit::Loaded;
 use listing::Listing;
-pub use native::{host_cpu, object};
+pub use native::{assembly, host_cpu, object};
 
 /// The LLVM passes for Vulkan. Each produces only forms that the SPIR-V writer supports. `instcombine` and `gvn`
 /// produce others, and would gain little because the driver optimises again.
-fn passes(unrolls: bool) -> String {
-    let unrolling = if unrolls { "loop(loop-unroll-full),sccp,instsimplify," } else { "" };
-    format!(
-        "function(sroa<modify-cfg>,instsimplify,simplifycfg<keep-loops>,early-cse<memssa>,\
-        loop-mssa(loop-rotate,licm<allowspeculation>),{unrolling}adce,simplifycfg<keep-loops>,lower-switch,fix-irreducible),\
-        strip-dead-prototypes"
-    )
+fn passes(unrolls: bool) -> Vec<&'static str> {
+    let cleaning = ["sroa<modify-cfg>", "instsimplify", "simplifycfg<keep-loops>", "early-cse<memssa>"];
+    let unrolling = if unrolls { &["function(loop(loop-unroll-full))", "sccp", "instsimplify"][..] } else { &[] };
+    let ending = ["adce", "simplifycfg<keep-loops>", "lower-switch", "fix-irreducible", "strip-dead-prototypes"];
+    [&cleaning, &["function(loop-mssa(loop-rotate,licm<allowspeculation>))"][..], unrolling, &ending].concat()
+}
+
+/// Takes the name of one of LLVM's passes, the time that it took, and the module after it.
+pub type Observer<'a> = &'a mut dyn FnMut(&str, Duration, String);
+
+/// What becomes of a module once it is optimised.
+pub enum Last {
+    Listing(Listing),
+    /// With the time that the back end took.
+    Assembly(Duration, String),
 }
 
 const KEPT_ROUTINES: usize = 512;
-const DEBUG_PASSES: &str = "function(mem2reg)";
 
 /// A lowered kernel, with everything needed to build its module.
 pub struct Unit {
@@ -88,9 +96,30 @@ pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String,
     Ok(module.to_string())
 }
 
+/// Builds the module and optimises it one pass at a time, for inspection.
+pub fn each_pass(unit: &Unit, typed: &TypedKernel, observe: Observer) -> Result<Last, Error> {
+    if unit.cpu.is_some() {
+        return native::each_pass(unit, typed, observe);
+    }
+    let (start, context) = (Instant::now(), Context::create());
+    let (module, operations) = build::kernel(&context, unit, typed, false)?;
+    observe("build-llvm", start.elapsed(), module.to_string());
+    optimise_slowly(&module, &kernel_passes(unit, typed), None, observe)?;
+    link_callees(&context, &module, unit, typed)?;
+    read::listing(&module, &operations).map(Last::Listing).map_err(Error::bug)
+}
+
+fn kernel_passes(unit: &Unit, typed: &TypedKernel) -> Vec<&'static str> {
+    if typed.options.debug { vec!["mem2reg"] } else { passes(unit.expands) }
+}
+
 /// Optimises a kernel's module, and links in the functions that it calls.
 fn finish<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
-    optimise(module, &if typed.options.debug { DEBUG_PASSES.to_owned() } else { passes(unit.expands) }, None)?;
+    optimise(module, &kernel_passes(unit, typed), None)?;
+    link_callees(context, module, unit, typed)
+}
+
+fn link_callees<'c>(context: &'c Context, module: &Module<'c>, unit: &Unit, typed: &TypedKernel) -> Result<(), Error> {
     for routine in callees(&unit.function.body) {
         let buffer = MemoryBuffer::create_from_memory_range_copy(&cached_bitcode(&routine, typed)?, "routine");
         let parsed = Module::parse_bitcode_from_buffer(&buffer, context).map_err(llvm_error)?;
@@ -140,10 +169,34 @@ fn bitcode(routine: &Routine, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
     Ok(module.write_bitcode_to_memory().as_slice().to_vec())
 }
 
-fn optimise(module: &Module, passes: &str, machine: Option<&TargetMachine>) -> Result<(), Error> {
+fn optimise(module: &Module, passes: &[&str], machine: Option<&TargetMachine>) -> Result<(), Error> {
     // LLVM's passes may abort on a malformed module.
     module.verify().map_err(|error| Error::Bug { message: error.to_string(), ir: module.to_string() })?;
-    let (passes, options) = (CString::new(passes).unwrap_or_default(), PassBuilderOptions::create());
+    run_passes(module, passes, machine)
+}
+
+fn optimise_slowly(
+    module: &Module,
+    passes: &[&str],
+    machine: Option<&TargetMachine>,
+    observe: Observer,
+) -> Result<(), Error> {
+    optimise(module, &["no-op-module"], machine)?;
+    for pass in passes {
+        let start = Instant::now();
+        run_passes(module, &[pass], machine)?;
+        // In `loop(indvars,licm<option>)`, the names are those within the brackets.
+        let inner = pass.trim_end_matches(')').rsplit('(').next().unwrap_or(pass);
+        let names: Vec<_> = inner.split(',').filter_map(|name| name.split('<').next()).collect();
+        observe(&names.join("+"), start.elapsed(), module.to_string());
+    }
+    Ok(())
+}
+
+fn run_passes(module: &Module, passes: &[&str], machine: Option<&TargetMachine>) -> Result<(), Error> {
+    // Within a list for a module, LLVM runs a pass for functions on each function.
+    let list = format!("module({})", passes.join(","));
+    let (passes, options) = (CString::new(list).unwrap_or_default(), PassBuilderOptions::create());
     let machine = machine.map_or(std::ptr::null_mut(), TargetMachine::as_mut_ptr);
     // SAFETY: the module, the pass list and the options outlive the call, and LLVM accepts a null target machine.
     unsafe { into_result(LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), machine, options.as_mut_ptr())) }

@@ -1,4 +1,4 @@
-//! Makes a kernel tell the race checker of each access, fence and barrier that the user wrote.
+//! Makes a kernel tell the race checker or the profiler of each access, fence and barrier that the user wrote.
 //!
 //! ```text
 //! x = load p   =>   x = load p; watch.0 p
@@ -6,7 +6,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::abi::watch::{Action, Event, Touch};
+use crate::abi::watch::{Action, Event, Touch, Watch, Work};
+use crate::analysis::effects::flops_of;
 use crate::ir::*;
 use crate::source::Sources;
 
@@ -18,11 +19,19 @@ pub fn drop_declarations(function: &mut Function) {
 }
 
 /// Gives the events, which the kernel names by index.
-pub fn instrument(function: &mut Function, sources: &Sources) -> Vec<Event> {
+pub fn instrument(function: &mut Function, sources: &Sources, watch: Watch) -> Vec<Event> {
     let (mut events, mut loads) = (Vec::<Event>::new(), FxHashMap::default());
+    if watch == Watch::Costs {
+        count_work(&mut function.body, sources, &mut events);
+    }
+    let is_wanted = |op: &Op| {
+        watch == Watch::Races
+            || op.access().is_some_and(|access| !matches!(access.space, Space::Private(_)))
+            || matches!(op, Op::Barrier(_))
+    };
     Builder::rebuild(function, |b, body| {
         b.expand(body, &mut |b, inst| {
-            let Some(action) = action(&inst.op) else { return b.push(inst) };
+            let Some(action) = action(&inst.op).filter(|_| is_wanted(&inst.op)) else { return b.push(inst) };
             let (index, place) = (events.len(), inst.args.first().copied().unwrap_or(Value::i64(0)));
             events.push(Event { action, span: inst.span, is_update: false });
             let key = (inst.op.access(), place, sources.line(inst.span).map(|line| (line.source, line.number)));
@@ -50,6 +59,37 @@ pub fn instrument(function: &mut Function, sources: &Sources) -> Vec<Event> {
         });
     });
     events
+}
+
+/// Starts each stretch of code without branches with an event that says what it does.
+fn count_work(body: &mut Body, sources: &Sources, events: &mut Vec<Event>) {
+    let mut told_by = None;
+    for mut stmt in std::mem::take(body) {
+        match &stmt {
+            Stmt::Inst(Inst { op: Op::Get(_) | Op::Set(_) | Op::Input(_) | Op::Id(_) | Op::Bitcast, .. }) => {}
+            Stmt::Inst(inst) if let Some(line) = sources.line(inst.span) => {
+                let told_by = *told_by.get_or_insert_with(|| {
+                    let (op, args) = (Op::Watch(events.len() as u32), [Value::i64(0)][..].into());
+                    body.push(Stmt::Inst(Inst { op, args, results: Default::default(), span: inst.span }));
+                    events.len()
+                });
+                if events[told_by..].last().is_none_or(|last| sources.line(last.span) != Some(line)) {
+                    let action = Action::Work(Work { told_by, ..Work::default() });
+                    events.push(Event { action, span: inst.span, is_update: false });
+                }
+                if let Some(Event { action: Action::Work(work), .. }) = events.last_mut() {
+                    work.instructions += 1;
+                    work.flops += flops_of(inst);
+                    work.doubles += if inst.args.iter().any(|arg| arg.ty() == Type::F64) { flops_of(inst) } else { 0 };
+                    work.checks += u32::from(matches!(inst.op, Op::Check(_)));
+                }
+            }
+            Stmt::Inst(_) => {}
+            _ => told_by = None,
+        }
+        stmt.bodies_mut().for_each(|inner| count_work(inner, sources, events));
+        body.push(stmt);
+    }
 }
 
 fn action(op: &Op) -> Option<Action> {

@@ -4,6 +4,7 @@ pub mod active_lanes;
 pub mod checks;
 mod dead;
 pub mod fast_path;
+pub mod finite;
 pub mod fix_inputs;
 pub mod floats;
 mod fuse;

@@ -70,15 +70,19 @@ pub fn privatise(
     privatised
 }
 
-/// The arrays that are updated by one kind of atomic and nothing else, and whose old values are not used.
-fn candidates(body: &[Stmt]) -> Vec<(u16, Atomic, Storage)> {
-    let is_ordered = |op: &Op| match op {
+/// Whether an operation lets a work-item tell when another's updates arrive.
+pub fn is_ordered(op: &Op) -> bool {
+    match op {
         Op::Atomic(.., ordering) if !ordering.is_relaxed() => true,
         _ => {
             matches!(op, Op::Barrier(_) | Op::Fence(_))
                 || op.access().is_some_and(|access| matches!(access.space, Space::Shared(_)))
         }
-    };
+    }
+}
+
+/// The arrays that are updated by one kind of atomic and nothing else, and whose old values are not used.
+pub fn candidates(body: &[Stmt]) -> Vec<(u16, Atomic, Storage)> {
     if !any_op(body, |op| matches!(op, Op::Atomic(..))) || any_op(body, is_ordered) {
         return Vec::new();
     }

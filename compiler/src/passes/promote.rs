@@ -23,7 +23,7 @@ const SELECTIONS: u64 = 256;
 pub fn promote_private(function: &mut Function, allocs: &Allocations) {
     let promoted: Vec<_> = used_allocations(&function.body)
         .into_iter()
-        .filter_map(|alloc| Some((alloc, promotable_cells(&function.body, allocs, alloc)?)))
+        .filter_map(|alloc| Some((alloc, promotable_cells(&function.body, allocs, alloc).ok()?)))
         .collect();
     if promoted.is_empty() {
         return;
@@ -44,9 +44,13 @@ pub fn promote_private(function: &mut Function, allocs: &Allocations) {
     simplify(function);
 }
 
-fn promotable_cells(body: &[Stmt], allocs: &Allocations, alloc: Allocation) -> Option<u64> {
+/// The cells of an array that can be promoted, or else why it cannot.
+pub fn promotable_cells(body: &[Stmt], allocs: &Allocations, alloc: Allocation) -> Result<u64, String> {
     let cell = allocs[alloc].cell;
-    let cells = allocs.measure(Input::AllocationLength(alloc), |_| None).filter(|_| !allocs[alloc].shared)?;
+    let cells = allocs
+        .measure(Input::AllocationLength(alloc), |_| None)
+        .filter(|&cells| cells > 0 && !allocs[alloc].shared)
+        .ok_or("it is shared or empty")?;
     let (mut is_plain, mut variable_indices) = (true, 0);
     walk_insts(body, &mut |inst| {
         if let Some(access) = inst.op.access().filter(|access| access.space.alloc() == Some(alloc)) {
@@ -55,7 +59,12 @@ fn promotable_cells(body: &[Stmt], allocs: &Allocations, alloc: Allocation) -> O
         }
     });
     let can_select = variable_indices == 0 || cells <= SELECTED_CELLS && variable_indices * cells <= SELECTIONS;
-    (is_plain && cells > 0 && cells * u64::from(cell.size().max(4)) <= BYTES && can_select).then_some(cells)
+    match () {
+        _ if !is_plain => Err("it is accessed by atomics, or as more than one type".to_owned()),
+        _ if cells * u64::from(cell.size().max(4)) > BYTES => Err(format!("it takes more than {BYTES} bytes")),
+        _ if !can_select => Err("its indices are not constants, even after unrolling".to_owned()),
+        _ => Ok(cells),
+    }
 }
 
 fn access(b: &mut Builder, inst: &Inst, vars: &[Var]) {

@@ -6,6 +6,7 @@ use crate::abi::grid::Grid;
 use crate::abi::launch::{Argument, Extents, Launch, Strided};
 use crate::abi::schedule::Schedule;
 use crate::abi::target::{CpuTarget, Features, PipelineOptions, Target};
+use crate::abi::watch::Watch;
 use crate::front::{Purpose, Request, type_kernel};
 use crate::host::{ArgumentType, ArrayType, ConstantExpr, Environment, FunctionInfo, HostValue, Role};
 use crate::ir::Handle;
@@ -13,13 +14,17 @@ use crate::ir::dtype::{DType, Element, Scalar};
 use crate::source::Source;
 use crate::typed::TypedKernel;
 
-/// `gpu` has every feature, `plain-gpu` lacks float atomics, and `checker` is the CPU under the race checker.
+/// `gpu` has every feature, `plain-gpu` lacks float atomics, and `checker` and `counter` are the CPU
+/// under the race checker and the profiler.
 pub fn target(name: &str) -> Target {
     let mut features = Features::all();
     for feature in features.iter().filter(|feature| name == "plain-gpu" && feature.name().contains("atomic_add")) {
         features.set(feature, false);
     }
-    let cpu = CpuTarget { watches: name == "checker", ..CpuTarget::new("haswell".into(), "+avx2,+fma".into()) };
+    let cpu = CpuTarget {
+        watch: [("checker", Watch::Races), ("counter", Watch::Costs)].iter().find(|own| own.0 == name).map(|own| own.1),
+        ..CpuTarget::new("haswell".into(), "+avx2,+fma".into())
+    };
     Target {
         name: name.into(),
         features,
@@ -59,8 +64,15 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let launch = Launch { arguments, global, local: [local as u32, 1, 1], groups };
     let grid = if group.is_some() { Grid::Groups } else { Grid::Forall }(items.len() as u8);
     let target = &target(name);
-    let request =
-        Request { function: Handle(0), arguments: &types, grid, target, purpose: Purpose::Launch, launch: &launch };
+    let request = Request {
+        function: Handle(0),
+        arguments: &types,
+        grid,
+        target,
+        purpose: Purpose::Launch,
+        probes: Default::default(),
+        launch: &launch,
+    };
     let typed =
         type_kernel(&mut Host { functions: source.split("\n\n").collect(), modules: Vec::new(), table_slot }, &request)
             .unwrap();

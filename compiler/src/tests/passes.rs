@@ -25,8 +25,10 @@ fn rerun(pass: &str, case: &str) -> String {
     let (launch, fields) = launch.split_once("; ").unwrap_or((launch, ""));
     let ((typed, launch), schedule) = (fixture::kernel(launch, source), fixture::schedule(fields));
     let mut listings = Vec::new();
-    pipeline::run(&typed, Some(&launch), schedule, &mut |name, compilation| listings.push((name, compilation.text())))
-        .unwrap();
+    pipeline::run(&typed, Some(&launch), schedule, &mut |name, _, compilation| {
+        listings.push((name, compilation.text()))
+    })
+    .unwrap();
     let position = listings.iter().position(|listing| listing.0 == pass).unwrap();
     let (before, after) = (&listings[position - 1].1, &listings[position].1);
     let is_kept = before.split("; assumes").next() == after.split("; assumes").next();
@@ -70,7 +72,7 @@ fn an_optional_pass_is_switched_off_by_its_name() {
             let (mut typed, launch) = fixture::kernel(&format!("{target}, 64: int32[64]"), "def kernel(a):\n a[0] = 1");
             typed.target.pipeline.disabled = vec![disabled.into()];
             let mut ran = false;
-            pipeline::run(&typed, Some(&launch), fixture::schedule(""), &mut |pass, _| ran |= pass == name).unwrap();
+            pipeline::run(&typed, Some(&launch), fixture::schedule(""), &mut |pass, _, _| ran |= pass == name).unwrap();
             ran
         };
         assert!(runs("gpu", "") || runs("cpu", ""), "{name} never runs");

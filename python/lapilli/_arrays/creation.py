@@ -30,7 +30,10 @@ def as_shape(shape: Any) -> Shape:
 def _allocated(shape: Any, dtype: DTypeLike | None, order: Order, device: DeviceLike, usm_type: str | None) -> ndarray:
     dtype = np.dtype(dtype)
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
-    return ndarray._empty(as_shape(shape), native, device_to_use(device), order, usm_type or "device")
+    result = ndarray._empty(as_shape(shape), native, device_to_use(device), order, usm_type or "device")
+    if not result._is_simulated:
+        result._memory.mark_unset(result.nbytes)
+    return result
 
 
 def _filled(result: ndarray, value: Any) -> ndarray:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import operator
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -60,26 +61,51 @@ def _summary(value: Any) -> tuple[str | None, object]:
     return None, getattr(function, "__qualname__", None) or id(value)
 
 
+def _definition_of(function: Any) -> tuple[object, dict[str, Any]]:
+    """A fingerprint of a function's code and defaults, and its options."""
+    plain = getattr(function, "py_func", function)
+    defaults = [*(plain.__defaults__ or ()), *(plain.__kwdefaults__ or {}).values()]
+    return (code_fingerprint(plain.__code__), [_summary(value)[1] for value in defaults]), getattr(
+        function, "options", {}
+    )
+
+
 class Entry:
     """One specialisation of a kernel, and the variants that were compiled from it."""
 
-    def __init__(self, capture: Capture, signature: str, launches: _native.Counter, is_for_device: bool) -> None:
+    def __init__(
+        self,
+        capture: Capture,
+        signature: str,
+        launches: _native.Counter,
+        is_for_device: bool,
+        setting: tuple[str, str, list[int]],
+    ) -> None:
+        """`setting` is the device, the kind of grid, and the extents that became constants."""
         kernel = capture.kernel
+        self._setting, self._definition = setting, kernel.serial
+        self._is_thorough: bool | None = None
         self.name, self.signature, self._launches = kernel.py_func.__qualname__, signature, launches
         self.seconds = dict.fromkeys(STAGES, 0.0)
         self.provenances: list[str] = []
         self.changing_numbers = _count_changes(kernel.changes, capture.values)
         self._is_users = is_for_device and not kernel.is_essential
         self._values = {name: _summary(value) for (_, name), value in capture.values.items()}
-        self._functions = {
-            function.__name__: (
-                code_fingerprint(getattr(function, "py_func", function).__code__),
-                getattr(function, "options", {}),
-            )
-            for function in capture.functions
-        }
-        earlier = next((entry for entry in reversed(entries) if entry.name == self.name), None)
-        self.reason = "; ".join(self._differences(earlier)) or "defined again" if earlier else "first use"
+        self._functions = {function.__name__: _definition_of(function) for function in capture.functions}
+        namesakes = [entry for entry in reversed(entries) if entry.name == self.name]
+        earlier = max(namesakes, key=self._likeness, default=None)
+        self.reason = "; ".join(self._differences(earlier)) or self._otherwise(earlier) if earlier else "first use"
+
+    def _likeness(self, other: "Entry") -> tuple[bool, ...]:
+        """A launch is best explained by how it differs from the last one that could have served it."""
+        return self.signature == other.signature, *map(operator.eq, self._setting[:2], other._setting)
+
+    def _otherwise(self, earlier: "Entry") -> str:
+        if self._definition != earlier._definition:
+            return "defined again"
+        if self._setting != earlier._setting:
+            return "a new shape of an array whose shape is part of the code"
+        return "a new function, dtype or other constant as an argument"
 
     @property
     def launches(self) -> int:
@@ -87,6 +113,8 @@ class Entry:
 
     def _differences(self, earlier: "Entry") -> list[str]:
         found = [] if self.signature == earlier.signature else ["new argument types"]
+        found += [f"first use on {self._setting[0]}"] * (self._setting[0] != earlier._setting[0])
+        found += ["a new kind of launch"] * (self._setting[1] != earlier._setting[1])
         for name, (code, options) in self._functions.items():
             old_code, old_options = earlier._functions.get(name, (code, options))
             found += [f"{name} was edited"] * (code != old_code)
@@ -104,11 +132,17 @@ class Entry:
         if self._is_users:
             entries.append(self)
 
-    def built(self, provenance: str | None, seconds: list[float]) -> None:
+    def built(self, provenance: str | None, seconds: list[float], is_checked: bool, is_thorough: bool) -> None:
         """Records a variant. `provenance` says where its code came from, and is None if only the driver had work."""
         self._spend(dict(zip(STAGES[1:], seconds, strict=True)))
         if provenance and self._is_users:
-            self.reason = "new shapes, strides or alignment" if self.provenances else self.reason
+            if is_checked:
+                self.reason += "; compiled for the race checker too"
+            elif self._is_thorough is False and is_thorough:
+                self.reason = "optimised further, for a profile"
+            elif self._is_thorough is not None:
+                self.reason = "new shapes, strides, alignment or integer arguments"
+            self._is_thorough = self._is_thorough if is_checked else is_thorough
             self.provenances.append(provenance)
             _stats.compiled += provenance == "compiled"
             _stats.disk_hits += provenance == "disk"

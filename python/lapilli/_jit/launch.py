@@ -128,7 +128,7 @@ def _run_anywhere(kernel: Kernel, grid: _native.Grid, args: Args, requested: Dev
     device = SIMULATOR if _native.is_simulating() and not kernel.is_essential else device_for(args, requested)
     if device.index is not None:
         return _run_staged(kernel, grid, args, device, caller)
-    if _native.is_checking() and not _native.is_simulating() and not kernel.is_essential:
+    if (_native.is_checking() or _native.is_tracing()) and not _native.is_simulating() and not kernel.is_essential:
         on_host = map_leaves(lambda value: value._simulated() if isinstance(value, DeviceArray) else value, args)
         return _run_staged(kernel, grid, on_host, get_device("cpu"), caller)
     return run_simulated(kernel, grid, args, caller)

@@ -86,7 +86,8 @@ def race_error(
 ) -> RaceError:
     if rival is None:
         lines = [f"`{element}` in {memory} memory is read, and nothing has written it", _describe(access)]
-        advice = f"{memory.capitalize()} memory starts with no value. Set it first."
+        holder = "An array from `lp.empty`" if memory == "global" else f"{memory.capitalize()} memory"
+        advice = f"{holder} starts with no value. Set it first."
     else:
         lines = [f"two work-items race on `{element}` in {memory} memory", _describe(rival), _describe(access)]
         advice = _advice(element, rival, access)

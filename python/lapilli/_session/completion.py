@@ -1,5 +1,6 @@
 """What completion and Shift-Tab know of kernels, whose parameters have no values to look at."""
 
+import inspect
 import re
 import types
 from typing import Any
@@ -11,7 +12,7 @@ from .._language.work_item import Group, Item, NdItem
 _DEFINITION = re.compile(r"^(?P<margin>[ \t]*)def\s+\w+\s*\(\s*(?P<first>\w*)(?P<rest>[^)]*)", re.MULTILINE)
 _DECORATOR = re.compile(r"@[\w.]*\b(kernel|jit|device_func)\b.*\n(\s*@.*\n)*\Z")
 _ATTRIBUTE = re.compile(r"(?<![\w.])(?P<owner>\w+)(?P<group>\.get_group\(\))?\.(?P<name>\w*)\Z")
-_MAGIC = re.compile(r"^\s*%(?:ir|spirv|types|explore)\s+(?:-[-\w]+\s+)*(?P<name>\w*)\Z", re.MULTILINE)
+_MAGIC = re.compile(r"^\s*%(?:ir|spirv|types|explore|passes|asm|export)\s+(?:-[-\w]+\s+)*(?P<name>\w*)\Z", re.MULTILINE)
 _ITEM_NAMES = ("item", "nd_item", "nditem")
 
 
@@ -62,3 +63,11 @@ def member_at(code: str, cursor: int) -> Any:
         if isinstance(members.get(name), types.FunctionType | property):
             return members[name]
     return None
+
+
+def call_tip(value: object) -> str | None:
+    """For a kernel or a device function, its parameters and then its documentation."""
+    if not isinstance(value, Kernel | DeviceFunction):
+        return None
+    text = value.getdoc() if isinstance(value, Kernel) else inspect.getdoc(value.py_func) or "A device function."
+    return f"{value.__name__}{inspect.signature(value.py_func)}\n\n{text}"

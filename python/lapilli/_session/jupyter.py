@@ -135,7 +135,7 @@ class Interpreter:
         return {"status": "ok", "cursor_start": start, "cursor_end": end} | found
 
     def inspect(self, code: str, cursor: int, detail: int) -> Content:
-        from .completion import member_at
+        from .completion import call_tip, member_at
 
         self._shell.prelude.load()
         if member := member_at(code, cursor):
@@ -146,8 +146,12 @@ class Interpreter:
                 "data": {"text/plain": heading + (inspect.getdoc(member) or "")},
                 "metadata": {},
             }
+        name = token_at_cursor(code, cursor)
+        found = self._shell._ofind(name).obj
+        if not detail and (tip := call_tip(found)):
+            return {"status": "ok", "found": True, "data": {"text/plain": tip}, "metadata": {}}
         try:
-            data = self._shell.object_inspect_mime(token_at_cursor(code, cursor), detail_level=detail)
+            data = self._shell.object_inspect_mime(name, detail_level=detail)
         except KeyError:
             data = {}
         return {"status": "ok", "found": bool(data), "data": data, "metadata": {}}

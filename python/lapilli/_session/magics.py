@@ -1,35 +1,38 @@
 """The magics."""
 
 import ast
+import difflib
 import functools
 import inspect
 import re
-import timeit
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
-from IPython.core.magics import execution
 from IPython.display import display
-from IPython.utils import timing
 
 from .. import _native
 from .._display import Display
 from .._jit.compile_log import clear_cache
 from .._jit.devices import describe_devices, select_device
-from .._tools import explore, stages, usage
+from .._language.errors import CompileError
+from .._tools import explore, export, passes, stages, subjects, usage
 from .._tools.check import check
-from .._tools.warm_up import until_tuned
+from .._tools.profile import profile
+from .._tools.trace import trace_item
 from .cell_end import CellEnd
+from .timing import adapt_timing_magics
 
 if TYPE_CHECKING:
     from .rust import RustCells
 
-_OPTION = re.compile(r"""(?:^|\s)(--raw|--diff|-o\s+("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
+_WORD = r"""("[^"]*"|'[^']*'|[^\s()]+)"""
+_OPTION = re.compile(rf"(?:^|\s)(-o\s+{_WORD}|--[a-z][-\w]*|-[a-z](?=\s+\w|$))(?=\s|$)")
+_LAST_WORD = re.compile(rf"(.*\S)\s+{_WORD}")
 
 
 def install(shell: Any) -> None:
@@ -41,70 +44,32 @@ def install(shell: Any) -> None:
 
 def register(shell: Any) -> None:
     shell.register_magics(LapilliMagics)
-    shell.register_magic_function(_adapted(shell.find_line_magic("time"), _waiting_time), "line_cell", "time")
-    shell.register_magic_function(_adapted(shell.find_line_magic("timeit"), _waiting_timeit), "line_cell", "timeit")
+    adapt_timing_magics(shell)
 
 
 @contextmanager
-def _replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(holder, name)
-    setattr(holder, name, value)
+def _as_usage_errors() -> Iterator[None]:
+    """A mistake in a magic's arguments gets one line, with no traceback."""
+    __tracebackhide__ = True
     try:
         yield
-    finally:
-        setattr(holder, name, original)
+    except (CompileError, UsageError):
+        raise
+    except Exception as error:
+        is_ours = isinstance(error, subjects.NothingToShow)
+        raise UsageError(str(error) if is_ours else f"{type(error).__name__}: {error}") from None
 
 
-def _waiting_clock(holder: Any, name: str) -> AbstractContextManager[None]:
-    """Makes a clock wait for the device. Launches still queue between two readings."""
-    clock = getattr(holder, name)
-
-    def after_launches() -> Any:
-        _native.synchronize()
-        return clock()
-
-    _native.synchronize()
-    return _replaced(holder, name, after_launches)
+def _switches(magic: str, line: str, *allowed: str) -> list[bool]:
+    """Which of these options a line has. It may have nothing else."""
+    for word in line.partition("#")[0].split():
+        if word not in allowed:
+            raise UsageError(f"`{magic}` has no `{word}`: see `{magic} --help`")
+    return [option in line.partition("#")[0].split() for option in allowed]
 
 
-class _TuningTimer(execution.Timer):
-    """Lets tuning end before it measures, unless the user has said with `-n` how often the statement is to run."""
-
-    _activity: int | None = None
-
-    def timeit(self, number: int = 1) -> Any:
-        __tracebackhide__ = True
-        self._activity = _native.tuning_activity()
-        return super().timeit(number)
-
-    def repeat(self, repeat: int = 1, number: int = 1) -> list[float]:
-        __tracebackhide__ = True
-        # Without `-n`, IPython has timed the statement by now, to choose the number.
-        if self._activity is not None:
-            until_tuned(lambda: self.timeit(number), self._activity)
-        return super().repeat(repeat, number)
-
-
-def _waiting_time() -> AbstractContextManager[None]:
-    return _waiting_clock(timing, "clock2")
-
-
-@contextmanager
-def _waiting_timeit() -> Iterator[None]:
-    with _waiting_clock(timeit, "default_timer"), _replaced(execution, "Timer", _TuningTimer):
-        yield
-
-
-def _adapted(magic: Any, context: Callable[[], AbstractContextManager[None]]) -> Any:
-    """One of IPython's own magics, run in a context."""
-
-    @functools.wraps(magic)
-    def adapted(*args: Any, **keywords: Any) -> Any:
-        __tracebackhide__ = True
-        with context():
-            return magic(*args, **keywords)
-
-    return adapted
+def _path(word: str) -> Path:
+    return Path(word.strip("\"'")).expanduser()
 
 
 def _showing(method: Callable[..., Any]) -> Any:
@@ -116,10 +81,11 @@ def _showing(method: Callable[..., Any]) -> Any:
         __tracebackhide__ = True
         if line.strip() in ("--help", "-h"):
             return print(inspect.getdoc(method))
-        try:
+        if cell:
             result = method(self, line.strip(), *cell)
-        except stages.NothingToShow as problem:
-            raise UsageError(str(problem)) from None
+        else:
+            with _as_usage_errors():
+                result = method(self, line.strip())
         return display(result) if isinstance(result, Display) else result
 
     return magic
@@ -132,6 +98,8 @@ class _Request:
     is_raw: bool
     is_diff: bool
     path: Path | None
+    word: str | None
+    """What follows the kernel."""
 
     def shown(self, listing: Display) -> Display | None:
         if self.path is None:
@@ -157,6 +125,7 @@ class LapilliMagics(Magics):
 
         Lists the devices, with their features and limits. The selected one is marked.
         """
+        _switches("%devices", line)
         return Display(
             [[(text, "" if text.startswith("   ") else "heading")] for text in describe_devices().splitlines()]
         )
@@ -196,13 +165,38 @@ class LapilliMagics(Magics):
     @line_magic
     @_showing
     def passes(self, line: str) -> Display | None:
-        """%passes [-o FILE] K | K(args)
+        """%passes [-o FILE] K | K(args) [NAME]
 
-        Shows Lapilli's own IR as it was typed, and after each pass that changed it, with what each assumes of a launch.
+        Lists the passes from the typed kernel to its code, with the time of each and what it changed. Then it says where
+        an optimisation did not apply and why, and which variants tuning tried. With a NAME, shows that pass's diff.
         K is the kernel's last launch, and K(args) is compiled but not launched.
         """
-        request = self._parse("passes", line)
-        return request.shown(stages.passes(request.compiled))
+        request = self._parse("passes", line, takes_word=True)
+        return request.shown(passes.passes(request.compiled, request.word))
+
+    @line_magic
+    @_showing
+    def asm(self, line: str) -> Display | None:
+        """%asm [-o FILE] K | K(args)
+
+        Shows the machine code, on the CPU and where a driver offers it. Elsewhere, shows the driver's statistics.
+        K is the kernel's last launch, and K(args) is compiled but not launched.
+        """
+        request = self._parse("asm", line)
+        return request.shown(stages.assembly(request.compiled))
+
+    @line_magic
+    @_showing
+    def export(self, line: str) -> None:
+        """%export K | K(args) FOLDER
+
+        Writes the kernel's SPIR-V, a description of its arguments, and a Cargo project that runs it without Lapilli.
+        """
+        request = self._parse("export", line, takes_word=True)
+        if request.word is None or request.path:
+            raise UsageError("write `%export K FOLDER`")
+        folder = export.export(request.subject, request.compiled, _path(request.word))
+        print(f"Exported to {folder}. Its README.md says how to run it.")
 
     @line_magic
     @_showing
@@ -249,17 +243,20 @@ class LapilliMagics(Magics):
 
         Lists the session's arrays by name, with their size, kind and device, and the memory that is pooled.
         """
+        _switches("%buffers", line)
         return usage.buffers(self.shell.user_ns)
 
     @cell_magic
     @_showing
     def profile(self, line: str, cell: str) -> Any:
-        """%%profile
+        """%%profile [--lines]
 
-        Shows the device's time for each launch and copy in the cell, apart from the time spent compiling.
+        Shows the device's time for each launch and copy in the cell, apart from the time spent compiling, and the
+        bytes and operations in a second against the device's measured peaks.
+        --lines marks the source with what each line costs, and with what to try.
         """
         __tracebackhide__ = True
-        with usage.profile() as times:
+        with profile(*_switches("%%profile", line, "--lines")) as times:
             result = _run_here(self.shell, cell)
         display(times)
         return result
@@ -267,14 +264,32 @@ class LapilliMagics(Magics):
     @cell_magic
     @_showing
     def check(self, line: str, cell: str) -> Any:
-        """%%check
+        """%%check [--nan]
 
         Runs the cell's launches on the CPU, wherever their arrays are, and watches every access.
-        A race, or a read of shared or private memory that nothing wrote, raises RaceError.
+        A race, or a read of memory that nothing wrote, raises RaceError.
+        With --nan, the first operation that makes a NaN or an infinity raises FloatingPointError.
         """
         __tracebackhide__ = True
-        with check():
+        with check(*_switches("%%check", line, "--nan")):
             return _run_here(self.shell, cell)
+
+    @cell_magic
+    @_showing
+    def trace(self, line: str, cell: str) -> Any:
+        """%%trace ITEM
+
+        Shows each line that one work-item runs in the cell's launches, with the values that it assigns.
+        ITEM is its global id, such as 5, or one for each axis, such as 3, 4.
+        """
+        __tracebackhide__ = True
+        with _as_usage_errors():
+            trace = trace_item(self._evaluate(_expression(line, "write `%%trace 5`, or for two axes, `%%trace 3, 4`")))
+        try:
+            with trace:
+                return _run_here(self.shell, cell)
+        finally:
+            display(trace)
 
     @cell_magic
     @_showing
@@ -284,6 +299,7 @@ class LapilliMagics(Magics):
         Runs the cell's launches in CPython, where `breakpoint()` and `%debug` work inside a kernel.
         """
         __tracebackhide__ = True
+        _switches("%%simulate", line)
         was_simulating = _native.set_simulating(True)
         try:
             return _run_here(self.shell, cell)
@@ -304,29 +320,47 @@ class LapilliMagics(Magics):
             self._rust = RustCells()
         return self._rust.run(line, cell, self.shell.user_ns)
 
-    def _parse(self, magic: str, line: str, *switches: str) -> _Request:
+    def _evaluate(self, tree: ast.expr) -> Any:
+        try:
+            return self.shell.ev(ast.unparse(tree))
+        except NameError as error:
+            near = difflib.get_close_matches(
+                error.name or "", [name for name in self.shell.user_ns if name[0] != "_"], 1
+            )
+            raise UsageError(f"{error}{''.join(f'. Did you mean `{name}`?' for name in near)}") from None
+
+    def _parse(self, magic: str, line: str, *switches: str, takes_word: bool = False) -> _Request:
         options = _OPTION.findall(line)
         for option, file in options:
             if not file and option not in switches:
                 raise UsageError(f"`%{magic}` has no `{option}`: see `%{magic} --help`")
-        try:
-            tree = ast.parse(_OPTION.sub("", line).strip(), mode="eval").body
-        except SyntaxError:
-            raise UsageError(
-                f"write `%{magic} K` after launching the kernel K, or `%{magic} K(Range(n), ...)`"
-            ) from None
-        subject = self.shell.ev(ast.unparse(tree.func if isinstance(tree, ast.Call) else tree))
-        args = self.shell.ev(ast.unparse(ast.Tuple(tree.args, ast.Load()))) if isinstance(tree, ast.Call) else ()
-        path = next((Path(name.strip("\"'")).expanduser() for _, name in options if name), None)
-        return _Request(
-            subject, stages.compiled_for(subject, args), ("--raw", "") in options, ("--diff", "") in options, path
-        )
+        text, word = _OPTION.sub("", line).strip(), None
+        if takes_word and (split := _LAST_WORD.fullmatch(text)):
+            text, word = split.groups()
+        tree = _expression(text, f"write `%{magic} K` after launching the kernel K, or `%{magic} K(Range(n), ...)`")
+        args = ()
+        if isinstance(tree, ast.Call):
+            if tree.keywords:
+                raise UsageError(f"`%{magic}` takes a kernel's arguments by position")
+            args, tree = self._evaluate(ast.Tuple(tree.args, ast.Load())), tree.func
+        subject, path = self._evaluate(tree), next((_path(name) for _, name in options if name), None)
+        compiled = subjects.compiled_for(subject, args)
+        return _Request(subject, compiled, ("--raw", "") in options, ("--diff", "") in options, path, word)
+
+
+def _expression(text: str, advice: str) -> ast.expr:
+    try:
+        return ast.parse(text, mode="eval").body
+    except SyntaxError:
+        raise UsageError(advice) from None
 
 
 def _run_here(shell: Any, cell: str) -> Any:
     """Runs the body of a cell magic at its own line numbers, and gives the value of a last expression."""
     __tracebackhide__ = True
-    source = "\n" * (getattr(shell, "lines_above_cell", 0) + 1) + shell.transform_cell(cell)
+    # IPython drops the blank lines at the start.
+    blank = cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source = "\n" * (getattr(shell, "lines_above_cell", 0) + 1 + blank) + shell.transform_cell(cell)
     filename = shell.compile.cache(source, shell.execution_count - 1)
     tree = shell.compile.ast_parse(source, filename)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None

@@ -1,8 +1,15 @@
-"""Tools that show what kernels do: listings of each stage, the profiler, the cache and the race checker."""
+"""Tools that show what kernels do: listings of each stage, traces, the profiler, the cache and the race checker."""
 
 from .._language.inspectable import Inspectable, Inspector
-from . import explore, stages
+from . import explore, export, passes, stages, subjects
 
 Inspectable._inspector = Inspector(
-    stages.compiled_for, stages.types, stages.passes, stages.llvm_ir, stages.spirv, explore.explore
+    subjects.compiled_for,
+    stages.types,
+    passes.passes,
+    stages.llvm_ir,
+    stages.spirv,
+    stages.assembly,
+    explore.explore,
+    export.export,
 )

@@ -7,13 +7,14 @@ from .. import _native
 
 
 @contextmanager
-def check() -> Iterator[None]:
+def check(nan: bool = False) -> Iterator[None]:
     """Runs the launches in a `with` block on the CPU, wherever their arrays are, and watches every access.
 
-    A race, or a read of shared or private memory that nothing wrote, raises `RaceError`.
+    A race, or a read of memory that nothing wrote, raises `RaceError`. With `nan`, an operation that makes a NaN or an
+    infinity from finite values raises `FloatingPointError`.
     """
-    _native.count_checks(1)
+    _native.count_checks(1, bool(nan))
     try:
         yield
     finally:
-        _native.count_checks(-1)
+        _native.count_checks(-1, bool(nan))

@@ -6,8 +6,9 @@ use fixedbitset::FixedBitSet;
 use lapilli_compiler::abi::watch::Touch;
 
 use super::Fault;
-use super::lanes::{Lanes, Places};
+use super::lanes::Lanes;
 use super::shadow::{HappensBefore, Page};
+use crate::watch::Places;
 
 /// The limit on deferred reads.
 const DEFERRED: usize = 1 << 18;

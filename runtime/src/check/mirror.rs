@@ -1,4 +1,4 @@
-//! Copies another device's arrays to the CPU for one checked launch, and copies back what it may have written.
+//! Copies arrays to the CPU for one watched launch, and copies back what it may have written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,12 +28,12 @@ impl<'a> Mirror<'a> {
     /// Copies the arrays and points the launch at the copies. Arrays that share a buffer share a copy.
     pub fn new(
         cpu: &Device,
-        arrays: impl IntoIterator<Item = (u16, &'a Arc<Memory>)>,
+        arrays: impl Iterator<Item = (u16, &'a Arc<Memory>)>,
         launch: &mut Launch,
         interrupt: Interrupt,
     ) -> Result<Mirror<'a>> {
         let mut parts: Vec<Part> = Vec::new();
-        for (slot, memory) in arrays.into_iter().filter(|array| array.1.device.has_queue()) {
+        for (slot, memory) in arrays {
             let Some(span) = super::span_of(launch, slot) else { continue };
             let own = span.start - memory.address()..span.end - memory.address();
             let bytes = own.start / ALIGNMENT * ALIGNMENT..own.end;

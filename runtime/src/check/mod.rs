@@ -10,8 +10,10 @@ mod local;
 mod mirror;
 mod order;
 mod shadow;
+mod unset;
 mod watcher;
 
+use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,8 +26,10 @@ use parking_lot::Mutex;
 
 pub use mirror::Mirror;
 use shadow::{AccessRecord, Page};
-pub(crate) use watcher::Watcher;
+pub use unset::Unset;
+use watcher::Watcher;
 
+use crate::watch::Tool;
 use crate::{Device, Dispatch, Error, Interrupt, Result};
 
 /// The shadow of global memory is split into pages of this many cells, each with its own lock.
@@ -63,10 +67,11 @@ struct Region {
 }
 
 /// The state of one checked launch, shared by all threads.
-pub(crate) struct Check<'a> {
+struct Check<'a> {
     variant: &'a Variant,
     launch: &'a Launch,
     regions: Vec<Region>,
+    unset: &'a Unset<'a>,
     /// For each event in global memory, whether it may access a region. The others cannot race.
     is_tracked: Vec<bool>,
     /// Whether releases and acquires may order work-items, in addition to barriers.
@@ -81,9 +86,15 @@ pub(crate) struct Check<'a> {
 
 impl Device {
     /// Like [`Device::run`], for a kernel from [`crate::Kernel::watched`].
-    pub fn check(&self, dispatch: &Dispatch, scratch: &mut Scratch, interrupt: Interrupt) -> Result<Option<Finding>> {
+    pub fn check(
+        &self,
+        dispatch: &Dispatch,
+        unset: &Unset,
+        scratch: &mut Scratch,
+        interrupt: Interrupt,
+    ) -> Result<Option<Finding>> {
         let cpu = self.cpu()?;
-        let check = Check::new(&dispatch.ready.program.variant, dispatch.launch, cpu.free_bytes() / 2);
+        let check = Check::new(&dispatch.ready.program.variant, dispatch.launch, unset, cpu.free_bytes() / 2);
         cpu.run(dispatch, scratch, Some(&check), interrupt)?;
         match (check.is_exhausted(), check.finding.into_inner()) {
             (true, None) => Err(Error::TooLargeToCheck(check.budget)),
@@ -97,8 +108,28 @@ fn span_of(launch: &Launch, slot: u16) -> Option<Range<u64>> {
     launch.array(slot).map(|array| array.span()).filter(|span| !span.is_empty())
 }
 
+impl Tool for Check<'_> {
+    /// Releases and acquires are timed by a single clock, so kernels that have them are checked on one thread.
+    fn needs_one_thread(&self) -> bool {
+        self.has_ordering
+    }
+
+    fn run_groups(&self, groups: &mut dyn Iterator<Item = u64>, run: &dyn Fn(*mut c_void, u64)) {
+        let mut watcher = Watcher::new(self);
+        groups.for_each(|group| run(watcher.begin(group), group));
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
+
+    fn is_real(&self) -> bool {
+        true
+    }
+}
+
 impl<'a> Check<'a> {
-    fn new(variant: &'a Variant, launch: &'a Launch, budget: u64) -> Check<'a> {
+    fn new(variant: &'a Variant, launch: &'a Launch, unset: &'a Unset, budget: u64) -> Check<'a> {
         let span = |slot| span_of(launch, slot);
         let mut spans: Vec<_> = variant.typed.written.slots().filter_map(span).collect();
         spans.sort_by_key(|span| span.start);
@@ -125,17 +156,13 @@ impl<'a> Check<'a> {
             variant,
             launch,
             regions: spans.iter().map(region).collect(),
+            unset,
             is_tracked: variant.events.iter().map(is_tracked).collect(),
             has_ordering: order::is_needed(&variant.events),
             spent: AtomicU64::new(0),
             budget,
             finding: Mutex::default(),
         }
-    }
-
-    /// Releases and acquires are timed by a single clock, so kernels that have them are checked on one thread.
-    pub fn needs_one_thread(&self) -> bool {
-        self.has_ordering
     }
 
     #[inline]

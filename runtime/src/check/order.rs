@@ -90,7 +90,7 @@ pub fn is_needed(events: &[Event]) -> bool {
     let orders = |event: &Event| match event.action {
         Action::Access(.., ordering) | Action::Fence(ordering) => !ordering.is_relaxed(),
         Action::Barrier(scope) => scope == Scope::Device,
-        Action::Declare(..) => false,
+        Action::Declare(..) | Action::Work(_) => false,
     };
     let is_atomic = |event: &Event| matches!(event.action, Action::Access(_, touch, _) if touch.is_atomic());
     events.iter().any(orders) && events.iter().any(is_atomic)

@@ -6,17 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use lapilli_compiler::abi::watch::{Action, Hook, Touch};
 use lapilli_compiler::ir::{Access, Allocation, Ordering, Space};
 
-use super::lanes::{Lanes, Places, each_lane};
+use super::lanes::Lanes;
 use super::local::{Private, Shared};
 use super::order::{Moment, RELEASE_BYTES, SyncOrder};
 use super::shadow::{AccessRecord, HappensBefore};
 use super::{Check, Fault, PAGE_CELLS};
+use crate::watch::{Places, each_lane};
 
 /// Distinguishes a location in shared memory from a global address.
 const SHARED_LOCATION: u64 = 1 << 63;
 
 #[repr(C)]
-pub struct Watcher<'a> {
+pub(super) struct Watcher<'a> {
     /// This must be the first field, because the kernel loads it from the watcher's address.
     hook: Hook,
     clock: Clock<'a>,
@@ -126,7 +127,9 @@ impl<'a> Watcher<'a> {
                 let lanes = Lanes { first: self.record(first, event, Touch::Write), active, places };
                 self.private.get_mut(alloc.0 as usize).into_iter().flatten().for_each(|own| own.declare(lanes, cells));
             }
-            Action::Access(Access { space: Space::Global(_), .. }, ..) if !check.is_tracked[event] => {}
+            Action::Work(_) => {}
+            Action::Access(Access { space: Space::Global(_), .. }, ..)
+                if !check.is_tracked[event] && check.unset.is_empty() => {}
             Action::Access(ref access, touch, ordering) if touch.is_atomic() && check.has_ordering => {
                 for lane in each_lane(active) {
                     self.ordered_atomic(event, first + lane, places.of(lane), access, touch, ordering);
@@ -174,7 +177,10 @@ impl<'a> Watcher<'a> {
                 tracker_for(&mut self.private, alloc, || Private::new(cells(alloc), self.passed.len()))
                     .access(lanes, touch)
             }
-            _ => self.in_global(lanes, access.storage.size()),
+            _ => {
+                let unset = check.unset.access(lanes, access.storage.size(), touch);
+                self.in_global(lanes, access.storage.size()).or(unset)
+            }
         };
         if let Some(fault) = fault.filter(|fault| fault.rival.is_some() || !self.has_found_unset) {
             check.report(access.space, &fault);

@@ -21,9 +21,10 @@ use threads::Job;
 
 use crate::adapter::{pipeline_options, setting};
 use crate::cache::Module;
-use crate::check::Check;
+
 use crate::device::{take_injected_failure, wrong_device};
 use crate::reports::{Status, with_status};
+use crate::watch::Tool;
 use crate::{Activity, Adapter, Dispatch, Error, Injection, Interrupt, Kind, Reports, Result, session};
 
 /// The stack size of a worker thread, large enough for the register spills of a very large kernel.
@@ -152,11 +153,11 @@ impl Cpu {
         spare.or_else(fresh).ok_or_else(|| self.out_of_memory(status::BYTES.into()))
     }
 
-    pub fn run(
+    pub(crate) fn run(
         &self,
         dispatch: &Dispatch,
         scratch: &mut Scratch,
-        check: Option<&Check>,
+        tool: Option<&dyn Tool>,
         interrupt: Interrupt,
     ) -> Result<()> {
         self.usable()?;
@@ -178,13 +179,19 @@ impl Cpu {
             // Another thread's launch may be occupying the workers, so an interrupt stops all launches.
             self.stops.fetch_add(interrupt().into(), Relaxed);
             is_stopped = self.stops.load(Relaxed) != stops;
-            status.set_stop(is_stopped);
-            is_stopped
+            let should_stop = is_stopped || tool.is_some_and(Tool::has_seen_enough);
+            status.set_stop(should_stop);
+            should_stop
         };
-        let job = Job::new(code, &inputs, variant, launch, ready.cost, check);
-        self.timed(|| Activity::Launch(dispatch.launched(0)), || job.run(&self.pool, &mut should_stop));
+        let job = Job::new(code, &inputs, variant, launch, ready.cost, tool);
+        if tool.is_none_or(Tool::is_real) {
+            self.timed(|| Activity::Launch(dispatch.launched(0)), || job.run(&self.pool, &mut should_stop));
+            status.collect(&mut self.unread.lock());
+        } else {
+            job.run(&self.pool, &mut should_stop);
+            status.collect(&mut Reports::default());
+        }
         status.set_stop(false);
-        status.collect(&mut self.unread.lock());
         self.spare.lock().push(status);
         if is_stopped { Err(Error::Interrupted) } else { Ok(()) }
     }

@@ -18,14 +18,14 @@ use lapilli_compiler::{Loaded, Variant};
 use rayon::ThreadPool;
 use smallvec::SmallVec;
 
-use crate::check::{Check, Watcher};
 use crate::device::POLL_INTERVAL;
+use crate::watch::Tool;
 
 /// The least work that is worth waking a thread for. Costs here are in the compiler's estimated operations.
 const MIN_SHARE: u64 = 1 << 21;
 /// The most work that a thread claims at once, unless a single group is larger. It takes a few milliseconds at most.
 const MAX_CLAIM: u64 = 1 << 25;
-/// The factor by which the race checker slows an operation.
+/// The factor by which watching slows an operation.
 const WATCHED_COST: u64 = 8;
 /// How long the launching thread spins for the workers, which usually finish sooner than it could wake from sleep.
 const SPIN: Duration = Duration::from_micros(200);
@@ -50,7 +50,7 @@ pub struct Job<'a> {
     total: u64,
     group_cost: u64,
     is_short: bool,
-    check: Option<&'a Check<'a>>,
+    tool: Option<&'a dyn Tool>,
 }
 
 /// A range of groups. It is aligned to a cache line to avoid false sharing.
@@ -69,10 +69,10 @@ impl<'a> Job<'a> {
         variant: &Variant,
         launch: &Launch,
         item_cost: u64,
-        check: Option<&'a Check<'a>>,
+        tool: Option<&'a dyn Tool>,
     ) -> Job<'a> {
         let items: u32 = launch.local.iter().product();
-        let group_cost = item_cost.saturating_mul(u64::from(items) * check.map_or(1, |_| WATCHED_COST));
+        let group_cost = item_cost.saturating_mul(u64::from(items) * tool.map_or(1, |_| WATCHED_COST));
         Job {
             code,
             inputs,
@@ -81,16 +81,16 @@ impl<'a> Job<'a> {
             total: launch.groups.iter().product(),
             group_cost,
             is_short: !variant.is_polled && group_cost <= MAX_CLAIM,
-            check,
+            tool,
         }
     }
 
     /// Runs the launch, polling `should_stop`. When that returns true, it must have set the kernel's stop flag.
     pub fn run(&self, pool: &ThreadPool, should_stop: &mut dyn FnMut() -> bool) {
         let worth = if self.is_short { self.group_cost.saturating_mul(self.total) / MIN_SHARE } else { u64::MAX };
-        let most = if self.check.is_some_and(Check::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
+        let most = if self.tool.is_some_and(Tool::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
         let threads = worth.min(self.total).clamp(1, most);
-        let count = if self.is_short && self.check.is_none() { threads } else { 1 };
+        let count = if self.is_short && self.tool.is_none() { threads } else { 1 };
         let edge = |index: u64| (index * self.total.div_ceil(count)).min(self.total);
         let shares: SmallVec<[Share; 1]> =
             (0..count).map(|index| Share { next: edge(index).into(), end: edge(index + 1) }).collect();
@@ -140,7 +140,7 @@ impl<'a> Job<'a> {
         lines.resize(lines.len().max(sizes.iter().sum()), Line { _bytes: [0; 64] });
         let start = lines.as_mut_ptr();
         let [shared, private, frames] = [0, sizes[0], sizes[0] + sizes[1]].map(|line| start.wrapping_add(line).cast());
-        let (mut watcher, [width, height, _]) = (self.check.map(Watcher::new), self.groups);
+        let [width, height, _] = self.groups;
         let inputs = self.inputs.as_ptr().cast();
         // SAFETY: the workspace areas have the sizes that the variant asked for, and only this thread uses them. The
         // launch meets the variant's conditions, so its checks keep it within its arrays, which the caller keeps alive.
@@ -150,18 +150,18 @@ impl<'a> Job<'a> {
         call(null_mut(), 0, 0, OPENING);
         let rotated = shares.iter().cycle().skip(own).take(shares.len());
         let claims = rotated.flat_map(|share| std::iter::from_fn(|| self.claim(share, threads / shares.len() as u64)));
-        for Range { start: mut group, end } in claims {
-            while group < end {
-                let count = if watcher.is_some() { 1 } else { (end - group).min(width - group % width) };
-                call(
-                    watcher.as_mut().map_or(null_mut(), |watcher| watcher.begin(group)),
-                    group % width,
-                    group / width,
-                    count as i64,
-                );
-                group += count;
+        let claims = claims.inspect(|_| between_claims());
+        match self.tool {
+            Some(tool) => {
+                tool.run_groups(&mut claims.flatten(), &|watcher, group| call(watcher, group % width, group / width, 1))
             }
-            between_claims();
+            None => claims.for_each(|Range { start: mut group, end }| {
+                while group < end {
+                    let count = (end - group).min(width - group % width);
+                    call(null_mut(), group % width, group / width, count as i64);
+                    group += count;
+                }
+            }),
         }
         call(null_mut(), 0, 0, CLOSING);
         if lines.len() <= KEPT_LINES {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::context::Context;
+use super::executable::Executable;
 use crate::{Result, disk};
 
 const KEPT_PIPELINES: usize = 32;
@@ -130,51 +131,16 @@ impl Spirv {
         })
     }
 
-    /// The driver's statistics for a pipeline, such as its register count. Empty if the driver offers none.
-    pub(crate) fn statistics(&self, pipeline: &Pipeline) -> Result<Vec<(String, String)>> {
+    pub(crate) fn describe(&self, pipeline: &Pipeline) -> Result<Executable> {
         let context = &pipeline.context;
         context.usable()?;
         if !context.physical.has_statistics {
-            return Ok(Vec::new());
+            return Ok(Executable::default());
         }
-        // Capturing statistics may change how a pipeline is compiled, so capture them from a copy.
-        let copy = self.create(
-            context,
-            pipeline.constants.clone(),
-            vk::PipelineCache::null(),
-            vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
-        )?;
-        let extension =
-            ash::khr::pipeline_executable_properties::Device::new(&context.physical.instance, &context.device);
-        let describe = |statistic: &vk::PipelineExecutableStatisticKHR| {
-            use vk::PipelineExecutableStatisticFormatKHR as Format;
-            // SAFETY: the format says which member of the union was written.
-            let value = unsafe {
-                match statistic.format {
-                    Format::BOOL32 => (statistic.value.b32 == vk::TRUE).to_string(),
-                    Format::INT64 => statistic.value.i64.to_string(),
-                    // NVIDIA's driver leaves a stray bit in the upper half of this one.
-                    Format::UINT64 if statistic.name_as_c_str() == Ok(c"Local Memory Size") => {
-                        (statistic.value.u64 as u32).to_string()
-                    }
-                    Format::UINT64 => statistic.value.u64.to_string(),
-                    _ => statistic.value.f64.to_string(),
-                }
-            };
-            (statistic.name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(), value)
-        };
-        // SAFETY: the extension is enabled, and the first executable is asked about only if there is one.
-        let found = unsafe {
-            let executables = context.check(
-                extension.get_pipeline_executable_properties(&vk::PipelineInfoKHR::default().pipeline(copy.handle)),
-            )?;
-            let first = vk::PipelineExecutableInfoKHR::default().pipeline(copy.handle);
-            if executables.is_empty() {
-                Vec::new()
-            } else {
-                context.check(extension.get_pipeline_executable_statistics(&first))?
-            }
-        };
-        Ok(found.iter().map(describe).collect())
+        // Capturing may change how a pipeline is compiled, so capture from a copy.
+        use vk::PipelineCreateFlags as Flags;
+        let flags = Flags::CAPTURE_STATISTICS_KHR | Flags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
+        let copy = self.create(context, pipeline.constants.clone(), vk::PipelineCache::null(), flags)?;
+        Executable::of(context, copy.handle)
     }
 }

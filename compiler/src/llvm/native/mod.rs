@@ -6,6 +6,7 @@ mod operations;
 mod ternary;
 
 use std::sync::Once;
+use std::time::Instant;
 
 use inkwell::OptimizationLevel;
 use inkwell::attributes::AttributeLoc;
@@ -18,7 +19,7 @@ use inkwell::values::{BasicValueEnum, FunctionValue, IntValue};
 
 use super::build::{Emitter, declare, llvm_type};
 use super::calls::attribute;
-use super::{Unit, llvm_error, optimise};
+use super::{Last, Observer, Unit, llvm_error, optimise, optimise_slowly};
 use crate::abi::entry;
 use crate::abi::target::CpuTarget;
 use crate::cpu::{self, Lanes};
@@ -27,9 +28,13 @@ use crate::ir::{Label, Routine, Shared, Value};
 use crate::typed::TypedKernel;
 
 /// The LLVM passes for the CPU. The kernel is already vectorised, so they only clean up.
-const PASSES: &str = "function(lower-expect,sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>),\
-    cgscc(inline),function(early-cse,jump-threading,simplifycfg,loop-mssa(loop-rotate,licm<allowspeculation>),loop(indvars,loop-unroll-full),\
-    sccp,gvn,instcombine<no-verify-fixpoint>,dse,loop-mssa(licm<allowspeculation>),adce,simplifycfg),globaldce";
+#[rustfmt::skip]
+const PASSES: &[&str] = &[
+    "lower-expect", "sroa<modify-cfg>", "early-cse<memssa>", "simplifycfg", "instcombine<no-verify-fixpoint>",
+    "cgscc(inline)", "early-cse", "jump-threading", "simplifycfg", "function(loop-mssa(loop-rotate,licm<allowspeculation>))",
+    "function(loop(indvars,loop-unroll-full))", "sccp", "gvn", "instcombine<no-verify-fixpoint>", "dse",
+    "function(loop-mssa(licm<allowspeculation>))", "adce", "simplifycfg", "globaldce",
+];
 
 /// The extra state that an [`Emitter`] needs for the CPU.
 pub(super) struct Native<'c, 'a> {
@@ -78,30 +83,62 @@ fn machine(unit: &Unit, host: &CpuTarget) -> Result<TargetMachine, Error> {
 }
 
 pub fn object(unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
-    let host = cpu(typed)?;
-    let code = object_for(host, unit, typed)?;
-    if ternary::may_be_miscompiled(&code) { object_for(&host.without_avx512(), unit, typed) } else { Ok(code) }
+    Ok(sound_object(unit, typed)?.0)
 }
 
-fn object_for(host: &CpuTarget, unit: &Unit, typed: &TypedKernel) -> Result<Vec<u8>, Error> {
+/// The object code, and the CPU that it was compiled for.
+fn sound_object(unit: &Unit, typed: &TypedKernel) -> Result<(Vec<u8>, CpuTarget), Error> {
+    let host = cpu(typed)?;
+    let code = code_for(host, unit, typed, FileType::Object)?;
+    if !ternary::may_be_miscompiled(&code) {
+        return Ok((code, host.clone()));
+    }
+    let host = host.without_avx512();
+    Ok((code_for(&host, unit, typed, FileType::Object)?, host))
+}
+
+pub fn assembly(unit: &Unit, typed: &TypedKernel) -> Result<String, Error> {
+    let text = code_for(cpu(typed)?, unit, typed, FileType::Assembly)?;
+    let text = String::from_utf8_lossy(&text);
+    if !text.contains("vpternlog") {
+        return Ok(text.into_owned());
+    }
+    let text = code_for(&sound_object(unit, typed)?.1, unit, typed, FileType::Assembly)?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
+
+fn code_for(host: &CpuTarget, unit: &Unit, typed: &TypedKernel, kind: FileType) -> Result<Vec<u8>, Error> {
     let (context, machine) = (Context::create(), machine(unit, host)?);
     let module = build(&context, &machine, unit, typed, false)?;
-    finish(&module, &machine, unit)?;
-    let object = machine.write_to_memory_buffer(&module, FileType::Object);
-    Ok(object.map_err(llvm_error)?.as_slice().to_vec())
+    optimise(&module, passes(unit), Some(&machine))?;
+    emit(&module, &machine, kind)
+}
+
+fn emit(module: &Module, machine: &TargetMachine, kind: FileType) -> Result<Vec<u8>, Error> {
+    Ok(machine.write_to_memory_buffer(module, kind).map_err(llvm_error)?.as_slice().to_vec())
+}
+
+pub fn each_pass(unit: &Unit, typed: &TypedKernel, observe: Observer) -> Result<Last, Error> {
+    let (start, context, machine) = (Instant::now(), Context::create(), machine(unit, cpu(typed)?)?);
+    let module = build(&context, &machine, unit, typed, false)?;
+    observe("build-llvm", start.elapsed(), module.to_string());
+    optimise_slowly(&module, passes(unit), Some(&machine), observe)?;
+    let start = Instant::now();
+    let text = emit(&module, &machine, FileType::Assembly)?;
+    Ok(Last::Assembly(start.elapsed(), String::from_utf8_lossy(&text).into_owned()))
 }
 
 pub fn text(unit: &Unit, typed: &TypedKernel, optimised: bool) -> Result<String, Error> {
     let (context, machine) = (Context::create(), machine(unit, cpu(typed)?)?);
     let module = build(&context, &machine, unit, typed, true)?;
     if optimised {
-        finish(&module, &machine, unit)?;
+        optimise(&module, passes(unit), Some(&machine))?;
     }
     Ok(module.to_string())
 }
 
-fn finish(module: &Module, machine: &TargetMachine, unit: &Unit) -> Result<(), Error> {
-    optimise(module, if is_optimised(unit) { PASSES } else { "globaldce" }, Some(machine))
+fn passes(unit: &Unit) -> &'static [&'static str] {
+    if is_optimised(unit) { PASSES } else { &["globaldce"] }
 }
 
 fn build<'c>(

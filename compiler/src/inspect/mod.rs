@@ -1,6 +1,10 @@
 //! A variant's stages as text, with the line of source behind each line.
 
+mod diff;
+mod missed;
+
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -15,10 +19,23 @@ use crate::source::{Annotated, Line};
 use crate::typed::{Annotation, TypedKernel, walk_annotations};
 use crate::variant::{Variant, compile};
 use crate::{pipeline, spirv};
+pub use diff::diff;
 
 /// What a GPU is taken to have where there is none: the least that current ones offer.
 const PUSH_CONSTANT_BYTES: u32 = 128;
 const SATURATION: u64 = 1 << 16;
+
+/// One step from the typed kernel to its code.
+pub struct PassReport {
+    pub name: String,
+    /// What it gives: "Lapilli IR", "LLVM IR", "SPIR-V" or "machine code".
+    pub language: &'static str,
+    pub time: Duration,
+    /// The kernel after it.
+    pub text: String,
+    /// Where it did not apply, and why.
+    pub missed: Vec<(Line, String)>,
+}
 
 impl Variant {
     /// For a variant that runs on the CPU, the one that a GPU with the same features would get.
@@ -34,13 +51,38 @@ impl Variant {
         compile(&Arc::new(typed), self.sample.as_ref(), schedule).map(Some)
     }
 
-    /// Our own IR as it was typed and after each pass, with the name of that pass.
-    pub fn passes(&self) -> Result<Vec<(&'static str, String)>, Error> {
-        let mut listings = Vec::new();
-        pipeline::run(&self.typed, self.sample.as_ref(), self.schedule, &mut |name, compilation| {
-            listings.push((name, compilation.text()))
+    /// Compiles the variant again, and reports on each pass: ours, LLVM's, and the one that writes the code.
+    pub fn passes(&self) -> Result<Vec<PassReport>, Error> {
+        let mut reports = Vec::new();
+        pipeline::run(&self.typed, self.sample.as_ref(), self.schedule, &mut |name, time, compilation| {
+            let mut missed = Vec::new();
+            for (span, reason) in missed::after(name, compilation) {
+                let entry = self.typed.sources.line(span).map(|line| (line, reason));
+                missed.extend(entry.filter(|entry| !missed.contains(entry)));
+            }
+            let (name, text) = (name.to_owned(), compilation.text());
+            reports.push(PassReport { name, language: "Lapilli IR", time, text, missed });
         })?;
-        Ok(listings)
+        let mut report = |name: &str, language, time, text| {
+            reports.push(PassReport { name: name.to_owned(), language, time, text, missed: Vec::new() })
+        };
+        let last =
+            llvm::each_pass(&self.unit, &self.typed, &mut |name, time, text| report(name, "LLVM IR", time, text))?;
+        match last {
+            llvm::Last::Assembly(time, text) => report("emit-code", "machine code", time, text),
+            llvm::Last::Listing(listing) => {
+                let start = Instant::now();
+                spirv::write(&listing, &self.unit, &self.typed)?;
+                let (time, rows) = (start.elapsed(), spirv::disassemble(&listing, &self.unit, &self.typed)?);
+                report("write-spirv", "SPIR-V", time, rows.into_iter().map(|row| row.0 + "\n").collect());
+            }
+        }
+        Ok(reports)
+    }
+
+    /// The machine code of a variant that runs on the CPU.
+    pub fn assembly(&self) -> Result<String, Error> {
+        llvm::assembly(&self.unit, &self.typed)
     }
 
     /// The LLVM module that the code comes from, or that module before optimisation.
