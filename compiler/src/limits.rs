@@ -14,7 +14,7 @@ pub const OPERATIONS: usize = 500_000;
 pub const PRIVATE_BYTES: u64 = 64 << 10;
 /// Run-time values in one `print` call or exception message.
 pub const MESSAGE_VALUES: usize = 56;
-/// How often a trace shows one assignment or statement.
+/// How often a trace shows one assignment or statement. It must fit in a byte.
 pub const TRACED_REPEATS: u32 = 200;
 /// Dimensions of an array.
 pub const DIMENSIONS: usize = 16;

@@ -200,7 +200,7 @@ const GPU: &[Pass] = &[
     pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
     pass!("lower-control", Lowering(Stage::Control), |c| {
         let coverage = lower::Coverage::narrowest(c.tiling, c.typed.grid, &mut c.conditions);
-        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, Some(coverage), &c.privatised)
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, Some(coverage), &c.privatised, false)
     }),
     pass!("lower-operations", Lowering(Stage::Machine), |c| lower::operations(&mut c.function, &c.typed.target)),
 ];
@@ -224,7 +224,8 @@ const CPU: &[Pass] = &[
     pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
     pass!("lower-control", Lowering(Stage::Control), |c| {
         let coverage = c.plan.as_ref().filter(|plan| !plan.is_clipped).map(|_| lower::Coverage::PLAIN);
-        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, coverage, &[])
+        let is_vectorised = c.plan.as_ref().is_some_and(|plan| plan.lanes > 1);
+        c.sites = lower::control(&mut c.function, &mut c.allocs, c.typed, coverage, &[], is_vectorised)
     }),
     pass!("vectorise-lanes", Lowering(Stage::Vector), |c| {
         c.lowered = c.plan.as_ref().map(|plan| cpu::kernel(&mut c.function, &c.allocs, c.typed, plan, &c.privatised))

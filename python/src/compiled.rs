@@ -158,10 +158,10 @@ impl Compiled {
         Ok(self.derive(py, |own| Ok(own.variant().passes()?))?.into_iter().map(convert).collect())
     }
 
-    /// Whether a helper or a captured value has changed since it was compiled.
+    /// Whether the same launch would now be compiled anew, as after an edit to a helper.
     #[getter]
     fn is_stale(&self, py: Python) -> PyResult<bool> {
-        self.spec.upgrade().map_or(Ok(false), |spec| Ok(!spec.is_current(py)?))
+        self.spec.upgrade().map_or(Ok(!matches!(self.code, Code::Helper(_))), |spec| Ok(!spec.is_current(py)?))
     }
 
     #[getter]

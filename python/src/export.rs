@@ -160,7 +160,7 @@ fn site(variant: &Variant, site: &Site, exceptions: &Bound<PyAny>) -> PyResult<V
                 vec![number(ty.dtype.real()), json!(["Text", " + "]), number(ty.dtype.real()), json!(["Text", "j"])]
             }
             Piece::Number { ty, .. } => vec![number(ty.dtype)],
-            Piece::Step(_) => Vec::new(),
+            Piece::Step(_) | Piece::Start => Vec::new(),
         }
     });
     let location = variant.typed.sources.locate(site.span).map_or(String::new(), |location| location.to_string());

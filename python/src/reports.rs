@@ -47,7 +47,7 @@ pub fn filled<'py>(py: Python<'py>, record: &Record) -> PyResult<(String, Vec<Bo
     for piece in &record.site().message.pieces {
         match piece {
             Piece::Text(part) => text.push_str(part),
-            Piece::Step(_) => drop(values.next()),
+            Piece::Step(_) | Piece::Start => {}
             Piece::Number { ty, conversion, spec } => {
                 let re = values.next().unwrap_or(0);
                 let number =
@@ -101,9 +101,9 @@ pub fn take_interrupt(reports: &mut Reports) -> bool {
 pub fn show_prints(py: Python, device: &Device) -> PyResult<()> {
     let (prints, was_interrupted) =
         device.with_reports(|reports| (std::mem::take(&mut reports.prints), take_interrupt(reports))).or_raise(py)?;
-    let Prints { mut records, dropped } = prints;
-    if !records.is_empty() {
-        crate::trace::take_steps(&mut records, dropped);
+    let Prints { records, dropped, steps, has_dropped_steps } = prints;
+    if !steps.is_empty() {
+        crate::trace::add_steps(steps, has_dropped_steps);
     }
     if !records.is_empty() || dropped > 0 {
         let printed = records.iter().map(|print| Ok(filled(py, print)?.0)).collect::<PyResult<String>>()?;

@@ -22,8 +22,8 @@ const KEPT_STEPS: usize = 100_000;
 struct Trace {
     /// As the kernel counts it.
     item: Vec<u64>,
-    steps: Vec<Record>,
-    dropped: u64,
+    steps: Vec<(Record, u32)>,
+    has_dropped_steps: bool,
 }
 
 static TRACE: Mutex<Option<Trace>> = Mutex::new(None);
@@ -41,13 +41,10 @@ pub fn traced_in(grid: &Grid) -> Option<Traced> {
     Some(Traced { position, shows_elements: !is_checking() })
 }
 
-/// Takes the steps out of what launches have printed.
-pub fn take_steps(prints: &mut Vec<Record>, dropped: u64) {
-    let is_step = |print: &mut Record| matches!(print.site().message.pieces.first(), Some(Piece::Step(_)));
-    let mut steps: Vec<_> = prints.extract_if(.., is_step).collect();
+pub fn add_steps(mut steps: Vec<(Record, u32)>, were_more: bool) {
     if let Some(trace) = TRACE.lock().as_mut() {
         let kept = steps.len().min(KEPT_STEPS - trace.steps.len());
-        trace.dropped += dropped + (steps.len() - kept) as u64;
+        trace.has_dropped_steps |= were_more || kept < steps.len();
         trace.steps.extend(steps.drain(..kept));
     }
 }
@@ -73,26 +70,26 @@ pub struct TraceRow {
     is_cut: bool,
 }
 
-fn row(py: Python, step: &Record) -> PyResult<TraceRow> {
+fn row(py: Python, item: &[u64], (step, repeats): &(Record, u32)) -> PyResult<TraceRow> {
     let location = step.launch.program.variant.typed.sources.locate(step.site().span);
     let (mut text, numbers) = reports::filled(py, step)?;
     if location.is_none() {
         let (origin, grid) = reports::origin(&step.launch)?;
-        text = grid.describe(&origin.name, step.position);
+        text = grid.describe(&origin.name, grid.position_of(item).unwrap_or_default());
     }
     Ok(TraceRow {
         place: location.map(|location| (location.function.clone(), location.line, location.text())),
         name: if let Some(Piece::Step(name)) = step.site().message.pieces.first() { name.clone() } else { None },
         text,
         numbers: numbers.into_iter().map(Bound::unbind).collect(),
-        is_cut: step.values.first() == Some(&TRACED_REPEATS.into()),
+        is_cut: *repeats == TRACED_REPEATS,
     })
 }
 
-/// Gives the steps that have been delivered, and how many more did not fit.
+/// Gives the steps that have been delivered, and whether there were more.
 #[pyfunction]
-pub fn finish_trace(py: Python) -> PyResult<(Vec<TraceRow>, u64)> {
+pub fn finish_trace(py: Python) -> PyResult<(Vec<TraceRow>, bool)> {
     let trace = TRACE.lock().take().unwrap_or_default();
     IS_TRACING.store(false, Relaxed);
-    Ok((trace.steps.iter().map(|step| row(py, step)).collect::<PyResult<_>>()?, trace.dropped))
+    Ok((trace.steps.iter().map(|step| row(py, &trace.item, step)).collect::<PyResult<_>>()?, trace.has_dropped_steps))
 }

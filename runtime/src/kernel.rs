@@ -92,6 +92,10 @@ impl Kernel {
 
     fn first_schedule(&self, device: &Device, launch: &Launch) -> Result<Schedule> {
         Ok(match tuning::mode() {
+            // The profiler runs little of a launch, and counts a loop as well as it would its copies.
+            _ if self.typed.target.cpu.as_ref().is_some_and(|cpu| cpu.watch == Some(Watch::Costs)) => {
+                Schedule { unrolled_size: 0, ..Schedule::CPU }
+            }
             _ if self.typed.target.cpu.is_some() => Schedule::CPU,
             Mode::On if self.accepts_quick(device) => Schedule::QUICK,
             Mode::On | Mode::Off => Choices::of(&self.typed, launch, 0)?.proposals()[0],

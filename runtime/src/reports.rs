@@ -58,6 +58,9 @@ impl Record {
 pub struct Prints {
     pub records: Vec<Record>,
     pub dropped: u64,
+    /// The steps of a trace, each with how often its work-item had made it before.
+    pub steps: Vec<(Record, u32)>,
+    pub has_dropped_steps: bool,
 }
 
 /// The failures of one thread's launches.
@@ -133,23 +136,25 @@ impl<M: Mapped> Status<M> {
         self.launches.len() as u32
     }
 
-    /// The counts of faults, printed bytes and dropped prints, and the serial number of the launch that was cut short.
-    fn summary(&mut self) -> [u32; 4] {
+    /// The counts of faults, printed bytes and dropped prints, the serial number of the launch that was cut short, and the
+    /// bytes of steps.
+    fn summary(&mut self) -> [u32; 5] {
         if self.launches.is_empty() {
-            return [0; 4];
+            return [0; 5];
         }
-        let [first, second] = [status::FAULT_COUNT, status::DROPPED].map(|offset| self.block.read(offset));
-        [first, first >> 32, second, second >> 32].map(|word| word as u32)
+        let [first, second, third] =
+            [status::FAULT_COUNT, status::DROPPED, status::TRACED].map(|offset| self.block.read(offset));
+        [first, first >> 32, second, second >> 32, third].map(|word| word as u32)
     }
 
     pub fn is_quiet(&mut self) -> bool {
-        self.summary() == [0; 4]
+        self.summary() == [0; 5]
     }
 
     /// Reads and clears the block. No launch may be running.
     pub fn collect(&mut self, unread: &mut Reports) {
-        let summary @ [faults, printed, dropped, cut_short] = self.summary();
-        if summary != [0; 4] {
+        let summary @ [faults, printed, dropped, cut_short, traced] = self.summary();
+        if summary != [0; 5] {
             // Faults after the driver cut a loop short may be caused by that, so they are not reported.
             let last_genuine = if cut_short == 0 { u32::MAX } else { cut_short - 1 };
             for offset in
@@ -169,7 +174,9 @@ impl<M: Mapped> Status<M> {
             }
             unread.prints.dropped += u64::from(dropped);
             unread.prints.records.extend(self.prints(printed.min(status::PRINT_BYTES)));
-            (status::LAST_FAULT..=status::CUT_SHORT).step_by(4).for_each(|offset| self.block.write(offset, 0));
+            unread.prints.steps.extend(self.steps(traced.min(status::STEP_BYTES)));
+            unread.prints.has_dropped_steps |= traced > status::STEP_BYTES;
+            (status::LAST_FAULT..=status::TRACED).step_by(4).for_each(|offset| self.block.write(offset, 0));
         }
         self.launches.clear();
     }
@@ -188,17 +195,34 @@ impl<M: Mapped> Status<M> {
         prints
     }
 
+    fn steps(&mut self, bytes: u32) -> Vec<(Record, u32)> {
+        let (mut steps, mut offset) = (Vec::new(), status::STEPS);
+        while offset < status::STEPS + bytes {
+            let header = self.block.read(offset);
+            let repeats = header as u32 >> status::STEP_COUNT_SHIFT;
+            let identity = header ^ u64::from(repeats) << status::STEP_COUNT_SHIFT;
+            let Some(step) = self.record_from(identity, [0; 3], offset + 8) else { break };
+            offset += 8 * (1 + step.site().sent_words()) as u32;
+            steps.push((step, repeats));
+        }
+        steps
+    }
+
     fn launch(&self, serial: u32) -> Option<&Launched> {
         self.launches.get(serial.checked_sub(1)? as usize)
     }
 
     fn record(&mut self, offset: u32) -> Option<Record> {
-        let header = self.block.read(offset);
-        let (serial, site) = ((header >> 32) as u32, header as u32 as usize);
+        let [identity, position @ ..] = [0, 8, 16, 24].map(|field| self.block.read(offset + field));
+        self.record_from(identity, position, offset + 8 * status::HEADER_WORDS as u32)
+    }
+
+    /// `offset` is that of the values.
+    fn record_from(&mut self, identity: u64, position: [u64; 3], offset: u32) -> Option<Record> {
+        let (serial, site) = ((identity >> 32) as u32, identity as u32 as usize);
         let launch = self.launch(serial)?.clone();
-        let mut offsets = (offset + 8..).step_by(8);
+        let mut offsets = (offset..).step_by(8);
         let mut next = || offsets.next().map_or(0, |offset| self.block.read(offset));
-        let position = [next(), next(), next()];
         let constants = &launch.program.variant.sites.get(site)?.constants;
         let values = constants.iter().map(|constant| constant.unwrap_or_else(&mut next)).collect();
         Some(Record { launch, serial, site, position, values })

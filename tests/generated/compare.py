@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import zlib
 from typing import NamedTuple
 from unittest import mock
 
@@ -64,7 +65,7 @@ def _start(kernel, launch, arguments):
         kernel.forall(size)(*arguments)
 
 
-def run_launch(kernel, launch, namespace, device):
+def run_launch(kernel, launch, namespace, device, tool=contextlib.nullcontext):
     """`namespace` holds the kernel's globals."""
     lp.select_device(device)
     namespace.update({name: _made(value) for name, value in (launch.captured or {}).items()})
@@ -78,8 +79,9 @@ def run_launch(kernel, launch, namespace, device):
     error = None
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         try:
-            _start(kernel, launch, arguments.values())
-            lp.synchronize()
+            with tool():
+                _start(kernel, launch, arguments.values())
+                lp.synchronize()
         except Exception as raised:
             error = raised
     final = {name: buffer.asnumpy() for name, buffer in buffers.items()}
@@ -142,6 +144,17 @@ def _changing_passes(kernel):
     return {name for (_, before), (name, after) in itertools.pairwise(listings) if after != before}
 
 
+def _tool_for(case, launch):
+    """Some programs make their last launch under an inspection tool, which must not change what they do."""
+    tools = [
+        lambda: lp.trace_item(tuple(size // 2 for size in launch.size[:: -1 if launch.spelling == "sycl" else 1])),
+        lambda: lp.profile(lines=True),
+        lambda: lp.check(nan=True),
+    ]
+    chosen = zlib.crc32(case.source.encode()) % (4 * len(tools))
+    return tools[chosen] if chosen < len(tools) and launch is case.launches[-1] else contextlib.nullcontext
+
+
 def compare(case, devices):
     namespace, passes = define(case.source), set()
     kernel, outcome = lp.kernel(**case.options)(namespace["kernel"]), "agreed"
@@ -157,7 +170,9 @@ def compare(case, devices):
                 return Verdict("refused", _symptom_of(expected.error))
             if expected.error and type(expected.error).__name__ != case.fault:
                 return Verdict("failed", _symptom_of(expected.error), "sim", f"launch {position}: {expected.error}")
-            got = run_launch(kernel, launch, namespace, device)
+            got = run_launch(kernel, launch, namespace, device, _tool_for(case, launch))
+            if isinstance(got.error, FloatingPointError) and re.search(r" gives .*(nan|inf)", str(got.error)):
+                got = run_launch(kernel, launch, namespace, device)
             if _is_allowed_refusal(case, got.error):
                 return Verdict("refused", _symptom_of(got.error))
             if mismatch := _mismatch(launch, got, expected):

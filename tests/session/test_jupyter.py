@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -342,6 +343,9 @@ def test_shift_tab_knows_kernels(notebook):
 
     notebook.run(SAXPY)
     assert "saxpy(Item(1), float, float32[:], float32[:])" in tip("saxpy")
+    for typed in "saxpy", "call_kernel(saxpy, Range(8), ", "saxpy.forall(max(1, 2))(", "saxpy[1, (2, 2)](1.0, ":
+        assert re.match(r"saxpy\(item, \w+, x, y\)\n", tip(typed))
+    assert "Range(d0" in tip("call_kernel(saxpy, Range(")
     assert "position along a dimension" in tip("@kernel\ndef k(item):\n    '😀', item.get_id(")
 
 

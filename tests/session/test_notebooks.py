@@ -1,4 +1,4 @@
-"""The notebooks: each one executed, and the tour and a slider in real JupyterLab."""
+"""The notebooks: each one executed, and the tour, a slider and every view in real JupyterLab."""
 
 import os
 import re
@@ -48,6 +48,7 @@ def test_a_notebook_runs(compiled, name):
     outputs = outputs_of(name)
     assert outputs and not [output for output in outputs if output.get("name") == "stderr"]
     assert name not in WITH_PICTURES or any("image/png" in output.get("data", {}) for output in outputs)
+    assert ("Uncoalesced" in str(outputs)) == (name == "slow_to_fast")
     assert ("two work-items race on `part[" in str(outputs)) == (name == "finding_a_bug")
 
 
@@ -76,6 +77,9 @@ def lab(tmp_path):
     settings = tmp_path / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    # By default, only the cells in view are in the page.
+    (settings := settings.with_name("notebook-extension")).mkdir()
+    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
     # These would look for news and extensions on the internet.
     offline = [
         "--LabApp.news_url=",
@@ -134,3 +138,88 @@ def test_jupyterlab_runs_the_tour_moves_a_slider_and_stops_a_kernel(page, lab):
     page.locator("[data-command='notebook:interrupt-kernel']:visible").click()
     expect(page.get_by_text("KeyboardInterrupt").last).to_be_visible(timeout=PATIENCE)
     photograph(page, "stopped")
+
+
+def test_each_step_from_slow_to_fast_removes_the_finding_that_it_follows(compiled):
+    texts = [output.data["text/plain"] for output in outputs_of("slow_to_fast") if "data" in output]
+    findings = [
+        set(re.findall(r"\^ ([\w ]+):", text)) - {"A check remains"} for text in texts if "Measured peaks" in text
+    ]
+    assert findings[:4] == [{"Uncoalesced"}, {"Bank conflicts"}, set(), {"Idle lanes", "Barriers"}]
+    assert findings[4:] == [{"Barriers"}, set()]
+
+
+VIEWS = {
+    "types": "%types shown",
+    "passes": "%passes shown",
+    "ir": "%ir shown",
+    "spirv": "%spirv shown",
+    "asm": "%asm shown",
+    "explore": "%explore shown",
+    "trace": "%%trace 3\nshown[64, 64](x, out)",
+    "profile": "%%profile --lines\nshown[64, 64](x, out)",
+    "cache": "%cache",
+}
+SHOWN = """@kernel
+def shown(x, out):
+    tile, t = lp.shared.array(64, lp.float32), lp.local_id(0)
+    tile[t] = np.sin(x[32 * lp.global_id(0)])  # <img src=x onerror=alert(1)></div>
+    lp.barrier()
+    if t % 2:
+        out[lp.global_id(0)] = tile[63 - t] * 3
+
+x, out = lp.ones(32 * 4096, lp.float32), lp.zeros(4096, lp.float32)
+shown[64, 64](x, out)"""
+# The least contrast between any text and the page, as WCAG defines it.
+CONTRAST = """output => {
+    const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(part => (part / 255) ** 2.2)
+        .reduce((sum, part, index) => sum + part * [0.2126, 0.7152, 0.0722][index], 0.05);
+    const page = light(getComputedStyle(output.closest('.jp-Notebook')).backgroundColor);
+    const texts = [...output.querySelectorAll('div, span')].map(text => light(getComputedStyle(text).color));
+    return Math.min(...texts.map(text => Math.max(text / page, page / text)));
+}"""
+
+
+def look_at_views(page, name):
+    for view, cell in zip(VIEWS, page.locator(".jp-CodeCell").all()[1:], strict=True):
+        cell.evaluate("cell => cell.scrollIntoView()")
+        output = cell.locator(".jp-RenderedHTML")
+        expect(output).to_be_visible(timeout=PATIENCE)
+        assert output.evaluate(CONTRAST) > 3, view
+        assert output.evaluate("output => output.scrollWidth <= output.clientWidth + 1"), view
+        assert output.locator("img:not([src^='data:']), script").count() == 0
+        if view == "explore":
+            barrier = output.locator("div[style*=background]", has_text="lp.barrier()")
+            assert barrier.evaluate("row => getComputedStyle(row).backgroundColor").endswith("0.15)")
+            assert all(pane.bounding_box()["width"] > 300 for pane in output.locator("b + div").all())
+        if view == "profile":
+            assert output.locator("img").evaluate("image => image.naturalWidth") > 0
+        photograph(page, f"{name}-{view}")
+    declarations = page.locator(".jp-CodeCell", has_text="%spirv").locator("details", has_text="declarations").first
+    expect(declarations.get_by_text("OpMemoryModel")).to_be_hidden()
+    for is_open in True, False:
+        declarations.locator("summary").click()
+        expect(declarations.get_by_text("OpMemoryModel")).to_be_visible(visible=is_open)
+
+
+def test_every_view_in_both_themes_in_a_narrow_window_and_reopened(page, lab, tmp_path):
+    page.on("dialog", lambda dialog: dialog.accept())
+    notebook = nbformat.read(NOTEBOOKS / "tour.ipynb", 4)
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in (SHOWN, *VIEWS.values())]
+    nbformat.write(notebook, tmp_path / "notebooks/views.ipynb")
+    # Another process ran this copy, so JupyterLab does not trust it.
+    nbformat.write(Client(notebook).execute(), tmp_path / "notebooks/saved.ipynb")
+    run_all(page, lab.format("views"))
+    look_at_views(page, "light")
+    page.get_by_role("menuitem", name="Settings").click()
+    page.locator(".lm-Menu").get_by_text("Theme", exact=True).click()
+    page.get_by_text("JupyterLab Dark", exact=True).click()
+    expect(page.locator("body[data-jp-theme-light=false]")).to_have_count(1)
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0, timeout=PATIENCE)
+    look_at_views(page, "dark")
+    page.set_viewport_size({"width": 640, "height": 900})
+    page.goto(lab.format("saved"))
+    expect(page.get_by_text("Lapilli | Idle")).to_be_visible(timeout=PATIENCE)
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0, timeout=PATIENCE)
+    assert page.locator(".jp-OutputArea style").count() == 0
+    look_at_views(page, "narrow-untrusted")

@@ -30,6 +30,8 @@ pub struct Plan {
     pub tiling: Tiling,
     /// Whether a subgroup continues from one row of its group into the next. Kernels that use subgroups require this.
     pub is_packed: bool,
+    /// Whether the code is for the profiler's short run, whose lanes must be those of a GPU.
+    pub stands_for_gpu: bool,
     /// Whether every lane of every subgroup has a work-item.
     pub is_full: bool,
     /// Whether the loop nest stops at the edge of the grid, so that the kernel needs no test for it.
@@ -100,6 +102,7 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
             Tiling::PLAIN
         },
         is_packed,
+        stands_for_gpu,
         is_full,
         is_clipped,
         has_many_branches,

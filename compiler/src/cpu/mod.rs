@@ -69,7 +69,7 @@ pub fn kernel(
         private_bytes,
         has_barrier,
         is_packed: plan.is_packed,
-        is_optimised: !(typed.options.debug || plan.has_many_branches && plan.lanes > 1),
+        is_optimised: !(typed.options.debug || plan.stands_for_gpu || plan.has_many_branches && plan.lanes > 1),
     }
 }
 

@@ -79,7 +79,7 @@ impl Scope<'_, '_> {
         let (items, brackets) = match (val, val.as_number()) {
             (_, Some(number)) => {
                 shown.pieces.push(Piece::number(number.ty));
-                shown.values.extend(Val::from(number).leaves());
+                shown.values.extend(Val::from(number).leaves().into_iter().map(|leaf| self.b.observe(leaf)));
                 return Ok(());
             }
             (Val::Compound(Tag::Tuple(_), items), _) => (items.to_vec(), ["(", ")"]),
@@ -128,12 +128,12 @@ pub(super) fn restrict(function: &mut Function, traced: Traced) {
         // The one step past the limit tells the host that more were left out.
         let last = Value::i32(limits::TRACED_REPEATS as i32);
         let first = b.select(is_traced, Value::i32(0), Value::i32(i32::MAX));
-        // A step with no line marks the start of a launch.
-        let (mut counters, start) = (Vec::new(), Message { exception: None, pieces: vec![Piece::Step(None)] });
+
+        let (mut counters, start) = (Vec::new(), Message { exception: None, pieces: vec![Piece::Start] });
         b.when(is_traced, |b| b.effect(Op::Print(Arc::new(start)), &[Value::i32(0)]));
         let steps = b.nested(|b| {
             b.expand(body, &mut |b, mut inst| {
-                if !matches!(&inst.op, Op::Print(message) if matches!(message.pieces.first(), Some(Piece::Step(_)))) {
+                if !matches!(&inst.op, Op::Print(message) if message.is_of_trace()) {
                     return b.push(inst);
                 }
                 let counter = b.var(Type::I32);

@@ -117,7 +117,7 @@ fn place_lanes(
     }
     let lane = |(offsets, ids, is_active)| {
         let mut names = Renaming::default();
-        lanes::bind_ids(body, tiling.arrangement, ids, &mut names);
+        lanes::bind_ids(b, body, tiling.arrangement, ids, &mut names);
         Lane { offsets, is_active, names }
     };
     placed.into_iter().map(lane).collect()

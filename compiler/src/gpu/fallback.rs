@@ -73,7 +73,7 @@ fn each_lane(b: &mut Builder, original: Body, conditions: &ConditionBuilder, til
             is_inside = b.and(is_inside, is_before_end);
             position
         });
-        lanes::bind_ids(&original, tiling.arrangement, position, &mut names);
+        lanes::bind_ids(b, &original, tiling.arrangement, position, &mut names);
         b.when(is_inside, |b| names.copy(b, &lanes::without_ids(&original, tiling.arrangement)));
         // The next group uses the same shared memory.
         if any_op(&original, |op| op.access().is_some_and(|access| matches!(access.space, Space::Shared(_))))

@@ -62,10 +62,13 @@ pub fn is_ragged(conditions: &mut ConditionBuilder, tiling: &Tiling, axis: u8) -
 }
 
 /// Makes a renaming give the moving ids these values.
-pub fn bind_ids(body: &[Stmt], arrangement: Arrangement, position: [Value; 3], names: &mut Renaming) {
+pub fn bind_ids(b: &mut Builder, body: &[Stmt], arrangement: Arrangement, position: [Value; 3], names: &mut Renaming) {
     walk_insts(body, &mut |inst| {
         if let Some(axis) = moving_axis(arrangement, &inst.op) {
             names.values.insert(inst.results[0].id, position[usize::from(axis)]);
+            if let Some(name) = b.ids.names.get(&inst.results[0].id).cloned() {
+                b.name(position[usize::from(axis)], &name);
+            }
         }
     });
 }

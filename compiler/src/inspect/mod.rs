@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::abi::layout::Field;
 use crate::abi::schedule::Schedule;
-use crate::abi::target::Target;
+use crate::abi::target::{Feature, Target};
 use crate::error::Error;
 use crate::ir::print::input_name;
 use crate::llvm::{self, LINE};
@@ -46,6 +46,8 @@ impl Variant {
         let mut typed = TypedKernel::clone(&self.typed);
         typed.target =
             Target { cpu: None, push_constant_bytes: PUSH_CONSTANT_BYTES, saturation: SATURATION, ..typed.target };
+        // It is too new for many assemblers.
+        typed.target.features.set(Feature::MaximalReconvergence, false);
         let guess = |sample| Choices::of(&typed, sample, 0).map(|choices| choices.proposals()[0]);
         let schedule = self.sample.as_ref().map_or(Ok(Schedule::QUICK), guess)?;
         compile(&Arc::new(typed), self.sample.as_ref(), schedule).map(Some)

@@ -151,6 +151,10 @@ impl Builder {
         self.op(Op::Hint, &[condition])
     }
 
+    pub fn observe(&mut self, value: Value) -> Value {
+        if value.ty().is_float() { self.op(Op::Observe, &[value]) } else { value }
+    }
+
     pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
         match (a, b) {
             (Value::TRUE, _) => self.or(condition, b),

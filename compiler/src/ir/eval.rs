@@ -32,7 +32,7 @@ pub fn evaluate(op: &Op, args: &[Const], ty: Type) -> Option<Const> {
         (Op::Compare(how, sign), [a, b]) => integer(compare(*how, a.integer(*sign), b.integer(*sign)).into()),
         (Op::Select, [condition, a, b]) => *if condition.bits == 1 { a } else { b },
         (Op::Convert(sign), [a]) => convert(*a, *sign, ty),
-        (Op::Bitcast | Op::Hint | Op::Likely, [a]) => Const::new(ty, a.bits),
+        (Op::Bitcast | Op::Observe | Op::Hint | Op::Likely, [a]) => Const::new(ty, a.bits),
         (Op::Within | Op::Aligned, [a, ..]) => *a,
         (Op::Math(math), _) => evaluate_math(*math, args, ty)?,
         (Op::WrapIndex, [index, extent]) if index.signed() < 0 => Const::new(ty, index.bits.wrapping_add(extent.bits)),

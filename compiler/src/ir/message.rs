@@ -20,6 +20,8 @@ pub enum Piece {
     /// Makes a print one step of a trace, in which this name or target, if any, got the value that follows. It takes the
     /// number of times that the work-item has been here before.
     Step(Option<String>),
+    /// Makes a print the start of a launch's trace.
+    Start,
     /// Takes the next value, or the next two if it is complex. `spec` is as in an f-string.
     Number {
         ty: Scalar,
@@ -60,6 +62,10 @@ impl Message {
             pieces.push(Piece::Text(text.to_owned()));
         }
         Message { exception: Some(Exception::Named(exception)), pieces }
+    }
+
+    pub fn is_of_trace(&self) -> bool {
+        matches!(self.pieces.first(), Some(Piece::Step(_) | Piece::Start))
     }
 
     /// The template for a tuple of this many ints.

@@ -41,6 +41,8 @@ pub enum Op {
     Hint,
     /// Passes on a condition that nearly always holds.
     Likely,
+    /// Passes on a value for an inspection tool, whose use of it must not change how it is rounded. `fuse-products` removes it.
+    Observe,
     /// Passes on an integer that is known to lie from its second operand to its third.
     Within,
     /// Passes on an address that is known to be a multiple of its second operand.

@@ -169,6 +169,7 @@ fn is_well_typed(op: &Op, operands: &[Type], results: &[Type]) -> bool {
         (Op::Convert(_), [from], [to]) => [from, to].iter().all(|ty| ty.is_integer() || ty.is_float()),
         (Op::Bitcast, [from], [to]) => from.bits() == to.bits(),
         (Op::Math(_) | Op::Opaque, [_, ..], &[ty]) => all(operands, ty),
+        (Op::Observe, [a], [result]) => a == result,
         (Op::Hint | Op::Likely, [Bool], [Bool]) | (Op::MayOverlap(..), [], [Bool]) => true,
         (Op::Input(_), [], [_]) | (Op::Id(_), [], [I32 | I64]) => true,
         (Op::Get(var), [], [ty]) | (Op::Set(var), [ty], []) => var.ty == *ty,

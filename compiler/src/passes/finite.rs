@@ -22,11 +22,11 @@ pub fn check_finite(function: &mut Function) {
 }
 
 fn check(b: &mut Builder, inst: &Inst) {
-    let mut results: Values = inst.results.iter().map(|&temp| temp.into()).collect();
-    let mut operands = inst.args.clone();
-    if !operands.iter().any(|operand| operand.ty().is_float()) {
+    if !inst.args.iter().any(|operand| operand.ty().is_float()) {
         return;
     }
+    let mut results: Values = inst.results.iter().map(|&temp| b.observe(temp.into())).collect();
+    let mut operands: Values = inst.args.iter().map(|&arg| b.observe(arg)).collect();
     let name = match &inst.op {
         Op::Add => "+".to_owned(),
         Op::Sub => "-".to_owned(),

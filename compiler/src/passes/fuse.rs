@@ -15,7 +15,8 @@ use crate::ir::*;
 pub fn fuse_products(function: &mut Function, target: &Target) {
     let mut products: FxHashMap<u32, ([Value; 2], u32)> = FxHashMap::default();
     walk(&function.body, &mut |stmt| {
-        for temp in stmt.operands().iter().filter_map(|operand| operand.temp()) {
+        let is_use = !matches!(stmt, Stmt::Inst(Inst { op: Op::Observe, .. }));
+        for temp in stmt.operands().iter().filter_map(|operand| operand.temp()).filter(|_| is_use) {
             products.entry(temp.id).and_modify(|product| product.1 += 1);
         }
         if let Stmt::Inst(Inst { op: Op::FusableMul, args, results, .. }) = stmt
@@ -29,6 +30,9 @@ pub fn fuse_products(function: &mut Function, target: &Target) {
     let factors = |value: Value| products.get(&value.temp()?.id).map(|product| product.0);
     Builder::rebuild(function, |b, body| {
         b.expand(body, &mut |b, inst| {
+            if inst.op == Op::Observe {
+                return b.define(inst.results[0], inst.args[0]);
+            }
             let sides = if matches!(inst.op, Op::Add | Op::Sub) { &[0, 1][..] } else { &[] };
             let Some((side, [x, y])) = sides.iter().find_map(|&side| Some((side, factors(inst.args[side])?))) else {
                 return b.push(inst);

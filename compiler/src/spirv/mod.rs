@@ -10,6 +10,7 @@ mod operation;
 mod structure;
 
 use rspirv::binary::{Assemble, Disassemble};
+use rspirv::dr::Operand;
 
 use crate::error::Error;
 use crate::llvm::Unit;
@@ -43,15 +44,35 @@ pub fn write(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Vec<
 /// Disassembles a listing that has source lines. Line markers use no ids, so the text matches the module that [`write`]
 /// produces without them.
 pub fn disassemble(listing: &Listing, unit: &Unit, typed: &TypedKernel) -> Result<Annotated, Error> {
-    let (mut annotated, mut line) = (Vec::new(), None);
-    for row in build(listing, unit, typed)?.disassemble().lines() {
+    let (module, mut annotated, mut line) = (build(listing, unit, typed)?, Vec::new(), None);
+    for row in module.disassemble().lines() {
         match row.split_whitespace().collect::<Vec<_>>()[..] {
             ["OpNoLine"] => line = None,
             ["OpLine", _, number, source] => {
                 line = source.parse().ok().zip(number.parse().ok()).map(|(source, number)| Line { source, number })
             }
+            [id, "=", "OpConstant", ty, "inf" | "-inf" | "NaN"] if let Some(literal) = special_float(&module, id) => {
+                annotated.push((format!("{id} = OpConstant {ty} {literal}"), line))
+            }
             _ => annotated.push((row.to_owned(), line)),
         }
     }
     Ok(annotated)
+}
+
+/// SPIR-V's assembly has no words for an infinity or a NaN. They are hexadecimal floats with one exponent too many.
+fn special_float(module: &rspirv::dr::Module, id: &str) -> Option<String> {
+    let id = id.strip_prefix('%')?.parse().ok();
+    let (is_negative, fraction, exponent) =
+        match module.types_global_values.iter().find(|inst| inst.result_id == id)?.operands[..] {
+            [Operand::LiteralBit32(bits)] => (bits >> 31 == 1, u64::from(bits) << 41, 128),
+            [Operand::LiteralBit64(bits)] => (bits >> 63 == 1, bits << 12, 1024),
+            _ => return None,
+        };
+    let digits = format!("1.{fraction:016x}");
+    Some(format!(
+        "{}0x{}p+{exponent}",
+        if is_negative { "-" } else { "" },
+        digits.trim_end_matches('0').trim_end_matches('.')
+    ))
 }

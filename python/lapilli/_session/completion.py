@@ -65,6 +65,21 @@ def member_at(code: str, cursor: int) -> Any:
     return None
 
 
+def launched_at(code: str, cursor: int) -> str | None:
+    """The name of the kernel whose arguments the cursor is among."""
+    opened: list[int] = []
+    for bracket in re.finditer(r"[()]", code[:cursor]):
+        opened = [*opened, bracket.start()] if bracket[0] == "(" else opened[:-1]
+    if not opened:
+        return None
+    before, after = code[: opened[-1]].rpartition("\n")[2], code[opened[-1] + 1 :]
+    if re.search(r"\bcall_kernel(_async)?\Z", before):
+        found = re.match(r"\s*([\w.]+)", after)
+    else:
+        found = re.search(r"([\w.]+)(?:\.forall\(.*\)|\[.*\])\Z", before)
+    return found[1] if found else None
+
+
 def call_tip(value: object) -> str | None:
     """For a kernel or a device function, its parameters and then its documentation."""
     if not isinstance(value, Kernel | DeviceFunction):

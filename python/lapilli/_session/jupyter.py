@@ -135,7 +135,7 @@ class Interpreter:
         return {"status": "ok", "cursor_start": start, "cursor_end": end} | found
 
     def inspect(self, code: str, cursor: int, detail: int) -> Content:
-        from .completion import call_tip, member_at
+        from .completion import call_tip, launched_at, member_at
 
         self._shell.prelude.load()
         if member := member_at(code, cursor):
@@ -147,7 +147,7 @@ class Interpreter:
                 "metadata": {},
             }
         name = token_at_cursor(code, cursor)
-        found = self._shell._ofind(name).obj
+        found = self._shell._ofind(launched_at(code, cursor) or name).obj
         if not detail and (tip := call_tip(found)):
             return {"status": "ok", "found": True, "data": {"text/plain": tip}, "metadata": {}}
         try:

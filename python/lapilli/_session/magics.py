@@ -30,7 +30,7 @@ from .timing import adapt_timing_magics
 if TYPE_CHECKING:
     from .rust import RustCells
 
-_WORD = r"""("[^"]*"|'[^']*'|[^\s()]+)"""
+_WORD = r"""("[^"]*"|'[^']*'|[^\s()"']+)"""
 _OPTION = re.compile(rf"(?:^|\s)(-o\s+{_WORD}|--[a-z][-\w]*|-[a-z](?=\s+\w|$))(?=\s|$)")
 _LAST_WORD = re.compile(rf"(.*\S)\s+{_WORD}")
 

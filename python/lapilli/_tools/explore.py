@@ -19,8 +19,8 @@ _COLOURS = ("38,128,217", "217,128,38", "38,217,68", "187,38,217", "217,38,38", 
 _PANE = f"{MONOSPACE};position:relative;overflow:auto;max-height:420px;border:1px solid rgba(128,128,128,0.4)"
 _LIT = "background-color:rgba(255,196,0,0.22)!important;box-shadow:inset 4px 0 #e6a700"
 _SCROLL = (
-    "const row = event.target.closest('.lapilli-pane [class]');"
-    "if (row) for (const pane of this.querySelectorAll('.lapilli-pane')) {"
+    "const row = event.target.closest('.lapilli-explore [class]');"
+    "if (row) for (const pane of this.querySelectorAll('b + div')) {"
     "const first = pane.getElementsByClassName(row.className)[0];"
     "if (first && !pane.contains(row) && Math.abs(first.offsetTop - pane.scrollTop - pane.clientHeight / 2) > pane.clientHeight / 2 - 20)"
     "pane.scrollTop = first.offsetTop - pane.clientHeight / 4; }"
@@ -44,7 +44,7 @@ def _pane(title: str, column: Column, colours: dict[Where, str]) -> str:
         return f'<div class="{_class(where)}" style="background-color:rgba({colours[where]},0.15)">{content}</div>'
 
     lines = f'<div style="display:inline-block;min-width:100%">{"".join(itertools.starmap(line, column))}</div>'
-    pane = f'<div class="lapilli-pane" style="{_PANE}">{lines}</div>'
+    pane = f'<div style="{_PANE}">{lines}</div>'
     # In a narrow window, a pane moves below the others.
     return f'<div style="flex-grow:1;width:330px;max-width:100%"><b>{title}</b>{pane}</div>'
 

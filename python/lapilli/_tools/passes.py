@@ -2,7 +2,7 @@
 
 import itertools
 
-from .._display import Display, Fold, Part, Row, assembly_row, plain, table
+from .._display import Display, Fold, Part, Row, assembly_row, parts_html, plain, table
 from .._native import Compiled, Pass
 from .source import source_rows, staleness
 from .spirv_names import with_names
@@ -62,7 +62,10 @@ def passes(compiled: Compiled, name: str | None) -> Display:
     for own, row, (_, shown) in zip(every, rows, changes, strict=True):
         more: list[Row] = [[(f"... `%passes {compiled.sources[0][0]} {own.name}` shows the rest", "comment")]]
         parts.append(Fold(row, shown + more * (len(shown) == _FOLDED_ROWS)) if shown else [(plain(row), "comment")])
-    return Display([*parts, last, *_missed(compiled, every), *_tuning(compiled)])
+    # On a page, a fold starts with a marker, so the other rows of the table move over too.
+    aligned = [part if isinstance(part, Fold) else [("  ", ""), *part] for part in [*parts, last]]
+    below = [*_missed(compiled, every), *_tuning(compiled)]
+    return Display([*parts, last, *below], parts_html([*aligned, *below]))
 
 
 def _one(compiled: Compiled, steps: list[tuple[Pass | None, Pass]], name: str, every: list[Pass]) -> Display:

@@ -55,7 +55,7 @@ class Activity:
             f"{1e3 * self.seconds:.3f}",
             rate(self.bytes, "B/s"),
             rate(self.operations, "FLOP/s"),
-            f"{self.share_of_peak:.0%} of {self.limit}" if self.share_of_peak else "",
+            f"{share:.{int(share < 0.1)}%} of {self.limit}" if (share := self.share_of_peak) else "",
             f"{self.seconds / self.earlier - 1:+.0%} from {1e3 * self.earlier:.3f} ms" if self.earlier else "",
         ]
 

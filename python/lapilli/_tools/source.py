@@ -43,5 +43,5 @@ def annotated(
 
 
 def staleness(compiled: Compiled, prefix: str = "; ") -> list[Row]:
-    notice = "This is the last launch. A helper or a value that it uses has changed since."
+    notice = "This is the last launch. The next would compile anew, as after an edit to a helper or a value."
     return [[(prefix + notice, "note")]] if compiled.is_stale else []

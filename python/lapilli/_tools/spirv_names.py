@@ -20,7 +20,8 @@ def _described(operation: str, operands: list[str]) -> str | None:
         case "OpTypePointer", [storage, pointee]:
             return f"{'Global' if storage == 'PhysicalStorageBuffer' else storage}_ptr_{pointee}"
         case "OpConstant", [kind, value]:
-            return f"{kind}_{value.replace('-', 'minus')[:20]}"
+            special = re.sub(r"0x1\.\w+p\+\d+", "nan", re.sub(r"0x1p\+\d+", "inf", value))
+            return f"{kind}_{special.replace('-', 'minus_')[:24]}"
         case (("OpConstantTrue" | "OpConstantFalse"), _):
             return operation.removeprefix("OpConstant").lower()
         case (("OpUndef" | "OpConstantNull"), [kind]):

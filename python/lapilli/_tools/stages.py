@@ -1,5 +1,6 @@
 """One stage of a kernel at a time: its types, its LLVM IR, its SPIR-V or its machine code."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,8 +19,8 @@ NOT_WHAT_RAN = "The device is the CPU, which runs machine code. This SPIR-V is w
 
 _NOTE_COLUMN = 64
 _FUNCTION = re.compile(r'define [^@]*@"?([^"(]+)|%(\w+) = OpFunction ')
+_VARIABLE = re.compile(r" = (?:OpVariable|alloca) ")
 _FUNCTION_END = ("}", "OpFunctionEnd")
-_DIRECTIVE = re.compile(r"\s+\.(?:cfi_|p2align|type|size|globl|file|section|text|prefalign|att_syntax)")
 
 
 def types(compiled: Compiled) -> Display:
@@ -62,11 +63,16 @@ def _folded(compiled: Compiled, listing: Listing) -> Iterator[Part]:
     for name, section in sections(listing):
         if name and (is_kernel or re.sub(r"\W", "_", re.sub(r"[._]\d+$", "", name), flags=re.ASCII) in own):
             is_kernel, current = False, None
-            for text, where in section:
-                if where and where != current:
-                    current = where
-                    yield [(f"  ; {sources[where[0]][0]}, line {where[1]}: {plain(lines[where]).strip()}", "source")]
-                yield assembly_row(text)
+            for are_variables, run in itertools.groupby(section, key=lambda row: bool(_VARIABLE.search(row[0]))):
+                if are_variables:
+                    rows = [assembly_row(text) for text, _ in run]
+                    yield from [Fold([(f"; {len(rows)} variables", "comment")], rows)] if len(rows) > 4 else rows
+                    continue
+                for text, where in run:
+                    if where and where != current:
+                        current, source = where, plain(lines[where]).strip()
+                        yield [(f"  ; {sources[where[0]][0]}, line {where[1]}: {source}", "source")]
+                    yield assembly_row(text)
         elif any(text and not text.startswith(";") for text, _ in section):
             what = f"{name}, from the library" if name else "declarations"
             yield Fold([(f"; {what}: {len(section)} lines", "comment")], [assembly_row(text) for text, _ in section])
@@ -120,8 +126,5 @@ def assembly(compiled: Compiled) -> Display:
     for name, text in listings[:-1]:
         parts.append(Fold([(f"; {name}", "comment")], [[(f"; {line}", "comment")] for line in text.splitlines()]))
     for _, text in listings[-1:]:
-        parts += [
-            [(line.expandtabs(), "comment")] if _DIRECTIVE.match(line) else _machine_row(line)
-            for line in text.splitlines()
-        ]
+        parts += map(_machine_row, text.splitlines())
     return Display(parts)

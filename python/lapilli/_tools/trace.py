@@ -70,7 +70,7 @@ class trace_item(Display):
             ]
             self._rows = _shown(rows) or [[(self._nothing(), "note")]]
             if dropped:
-                self._rows = [*self._rows, [(f"{dropped} more steps did not fit.", "note")]]
+                self._rows = [*self._rows, [("The trace is too long, so some steps are missing.", "note")]]
 
     def _nothing(self) -> str:
         name = self.item[0] if len(self.item) == 1 else tuple(self.item)

@@ -20,6 +20,7 @@ use crate::ir::{Allocations, Builder, Function, Input, Op, Type, Value, any_op};
 
 use crate::passes::privatise::{self, Privatised};
 use crate::passes::simplify;
+use crate::source::Span;
 use crate::typed::TypedKernel;
 use report::Reporter;
 pub use report::{FAULT, is_stopped};
@@ -57,6 +58,7 @@ pub fn control(
     typed: &TypedKernel,
     coverage: Option<Coverage>,
     privatised: &[Privatised],
+    is_vectorised: bool,
 ) -> Vec<Site> {
     let has_loops = effects::has_loop(&function.body)
         || !privatised.is_empty()
@@ -64,6 +66,7 @@ pub fn control(
     let uniformity = effects::has_barrier(&function.body).then(|| collective::uniformity(function));
     let sites = Builder::rebuild(function, |b, body| {
         let mut reporter = Reporter::new(b, &body);
+        reporter.is_vectorised = is_vectorised;
         let (present, end) =
             (coverage.map_or(Value::TRUE, |coverage| grid::is_present(b, typed.grid, coverage)), b.label());
         privatise::clear(b, privatised);
@@ -78,6 +81,8 @@ pub fn control(
                         let target = if inst.op == Op::Spend { stopped } else { end };
                         reporter.lower(b, inst, &|b| b.exit(target));
                     });
+                    // The test of the grid's edge belongs to no line.
+                    b.span = Span::NONE;
                 }),
             });
             b.span = typed.span;

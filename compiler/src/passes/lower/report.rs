@@ -20,6 +20,10 @@ pub struct Reporter {
     position: Option<[Var; 3]>,
 
     fuel: Var,
+    /// The bytes of steps so far, in a kernel that is traced.
+    traced: Option<Var>,
+    /// Whether work-items will become the lanes of the CPU's vectors.
+    pub is_vectorised: bool,
 }
 
 fn place(b: &mut Builder, offset: Value) -> Value {
@@ -47,21 +51,28 @@ fn as_word(b: &mut Builder, value: Value) -> Value {
     b.convert(bits, Sign::Unsigned, Type::I64)
 }
 
-fn write_record(b: &mut Builder, offset: Value, site: Value, position: Option<[Var; 3]>, words: &[Value]) {
+fn store_words(b: &mut Builder, offset: Value, words: &[Value]) {
+    let start = place(b, offset);
+    for (index, &word) in (0..).zip(words) {
+        let place = b.add(start, Value::i64(8 * index));
+        b.effect(Op::Store(Access { space: Space::Status, storage: Storage::I64 }), &[place, word]);
+    }
+}
+
+fn identity(b: &mut Builder, site: Value) -> Value {
     let serial = b.input(Input::Serial, Type::I32);
     let (serial, site) = (as_word(b, serial), as_word(b, site));
     let serial = b.shl(serial, Value::i64(32));
-    let identity = b.or(serial, site);
+    b.or(serial, site)
+}
+
+fn write_record(b: &mut Builder, offset: Value, site: Value, position: Option<[Var; 3]>, words: &[Value]) {
+    let identity = identity(b, site);
     let [x, y, z] = match position {
         Some(vars) => vars.map(|var| b.get(var)),
         None => [0, 1, 2].map(|axis| b.work_id(Id::Global(axis), Type::I64)),
     };
-    let header = [identity, x, y, z];
-    let start = place(b, offset);
-    for (index, &word) in (0..).zip(header.iter().chain(words)) {
-        let place = b.add(start, Value::i64(8 * index));
-        b.effect(Op::Store(Access { space: Space::Status, storage: Storage::I64 }), &[place, word]);
-    }
+    store_words(b, offset, &[&[identity, x, y, z], words].concat());
 }
 
 /// Some drivers give all of a work-item's loops one budget, and past it leave each loop after one iteration. A last loop
@@ -102,7 +113,10 @@ impl Reporter {
         b.set(pending, Value::i32(0));
         b.set(fuel, Value::i32(FUEL as i32));
         let payload = (0..most).map(|_| b.named_var(&format!("{FAULT}value"), Type::I64)).collect();
-        Reporter { sites: Vec::new(), may_fault, pending, payload, position, fuel }
+        let traced = any_op(body, |op| matches!(op, Op::Print(message) if message.is_of_trace()))
+            .then(|| b.named_var("traced", Type::I32));
+        traced.into_iter().for_each(|var| b.set(var, Value::i32(0)));
+        Reporter { sites: Vec::new(), may_fault, pending, payload, position, fuel, traced, is_vectorised: false }
     }
 
     /// Appends an instruction, or its expansion. `leave` ends the work-item.
@@ -118,6 +132,9 @@ impl Reporter {
             Op::Fault(message) => {
                 self.position.iter().flatten().zip(&inst.args).for_each(|(&var, &id)| b.set(var, id));
                 self.fail(b, message.clone(), &inst.args[3..]);
+            }
+            Op::Print(message) if let Some(traced) = self.traced.filter(|_| message.is_of_trace()) => {
+                self.step(b, traced, message.clone(), &inst.args)
             }
             Op::Print(message) => self.print(b, message.clone(), &inst.args),
             Op::Spend => spend(b, self.fuel, inst.args[0], |b| {
@@ -175,6 +192,39 @@ impl Reporter {
             let words: Vec<_> = self.payload.iter().map(|&var| b.get(var)).collect();
             write_record(b, offset, site, self.position, &words);
         });
+    }
+
+    /// A kernel has a step on nearly every line, so this is kept short: it has no branch and no atomic.
+    fn step(&mut self, b: &mut Builder, traced: Var, message: Arc<Message>, values: &[Value]) {
+        let (count, access) =
+            (place(b, Value::i64(status::TRACED.into())), Access { space: Space::Status, storage: Storage::I32 });
+        let start = if message.pieces[0] == Piece::Start {
+            b.typed(Op::Load(access), &[count], Type::I32)
+        } else {
+            b.get(traced)
+        };
+        // Only one lane is active. Taking its values makes the stores scalar, and those compile much faster than scatters.
+        let is_vectorised = self.is_vectorised;
+        let of_lane = |b: &mut Builder, value: Value| match value.temp() {
+            Some(_) if is_vectorised => b.op(Op::Subgroup(Subgroup::BroadcastFirst), &[value]),
+            _ => value,
+        };
+        let start = of_lane(b, start);
+        // Once the area is full, steps go to a spare record behind it.
+        let start = b.op(Op::Min(Sign::Unsigned), &[start, Value::i32(status::STEP_BYTES as i32)]);
+        let is_full = b.eq(start, Value::i32(status::STEP_BYTES as i32));
+        let spare = b.select(is_full, Value::i32(status::RECORD_BYTES as i32), Value::i32(0));
+        let (site, words) = self.site(b, message, &values[1..]);
+        let words = Vec::from_iter(words.into_iter().map(|word| of_lane(b, word)));
+        let repeats = of_lane(b, values[0]);
+        let repeats = b.shl(repeats, Value::i32(status::STEP_COUNT_SHIFT as i32));
+        let site = b.or(repeats, Value::i32(site));
+        let (identity, offset) = (identity(b, site), b.add(start, Value::i32(status::STEPS as i32)));
+        let offset = b.add(offset, spare);
+        store_words(b, offset, &[&[identity], &words[..]].concat());
+        let end = b.add(start, Value::i32(8 * (1 + words.len() as i32)));
+        b.set(traced, end);
+        b.effect(Op::Store(access), &[count, end]);
     }
 
     fn print(&mut self, b: &mut Builder, message: Arc<Message>, values: &[Value]) {
