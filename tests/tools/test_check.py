@@ -410,3 +410,20 @@ def test_a_private_array_is_unset_each_time_that_it_is_made():
 
     twice[1, 8](lp.zeros(8), lp.asarray([8, 6]))
     assert "`own[5]` in private memory" in race(twice[1, 8], lp.zeros(8), lp.asarray([8, 2]))
+
+
+def test_the_checker_runs_a_gpus_float16_conversions(cpu):
+    from lapilli._language.library.intrinsics import pack_half, unpack_half
+
+    @lp.kernel
+    def convert(x, packed, unpacked):
+        i = lp.global_id(0)
+        packed[i] = pack_half(x[i])
+        unpacked[i] = unpack_half(packed[i])
+
+    x = np.float32([0.1, -3.3, 1e-7, 65519, np.inf, 2049, -0.0] * 10)
+    packed, unpacked = np.zeros((2, x.size), np.float32)
+    with lp.check():
+        convert.forall(x.size)(x, packed, unpacked)
+    np.testing.assert_array_equal(packed.view(np.uint32), x.astype(np.float16).view(np.uint16))
+    assert unpacked.tobytes() == x.astype(np.float16).astype(np.float32).tobytes()

@@ -31,7 +31,12 @@ pub fn fuse_products(function: &mut Function, target: &Target) {
     Builder::rebuild(function, |b, body| {
         b.expand(body, &mut |b, inst| {
             if inst.op == Op::Observe {
-                return b.define(inst.results[0], inst.args[0]);
+                // A driver would not fuse a product that it can see another use of.
+                let own = factors(inst.args[0]).map_or(inst.args[0], |[x, y]| {
+                    let hidden = b.multiple(Op::Opaque, &[x], &[x.ty()])[0];
+                    b.mul(hidden, y)
+                });
+                return b.define(inst.results[0], own);
             }
             let sides = if matches!(inst.op, Op::Add | Op::Sub) { &[0, 1][..] } else { &[] };
             let Some((side, [x, y])) = sides.iter().find_map(|&side| Some((side, factors(inst.args[side])?))) else {

@@ -63,9 +63,29 @@ impl<'c> Emitter<'c, '_> {
                 let top = self.constant_like(zeros, Value::integer(ty, top))?;
                 Ok(self.b.build_binop(InstructionOpcode::Sub, top, zeros, "")?)
             }
+            (None, Op::Math(math @ (Math::PackHalf | Math::UnpackHalf))) => self.convert_half(*math, args[0]),
             (None, Op::Math(math)) => unary(math.name(), &args),
             (None, op) => unary(calls::min_max_name(op).ok_or_else(unlowered)?, &args),
         }
+    }
+
+    /// The CPU's own kernels convert in software, but a tool may run one that was typed for a GPU.
+    fn convert_half(&self, math: Math, value: BasicValueEnum<'c>) -> Result<BasicValueEnum<'c>, Error> {
+        use InstructionOpcode::{BitCast, FPExt, FPTrunc, Trunc, ZExt};
+        let lanes = if let BasicValueEnum::VectorValue(vector) = value { vector.get_type().get_size() } else { 1 };
+        let context = self.context;
+        let [half, float, short, word] = [
+            context.f16_type().into(),
+            context.f32_type().into(),
+            context.i16_type().into(),
+            context.i32_type().into(),
+        ]
+        .map(|ty| vector_of(ty, lanes as usize));
+        let casts = match math {
+            Math::PackHalf => [(FPTrunc, half), (BitCast, short), (ZExt, word), (BitCast, float)],
+            _ => [(BitCast, word), (Trunc, short), (BitCast, half), (FPExt, float)],
+        };
+        casts.into_iter().try_fold(value, |value, (how, ty)| Ok(self.b.build_cast(how, value, ty, "")?))
     }
 
     pub(super) fn intrinsic(
