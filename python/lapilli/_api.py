@@ -51,6 +51,7 @@ from ._arrays.creation import (
     linspace as linspace,
     ones as ones,
     ones_like as ones_like,
+    pinned_array as pinned_array,
     to_device as to_device,
     zeros as zeros,
     zeros_like as zeros_like,
@@ -117,7 +118,15 @@ from ._jit.devices import (
     list_devices as list_devices,
     select_device as select_device,
 )
-from ._jit.launch import Event as Event, call_kernel_async as call_kernel_async
+from ._jit.streams import (
+    Event as Event,
+    Stream as Stream,
+    call_kernel_async as call_kernel_async,
+    event as event,
+    event_elapsed_time as event_elapsed_time,
+    stream as stream,
+    synchronize as synchronize,
+)
 from ._language.atomic_ref import (
     AddressSpace as AddressSpace,
     AtomicRef as AtomicRef,
@@ -153,7 +162,6 @@ from ._native import (
     NdRange as NdRange,
     Range as Range,
     call_kernel as call_kernel,
-    synchronize as synchronize,
 )
 from ._tools.check import check as check
 from ._tools.profile import profile as profile

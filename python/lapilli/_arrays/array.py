@@ -13,6 +13,7 @@ from .. import _native
 from .._jit import cuda, foreign, views
 from .._jit.memory import DeviceArray, as_bytes
 from .._jit.order import Order, Shape
+from .._jit.streams import Stream, on_stream
 from .._jit.views import address_of
 from .._language.arguments import numpy_view
 from .methods import Methods
@@ -54,16 +55,26 @@ class ndarray(DeviceArray, Methods):
         self._memory.download(self._offset, as_bytes(result))
         return result
 
-    def copy_to_host(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
+    def copy_to_host(self, out: NDArray[Any] | None = None, stream: Stream | None = None) -> NDArray[Any]:
+        """As `asnumpy`, or into `out`. The copy has ended when this returns, with a stream or without."""
+        on_stream(stream, self.device)
         if out is None:
             return self.asnumpy()
         if (out.shape, out.dtype) != (self.shape, self.dtype):
             raise ValueError(f"cannot copy {self.dtype}{self.shape} into {out.dtype}{out.shape}")
-        out[...] = self.asnumpy()
+        # Only device memory is sure not to overlap `out`.
+        is_apart = self.usm_type == "device" and not self._is_simulated
+        if is_apart and self._is_row_major and type(out) is np.ndarray and out.flags.carray:
+            self._memory.download(self._offset, as_bytes(out))
+        else:
+            out[...] = self.asnumpy()
         return out
 
-    def copy_to_device(self, source: Any) -> None:
+    def copy_to_device(self, source: Any, stream: Stream | None = None) -> "ndarray":
+        """Overwrites the elements, and gives this array. `source` may be changed as soon as this returns."""
+        on_stream(stream, self.device)
         self[...] = source
+        return self
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """A view of shared or host memory. A copy that stands in for a view is read-only, so that no write is lost."""

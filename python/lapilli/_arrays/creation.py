@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from .._jit.devices import DeviceLike, device_to_use, get_device
 from .._jit.memory import host_array
 from .._jit.order import Order, Shape, check_order, order_like
+from .._jit.streams import Stream, on_stream
 from .._language.builtins import builtin
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
@@ -282,9 +283,9 @@ def from_dlpack(
     return result if copy or result is source else result._read_only()
 
 
-def to_device(source: Any, device: DeviceLike = None) -> ndarray:
-    """The same as `asarray`."""
-    return asarray(source, device=device)
+def to_device(source: Any, device: DeviceLike = None, stream: Stream | None = None) -> ndarray:
+    """As `asarray`, on a device or on a stream's."""
+    return asarray(source, device=on_stream(stream, device))
 
 
 def asnumpy(source: Any) -> NDArray[Any]:
@@ -292,5 +293,16 @@ def asnumpy(source: Any) -> NDArray[Any]:
     return source.asnumpy() if isinstance(source, ndarray) else np.asarray(source)
 
 
-device_array = empty
-device_array_like = empty_like
+def device_array(shape: Any, dtype: DTypeLike | None = None, device: DeviceLike = None, **options: Any) -> ndarray:
+    """As `empty`, with the device as the third argument."""
+    return empty(shape, dtype, device=device, **options)
+
+
+def device_array_like(prototype: Any, device: DeviceLike = None, **options: Any) -> ndarray:
+    """As `empty_like`, with the device as the second argument."""
+    return empty_like(prototype, device=device, **options)
+
+
+def pinned_array(shape: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> NDArray[Any]:
+    """A NumPy array, with its elements unset, in host memory that the device's kernels use in place."""
+    return np.asarray(empty(shape, dtype, device=device, usm_type="host"))

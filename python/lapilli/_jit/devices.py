@@ -43,7 +43,14 @@ class Device:
 
 SIMULATOR = Device(None, "simulator", "CPython", f"Python {sys.version.split()[0]}", 0, 1 << 20, 1024, 32, [])
 
-DeviceLike = Device | int | str | None
+
+class StandsForDevice:
+    """The base of streams, which can be given in place of their device."""
+
+    device: Device
+
+
+DeviceLike = Device | StandsForDevice | int | str | None
 
 _selected: Device | None = None
 _has_announced = False
@@ -66,6 +73,8 @@ def get_device(which: DeviceLike = None) -> Device:
         return _selected or get_device(os.environ.get("LAPILLI_DEVICE") or 0)
     if isinstance(which, Device):
         return which
+    if isinstance(which, StandsForDevice):
+        return which.device
     wanted = str(which).lower()
     if wanted in ("sim", "simulator"):
         return SIMULATOR

@@ -5,8 +5,7 @@ The extension runs any other launch without calling Python.
 
 import enum
 import inspect
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .. import _native
 from .._language import signatures
 from .._language.arguments import Args, leaves, map_leaves, stand_ins
 from .._language.errors import Caller, CompileError, stands_alone
-from .._language.functions import DeviceFunction, Kernel, not_a_kernel
+from .._language.functions import DeviceFunction, Kernel
 from .._language.signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
 from .._language.values import ignored_behaviour, plain_number
 from . import cuda, foreign, staging
@@ -206,26 +205,3 @@ def compile_declared(function: Kernel | DeviceFunction, signature: Signature) ->
         typing_for(kernel, grid, args)
     else:
         kernel._prepare(grid, _staged(args, device), device.index)
-
-
-class Event:
-    """The end of a launch."""
-
-    def wait(self) -> None:
-        """Waits for the launch, and for all that was queued before it."""
-        _native.synchronize()
-
-
-def call_kernel_async(kernel: Any, index_space: Any, events: Iterable[Event], /, *args: Any) -> tuple[Event, Event]:
-    """As `call_kernel`. Launches run in order, so this one follows `events` without waiting for them here.
-
-    Gives two events, for the release of the arguments and for the kernel. Both are the end of the launch.
-    """
-    if not isinstance(kernel, Kernel):
-        raise not_a_kernel(kernel)
-    if not isinstance(events, list | tuple) or not all(isinstance(event, Event) for event in events):
-        raise TypeError("the third argument of `call_kernel_async` is a list of events, which may be empty")
-    frame = sys._getframe(1)
-    if error := launch(kernel, _native.Grid(index_space), args, None, None, (frame.f_code, frame.f_lineno)):
-        raise error
-    return Event(), Event()
