@@ -19,6 +19,8 @@ pub trait Environment {
     fn attribute_names(&mut self, object: Handle) -> Vec<String>;
     /// A function of the library that is written in the kernel language.
     fn library(&mut self, name: &str) -> Option<Handle>;
+    /// The size of the memory that `cuda.shared.array(0, dtype)` names.
+    fn dynamic_shared_bytes(&mut self) -> u32;
     /// What Python makes of an expression in `function`, if it is integer arithmetic on constants.
     fn constant(&mut self, function: Handle, expression: &ConstantExpr) -> Option<HostValue>;
     /// Applies the function of this name in Python's `operator` module, or says why a kernel cannot.

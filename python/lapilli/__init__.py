@@ -4,6 +4,8 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
+from ._language.source import strings as _strings  # noqa: F401  (It must see what `exec` compiles from here on.)
+
 if _typing.TYPE_CHECKING:
     from . import atomic, kernel_api, local, random, shared, subgroup  # noqa: F401
     from ._api import *  # noqa: F403

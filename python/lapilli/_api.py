@@ -134,6 +134,7 @@ from ._language.atomic_ref import (
     MemoryScope as MemoryScope,
     atomic_fence as atomic_fence,
 )
+from ._language.bits import bit_reverse as bit_reverse, clz as clz, ctz as ctz, mul_high as mul_high
 from ._language.errors import (
     BarrierError as BarrierError,
     CompileError as CompileError,

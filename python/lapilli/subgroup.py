@@ -4,7 +4,7 @@ import builtins
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ def _operation(function: Callable[..., Any]) -> Callable[..., Any]:
 def _gather(value: Any) -> dict[int, Any]:
     """The value of each lane that takes part, in order."""
     return work_item().exchange(id(), lane(), value)
+
+
+def _words(lanes: Iterable[int]) -> tuple[np.uint32, ...]:
+    bits = builtins.sum(1 << lane for lane in lanes)
+    return tuple(np.uint32(bits >> 32 * word & 0xFFFF_FFFF) for word in range(4))
 
 
 @_operation
@@ -67,13 +72,25 @@ def elect() -> bool:
 @_operation
 def ballot(predicate: Any) -> tuple[np.uint32, ...]:
     """Four words, with a bit for each lane in which the predicate holds."""
-    bits = builtins.sum(1 << lane for lane, holds in _gather(predicate).items() if holds)
-    return tuple(np.uint32(bits >> 32 * word & 0xFFFF_FFFF) for word in range(4))
+    return _words(lane for lane, holds in _gather(predicate).items() if holds)
 
 
 @_operation
 def ballot_count(predicate: Any) -> int:
     return builtins.sum(map(bool, _gather(predicate).values()))
+
+
+@_operation
+def match_any(value: Any) -> tuple[np.uint32, ...]:
+    """The lanes whose value has the same bits as this one's, as `ballot` gives them."""
+    bits = np.asarray(value).tobytes()
+    return _words(lane for lane, other in _gather(bits).items() if other == bits)
+
+
+@_operation
+def barrier() -> None:
+    """Waits for the lanes that take part, which then see each other's writes."""
+    _gather(None)
 
 
 @_operation

@@ -122,6 +122,10 @@ impl Environment for Capture {
         self.ask_names("attribute_names", object)
     }
 
+    fn dynamic_shared_bytes(&mut self) -> u32 {
+        self.ask(|capture| capture.call_method0("dynamic_shared_bytes")?.extract()).unwrap_or(0)
+    }
+
     fn library(&mut self, name: &str) -> Option<Handle> {
         self.ask(|capture| capture.call_method1("library", (name,))?.extract::<Option<u32>>()).flatten().map(Handle)
     }

@@ -7,6 +7,7 @@
 
 mod arguments;
 mod array;
+mod audit;
 mod buffer;
 mod callbacks;
 mod capture;
@@ -40,6 +41,7 @@ mod native {
     use super::{
         arguments::LocalAccessor,
         array::{Array, contiguous_strides},
+        audit::on_compile,
         buffer::{Buffer, View},
         callbacks::set_callbacks,
         check::{Access, count_checks, is_checking},

@@ -252,6 +252,6 @@ fn describe(variant: &Variant, launch: &Launch, event: &Event, tally: Tally) -> 
             };
             Count { kind, array, array_bytes, size: access.storage.size(), ..count }
         }
-        Action::Fence(_) | Action::Declare(..) => return None,
+        Action::Fence(_) | Action::SubgroupBarrier | Action::Declare(..) => return None,
     })
 }

@@ -65,6 +65,8 @@ pub enum Action {
     Fence(Ordering),
     /// Told once the barrier has been passed.
     Barrier(Scope),
+    /// A barrier for the lanes that take part in the event.
+    SubgroupBarrier,
     /// This many cells of a private allocation are unset again.
     Declare(Allocation, u64),
     /// Only the profiler is told of this.

@@ -44,6 +44,8 @@ pub fn first_lane(b: &mut Builder, mask: Value) -> Value {
 pub fn expand(b: &mut Builder, inst: &Inst, operation: Subgroup, width: u32, mask: Value) {
     let value = match operation {
         Subgroup::Shuffle => return b.push(inst.clone()),
+        // The lanes of a vector run in step.
+        Subgroup::Barrier => return,
         Subgroup::Ballot => {
             let holds = b.and(mask, inst.args[0]);
             let low = bits(b, holds);

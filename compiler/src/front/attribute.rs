@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::atomic::{self, AtomicOp};
+use super::bits::{self, BitMethod};
 use super::call::Args;
 use super::numpy::NumpyFunction;
 use super::reduction::Reduction;
@@ -25,6 +26,7 @@ pub enum Method {
     Transpose,
     /// The `conjugate` of a single number.
     Conjugate,
+    Bits(BitMethod),
     Item(ItemQuery),
     Atomic(AtomicOp),
 }
@@ -47,7 +49,10 @@ fn methods(val: &Val) -> Vec<(&'static str, Method)> {
         Val::View(_) | Val::Lazy(_) => reductions.chain(ARRAY_METHODS).filter_map(array_method).collect(),
         Val::Item(kind) => work_item::methods(*kind).iter().map(|&(name, query)| (name, Method::Item(query))).collect(),
         Val::Compound(Tag::AtomicRef(_), _) => atomic::METHODS.map(|(name, op)| (name, Method::Atomic(op))).into(),
-        Val::Number(_) => vec![("conjugate", Method::Conjugate)],
+        Val::Number(_) => {
+            let of_bits = bits::METHODS.iter().map(|&(name, method)| (name, Method::Bits(method)));
+            of_bits.chain([("conjugate", Method::Conjugate)]).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -171,6 +176,7 @@ impl Scope<'_, '_> {
                 let ([], number) = (self.take(name, args, [])?, self.number(receiver, "the value")?);
                 Ok(Number { ty: number.ty, ..self.apply(Ufunc::Conjugate, &[number])? }.into())
             }
+            Method::Bits(method) => self.bit_method(receiver, method, name, args),
             Method::Item(query) => self.item_query(query, name, args),
             Method::Atomic(op) => match (receiver, receiver.parts()) {
                 (Val::Compound(Tag::AtomicRef(ordering), _), [Val::View(view)]) => {

@@ -4,7 +4,9 @@
 //! value is imported. After that the name serves only in messages, and to look up library code.
 
 use super::atomic::AtomicOp;
+use super::bits::BitFunction;
 use super::call::Args;
+use super::cuda::CudaFunction;
 use super::intrinsic::Intrinsic;
 use super::math::MathFunction;
 use super::numpy::NumpyFunction;
@@ -19,6 +21,8 @@ use super::{Purpose, Res, Scope};
 pub enum Builtin {
     Python(PythonFunction),
     Math(MathFunction),
+    /// `math.isclose`, the one function of its module that takes keywords.
+    IsClose,
     /// A function of `cmath`, which the library has under the prefix `complex_`.
     Cmath,
     /// `cmath.phase`.
@@ -27,6 +31,8 @@ pub enum Builtin {
     Operator(Option<Ufunc>),
     Numpy(NumpyFunction),
     Api(ApiFunction),
+    Bits(BitFunction),
+    Cuda(CudaFunction),
     Subgroup(SubgroupFunction),
     Atomic(AtomicOp),
     Intrinsic(Intrinsic),
@@ -39,12 +45,17 @@ impl Builtin {
     pub fn parse(qualified: &str) -> Builtin {
         let parsed = match qualified.rsplit_once('.').unwrap_or_default() {
             ("builtins", name) => PythonFunction::named(name).map(Builtin::Python),
+            ("math", "isclose") => Some(Builtin::IsClose),
             ("math", name) => Some(Builtin::Math(MathFunction::named(name))),
             ("cmath", name) => Some(if name == "phase" { Builtin::Phase } else { Builtin::Cmath }),
             ("operator", name) => Some(Builtin::Operator(Ufunc::of_operator(name))),
             ("numpy", name) => NumpyFunction::named(name).map(Builtin::Numpy),
             ("lapilli.subgroup", name) => SubgroupFunction::named(name).map(Builtin::Subgroup),
             ("lapilli.atomic", name) => AtomicOp::named(name).map(Builtin::Atomic),
+            ("lapilli", name) if let Some(function) = BitFunction::named(name) => Some(Builtin::Bits(function)),
+            _ if let Some(name) = qualified.strip_prefix("lapilli.cuda.") => {
+                CudaFunction::named(name).map(Builtin::Cuda)
+            }
             ("intrinsic", name) => Intrinsic::named(name).map(Builtin::Intrinsic),
             ("debugger", _) => Some(Builtin::Debugger),
             _ => qualified.strip_prefix("lapilli.").and_then(ApiFunction::named).map(Builtin::Api),
@@ -63,6 +74,7 @@ impl Scope<'_, '_> {
             }
             Python(function) => self.python_function(function, args),
             Math(function) => self.math_function(function, name, &args.positional),
+            IsClose => self.is_close(args),
             Cmath | Phase => self.cmath_function(builtin == Phase, name, args),
             Operator(operator) => match (operator, &args.positional[..]) {
                 (Some(Ufunc::Unary(op)), [a]) => self.unary(op, a.clone()),
@@ -72,6 +84,8 @@ impl Scope<'_, '_> {
             },
             Numpy(function) => self.numpy_function(function, name, args),
             Api(function) => self.api_function(function, name, args),
+            Bits(function) => self.bit_function(function, args),
+            Cuda(function) => self.cuda_function(function, name, args),
             Subgroup(function) => self.subgroup_function(function, name, args),
             Atomic(op) => self.atomic_function(op, name, args),
             Intrinsic(intrinsic) => self.intrinsic(intrinsic, name, &args.positional),

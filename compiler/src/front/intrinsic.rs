@@ -13,6 +13,7 @@ named_enum! {
         ShiftLeft = "shift_left", ShiftRight = "shift_right", IntDivide = "int_divide", IntModulo = "int_modulo",
         HighestBit = "highest_bit", Fma = "fma", MulAdd = "fmuladd", Divide = "divide", Sqrt = "sqrt",
         InverseSqrt = "rsqrt", Pow = "pow",  UnpackHalf = "unpack_half", PackHalf = "pack_half",
+        CountOnes = "count_ones", ReverseWord = "reverse_word", Refuse = "refuse",
     }
 }
 use Intrinsic::*;
@@ -28,6 +29,7 @@ impl Scope<'_, '_> {
                 self.b.check(Value::FALSE, Message::fault(exception, message), &[]);
                 return Err(super::Stop::Diverged);
             }
+            (Refuse, [Val::Str(message), Val::Str(hint)]) => return self.refuse_with(&**message, &**hint),
             _ => {}
         }
         let numbers = args.iter().map(|arg| self.number(arg, "an operand")).collect::<Res<Vec<_>>>()?;
@@ -47,6 +49,8 @@ impl Scope<'_, '_> {
             Opaque => (first.ty, Op::Opaque),
             Likely => (first.ty, Op::Likely),
             HighestBit if first.re.ty() == Type::I32 => (Scalar::of(DType::I32), Op::Math(Math::HighestBit)),
+            CountOnes if first.re.ty() == Type::I32 => (Scalar::of(DType::I32), Op::Math(Math::BitCount)),
+            ReverseWord if first.re.ty() == Type::I32 => (first.ty, Op::Math(Math::BitReverse)),
             Fma => (common?, Op::Math(Math::Fma)),
             MulAdd => (common?, Op::Math(Math::MulAdd)),
             Divide => (common?, Op::Math(Math::Divide)),
@@ -60,7 +64,7 @@ impl Scope<'_, '_> {
                 let (re, im) = (self.cast(re, ty)?.re, self.cast(im, ty)?.re);
                 return Ok(Number { ty: Scalar::of(ty.dtype.complex()), re, im }.into());
             }
-            HasFeature | Fail | HighestBit | MakeComplex => {
+            HasFeature | Fail | Refuse | HighestBit | CountOnes | ReverseWord | MakeComplex => {
                 return self.refuse(format!("there is no intrinsic `{name}` of these arguments"));
             }
         };

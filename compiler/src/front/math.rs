@@ -1,6 +1,7 @@
 //! The `math` and `cmath` modules. Their results have Python's types, except that single precision is kept.
 
 use super::call::Args;
+use super::integers::IntegerFunction;
 use super::ufunc::{HYPOT, LOG, Ufunc};
 use super::value::{Number, Val};
 use super::{Res, Scope};
@@ -13,6 +14,7 @@ pub enum MathFunction {
     Ufunc(Ufunc, usize),
     /// `modf` or `frexp`: a library function that splits a float into a pair.
     Split,
+    Integer(IntegerFunction),
     Unavailable,
 }
 
@@ -21,13 +23,13 @@ impl MathFunction {
         match Ufunc::of_math(name) {
             Some((ufunc, arity)) => MathFunction::Ufunc(ufunc, arity),
             None if matches!(name, "modf" | "frexp") => MathFunction::Split,
-            None => MathFunction::Unavailable,
+            None => IntegerFunction::named(name).map_or(MathFunction::Unavailable, MathFunction::Integer),
         }
     }
 }
 
 impl Scope<'_, '_> {
-    pub(super) fn math_function(&mut self, function: MathFunction, name: &str, vals: &[Val]) -> Res<Val> {
+    pub(super) fn real_arguments(&mut self, name: &str, vals: &[Val]) -> Res<Vec<Number>> {
         let what = format!("the argument of `math.{name}`");
         if let Some(array) = vals.iter().find(|val| val.shape().is_some_and(|shape| !shape.is_empty())) {
             let message = format!("{what} must be a number, not {}", array.describe());
@@ -37,6 +39,14 @@ impl Scope<'_, '_> {
         if args.iter().any(|arg| arg.ty.kind() == Kind::Complex) {
             return self.refuse_with(format!("{what} must be real"), "Use `cmath` or NumPy for complex numbers.");
         }
+        Ok(args)
+    }
+
+    pub(super) fn math_function(&mut self, function: MathFunction, name: &str, vals: &[Val]) -> Res<Val> {
+        if let MathFunction::Integer(function) = function {
+            return self.integer_function(function, vals);
+        }
+        let args = self.real_arguments(name, vals)?;
         let result = match (function, &args[..]) {
             (MathFunction::Ufunc(rounding @ Ufunc::Rounding(_), _), &[x]) => {
                 let whole = self.apply(rounding, &[x])?;

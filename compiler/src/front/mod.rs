@@ -29,13 +29,16 @@ mod arithmetic;
 mod array_expression;
 mod atomic;
 mod attribute;
+mod bits;
 mod builtin;
 mod call;
 mod constants;
 mod convert;
+mod cuda;
 mod effects;
 mod expression;
 mod index;
+mod integers;
 mod intrinsic;
 mod join;
 mod loops;
@@ -66,7 +69,7 @@ use crate::abi::launch::Launch;
 use crate::abi::target::Target;
 use crate::error::{Error, Refusal};
 use crate::host::{ArgumentType, ArrayType, Environment, FunctionInfo, HostValue, Options, Role};
-use crate::ir::dtype::Scalar;
+use crate::ir::dtype::{Element, Scalar};
 use crate::ir::{
     Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Message, Op, Origins, Space, Type, Value,
 };
@@ -80,7 +83,6 @@ use reuse::{Parsed, Tally};
 pub use trace::Traced;
 pub use ufunc::ufunc_names;
 
-use builtin::Builtin;
 use call::{Instance, InstanceKey};
 use effects::Effect;
 use join::{Binding, Edge};
@@ -162,6 +164,8 @@ fn type_with_extents(
         fixes,
         fixed_extents: Vec::new(),
         needs_extents: false,
+        needs_warps: false,
+        dynamic_shared: None,
         spoilt_operands,
         sources: Sources::default(),
         allocs: Allocations::default(),
@@ -179,6 +183,11 @@ fn type_with_extents(
     };
     let outcome = match typer.kernel(request) {
         Ok(kernel) => Ok(kernel),
+        // The CPU's subgroups can have any size.
+        Err(_) if typer.needs_warps && request.target.cpu.is_some() => {
+            let target = Target { subgroup_size: cuda::WARP, ..request.target.clone() };
+            return type_with_extents(env, &Request { target: &target, ..*request }, fixes, spoilt_operands);
+        }
         Err(Stop::Refused(refusal)) => Err(refusal.resolve(&typer.sources)),
         Err(Stop::Diverged) => Err(Error::bug("a path that ends escaped its function")),
     };
@@ -220,6 +229,10 @@ struct Typer<'a> {
     fixed_extents: Vec<(Input, i64)>,
     /// Whether an array expression was refused for having no constant shape.
     needs_extents: bool,
+    /// Whether an operation on CUDA's warps was refused because the subgroups are narrower.
+    needs_warps: bool,
+    /// The element type and the allocation of CUDA's dynamic shared memory.
+    dynamic_shared: Option<(Element, Allocation)>,
     /// The operands that must be stored, since something writes to their own operands before they are used.
     spoilt_operands: &'a mut FxHashSet<Span>,
     sources: Sources,
@@ -503,7 +516,7 @@ impl Scope<'_, '_> {
             HostValue::ScalarType(dtype) => Val::ScalarType(dtype),
             HostValue::Function(handle) => Val::Function(handle),
             HostValue::Method(handle, receiver) => Val::compound(Tag::Bound(handle), all(vec![*receiver])?),
-            HostValue::Builtin(name) => Val::Builtin(Builtin::parse(&name), name.into()),
+            HostValue::Builtin(name) => self.import_builtin(name)?,
             HostValue::Exception(handle) => Val::Exception(handle),
             HostValue::Member(class, member) => {
                 Val::Member(Arc::new(Enum { class, members: vec![member] }), Value::i64(member.code))

@@ -81,6 +81,12 @@ impl Scope<'_, '_> {
         Ok(self.contiguous(Space::Shared(alloc), place, element.clone(), shape).into())
     }
 
+    /// A vector over the whole of a shared allocation that has been made already.
+    pub(super) fn shared_view(&mut self, alloc: Allocation, element: Element, length: i64) -> View {
+        let place = self.b.input(Input::AllocationBase(alloc), Type::I64);
+        self.contiguous(Space::Shared(alloc), place, element, vec![Value::i64(length)])
+    }
+
     /// A shape argument, which must be constant.
     pub(super) fn shape_argument(&mut self, val: &Val) -> Res<Vec<i64>> {
         let extents = val.items().unwrap_or(std::slice::from_ref(val));

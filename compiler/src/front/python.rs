@@ -75,10 +75,10 @@ impl Scope<'_, '_> {
                 }
             },
             Round => self.round(args),
-            Pow => {
-                let [base, exponent] = self.take(name, args, ["base", "exp"])?;
-                self.binary(BinaryOp::Pow, base, exponent)
-            }
+            Pow => match self.take(name, args, ["base", "exp", "mod?"])? {
+                [base, exponent, Val::None] => self.binary(BinaryOp::Pow, base, exponent),
+                operands => self.modular_power(operands),
+            },
             Divmod => {
                 let [a, b] = self.take(name, args, ["a", "b"])?;
                 Ok(Val::tuple([

@@ -1,6 +1,7 @@
 //! The functions of `lapilli.subgroup`: ids, votes, shuffles, reductions and scans.
 
 use super::call::Args;
+use super::effects::Effect;
 use super::value::{Number, Val};
 use super::{Res, Scope};
 use crate::ir::dtype::{DType, Kind, Scalar};
@@ -8,8 +9,8 @@ use crate::ir::{Combine, Id, Math, Op, Scan, Sign, Subgroup, Type, Value};
 
 named_enum! {
     SubgroupFunction {
-        Size = "size", Lane = "lane", Index = "id", Count = "count", Elect = "elect",
-        Any = "any", All = "all", Ballot = "ballot", BallotCount = "ballot_count",
+        Size = "size", Lane = "lane", Index = "id", Count = "count", Elect = "elect", Barrier = "barrier",
+        Any = "any", All = "all", Ballot = "ballot", BallotCount = "ballot_count", MatchAny = "match_any",
         BroadcastFirst = "broadcast_first", Broadcast = "broadcast",
         Shuffle = "shuffle", ShuffleXor = "shuffle_xor", ShuffleUp = "shuffle_up", ShuffleDown = "shuffle_down",
         Sum = "sum", InclusiveSum = "inclusive_sum", ExclusiveSum = "exclusive_sum",
@@ -36,6 +37,26 @@ impl Scope<'_, '_> {
             Elect => {
                 let [] = self.take(name, args, [])?;
                 Ok(Val::bool(self.b.typed(Op::Subgroup(Subgroup::Elect), &[], Type::Bool)))
+            }
+            Barrier => {
+                let [] = self.take(name, args, [])?;
+                self.b.effect(Op::Subgroup(Subgroup::Barrier), &[]);
+                self.note_effect(Effect::Synchronisation);
+                Ok(Val::None)
+            }
+            MatchAny => {
+                let [value] = self.take(name, args, ["value"])?;
+                let number = self.number(&value, "the value")?;
+                let mut words =
+                    self.words_of(number)?.into_iter().map(|word| Number::new(Scalar::of(DType::U32), word));
+                let mut lanes = [Value::i32(-1); 4];
+                // The lanes that match are those that match in every word.
+                words.try_for_each(|word| -> Res<()> {
+                    let matching = self.library("match_any", &[word])?.leaves();
+                    lanes.iter_mut().zip(matching).for_each(|(all, own)| *all = self.b.and(*all, own));
+                    Ok(())
+                })?;
+                Ok(Val::tuple(lanes.map(|word| Number::new(Scalar::of(DType::U32), word).into())))
             }
             Any | All | Ballot | BallotCount => {
                 let [predicate] = self.take(name, args, ["predicate"])?;

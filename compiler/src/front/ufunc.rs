@@ -4,7 +4,7 @@
 
 use super::value::{Number, Val};
 use super::{Res, Scope};
-use crate::ir::dtype::{Kind, Scalar};
+use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Math, Type, Value};
 use crate::syntax::BinaryOp::{self, *};
 use crate::syntax::CompareOp::{self, Eq, Ge, Gt, Le, Lt, Ne};
@@ -38,6 +38,7 @@ pub enum Ufunc {
     Angle,
     Conjugate,
     Ldexp,
+    BitwiseCount,
     Where,
 }
 use Ufunc::*;
@@ -77,6 +78,7 @@ const UFUNCS: &[(&str, usize, Ufunc)] = &[
     ("divide", 2, Binary(Div)), ("floor_divide", 2, Binary(FloorDiv)), ("remainder", 2, Binary(Mod)),
     ("left_shift", 2, Binary(Shl)), ("right_shift", 2, Binary(Shr)),
     ("bitwise_and", 2, Binary(And)), ("bitwise_or", 2, Binary(Or)), ("bitwise_xor", 2, Binary(Xor)),
+    ("bitwise_count", 1, BitwiseCount),
     ("equal", 2, Compare(Eq)), ("less", 2, Compare(Lt)), ("greater", 2, Compare(Gt)),
     ("not_equal", 2, Compare(Ne)), ("less_equal", 2, Compare(Le)), ("greater_equal", 2, Compare(Ge)),
     ("logical_and", 2, Logical(And)), ("logical_or", 2, Logical(Or)), ("logical_xor", 2, Logical(Xor)),
@@ -188,6 +190,11 @@ impl Scope<'_, '_> {
             Conjugate if a.ty.kind() == Kind::Complex => Number { im: self.b.math(Math::Negate, &[a.im]), ..a },
             Conjugate => a,
             Ldexp => self.ldexp(a, &b.into())?,
+            BitwiseCount => {
+                let operand = self.integer_operand(&a.into(), "np.bitwise_count")?;
+                let count = self.library_number("bit_count", &[operand])?;
+                self.cast(count, Scalar::of(DType::U8))?
+            }
             Where => {
                 let (condition, [x, y]) = (self.cast(a, Scalar::BOOL)?.re, self.promote_together(args[1], b)?);
                 Number { ty: x.ty, re: self.b.select(condition, x.re, y.re), im: self.b.select(condition, x.im, y.im) }
@@ -196,7 +203,7 @@ impl Scope<'_, '_> {
         Ok(result.strong())
     }
 
-    fn promote_together(&mut self, a: Number, b: Number) -> Res<[Number; 2]> {
+    pub(super) fn promote_together(&mut self, a: Number, b: Number) -> Res<[Number; 2]> {
         let ty = self.common_type(a.ty, b.ty)?;
         Ok([self.promote(a, ty)?, self.promote(b, ty)?])
     }

@@ -116,7 +116,7 @@ impl Vectoriser<'_, '_> {
     fn prepare_for(&mut self, b: &mut Builder, stmt: &[Stmt], memory: &mut Memory) {
         let orders = |op: &Op| match op {
             Op::Atomic(.., ordering) => !ordering.is_relaxed(),
-            _ => matches!(op, Op::Barrier(_) | Op::Fence(_) | Op::Poll),
+            _ => op.orders_memory() || *op == Op::Poll,
         };
         let is_local = |op: &Op| !op.has_effect() || matches!(op, Op::Set(_) | Op::Store(_));
         let (touched, written) = (effects::touched(stmt), effects::written(stmt));

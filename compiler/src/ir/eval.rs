@@ -84,6 +84,7 @@ fn evaluate_math(math: Math, args: &[Const], ty: Type) -> Option<Const> {
         Math::Abs => return Some(Const::new(ty, first.bits & !sign_bit)),
         Math::HighestBit => return Some(Const::new(ty, first.bits.checked_ilog2().map_or(u64::MAX, u64::from))),
         Math::BitCount => return Some(Const::new(ty, first.bits.count_ones().into())),
+        Math::BitReverse => return Some(Const::new(ty, first.bits.reverse_bits() >> (64 - ty.bits()))),
         Math::PackHalf => return Some(Const::new(ty, half::f16::from_f64(x).to_bits().into())),
         Math::UnpackHalf => half::f16::from_bits(first.bits as u16).into(),
         Math::Divide => x / arg(1)?,

@@ -109,7 +109,8 @@ impl Op {
         match self {
             Op::Call(routine) => !routine.pure,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
-            Op::Check(_)
+            Op::Subgroup(Subgroup::Barrier)
+            | Op::Check(_)
             | Op::Guard
             | Op::Fault(_)
             | Op::Print(_)
@@ -122,6 +123,11 @@ impl Op {
             | Op::Resume(_) => true,
             _ => false,
         }
+    }
+
+    /// Whether it is a fence or a barrier of any kind, across which no access may move.
+    pub fn orders_memory(&self) -> bool {
+        matches!(self, Op::Fence(_) | Op::Barrier(_) | Op::Subgroup(Subgroup::Barrier))
     }
 
     /// Whether what follows runs only if the first operand holds.
@@ -195,13 +201,14 @@ pub enum Math {
     /// The position of the highest set bit of 32, or -1.
     HighestBit,
     BitCount,
+    BitReverse,
     /// Between a float32 and the float16 in the low bits of one, rounding to the nearest.
     UnpackHalf,
     PackHalf,
 }
 
 /// Each operation by the name that library code and LLVM IR use for it.
-const MATH: [(Math, &str); 27] = [
+const MATH: [(Math, &str); 28] = [
     (Math::Negate, "negate"),
     (Math::Abs, "fabs"),
     (Math::Divide, "divide"),
@@ -227,6 +234,7 @@ const MATH: [(Math, &str); 27] = [
     (Math::Pow, "pow"),
     (Math::HighestBit, "highest_bit"),
     (Math::BitCount, "ctpop"),
+    (Math::BitReverse, "bitreverse"),
     (Math::UnpackHalf, "unpack_half"),
     (Math::PackHalf, "pack_half"),
 ];
@@ -247,6 +255,7 @@ impl Math {
                 | RoundEven
                 | HighestBit
                 | BitCount
+                | BitReverse
                 | UnpackHalf
                 | PackHalf
         )
@@ -497,6 +506,8 @@ pub enum Subgroup {
     /// Takes a value and a lane within the subgroup.
     Shuffle,
     Combine(Combine, Scan),
+    /// The active lanes wait for each other, and then see each other's writes.
+    Barrier,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -38,7 +38,8 @@ pub fn name(op: &Op, ty: Type, allocs: &Allocations) -> String {
             | Math::Ceil
             | Math::Trunc
             | Math::RoundEven
-            | Math::BitCount),
+            | Math::BitCount
+            | Math::BitReverse),
         ) => {
             return format!("llvm.{}.{ty}", math.name());
         }
@@ -67,7 +68,7 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
     add("nounwind", 0);
     add("willreturn", 0);
     match op {
-        Op::Barrier(_) | Op::Atomic(..) | Op::Fence(_) => add("convergent", 0),
+        _ if op.orders_memory() || matches!(op, Op::Atomic(..)) => add("convergent", 0),
         // The result depends on which lanes are active, so LLVM must not merge or move the call as if it were pure.
         Op::Subgroup(_) => {
             add("convergent", 0);

@@ -102,6 +102,7 @@ fn action(op: &Op) -> Option<Action> {
         Op::Atomic(_, access, order) => Action::Access(access, Touch::AtomicUpdate, order),
         Op::Fence(order) => Action::Fence(order),
         Op::Barrier(scope) => Action::Barrier(scope),
+        Op::Subgroup(Subgroup::Barrier) => Action::SubgroupBarrier,
         Op::Declare(alloc, cells) => Action::Declare(alloc, cells),
         _ => return None,
     })

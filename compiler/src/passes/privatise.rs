@@ -74,10 +74,7 @@ pub fn privatise(
 pub fn is_ordered(op: &Op) -> bool {
     match op {
         Op::Atomic(.., ordering) if !ordering.is_relaxed() => true,
-        _ => {
-            matches!(op, Op::Barrier(_) | Op::Fence(_))
-                || op.access().is_some_and(|access| matches!(access.space, Space::Shared(_)))
-        }
+        _ => op.orders_memory() || op.access().is_some_and(|access| matches!(access.space, Space::Shared(_))),
     }
 }
 

@@ -70,10 +70,7 @@ impl<'a> Writer<'a> {
     pub fn new(unit: &'a Unit, typed: &'a TypedKernel) -> Self {
         let mut b = dr::Builder::new();
         b.set_version(1, 5);
-        let orders = |op: &Op| {
-            matches!(op, Op::Barrier(_) | Op::Fence(_))
-                || matches!(op, Op::Atomic(.., ordering) if !ordering.is_relaxed())
-        };
+        let orders = |op: &Op| op.orders_memory() || matches!(op, Op::Atomic(.., ordering) if !ordering.is_relaxed());
         let mut writer = Writer {
             glsl: b.ext_inst_import("GLSL.std.450"),
             b,

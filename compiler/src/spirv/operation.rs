@@ -14,6 +14,7 @@ impl Writer<'_> {
         let ids: Vec<_> = operands.iter().map(|operand| operand.0).collect();
         match *op {
             Op::Math(Math::BitCount) => self.op(spirv::Op::BitCount, ty, &ids),
+            Op::Math(Math::BitReverse) => self.op(spirv::Op::BitReverse, ty, &ids),
             Op::Math(Math::MulAdd) => {
                 let product = self.op(spirv::Op::FMul, ty, &ids[..2])?;
                 self.op(spirv::Op::FAdd, ty, &[product, ids[2]])
@@ -148,10 +149,21 @@ impl Writer<'_> {
         self.op(op, ty, &operands)
     }
 
+    fn subgroup_barrier(&mut self) -> Result<Word, Error> {
+        let ordering = Ordering { acquire: true, release: true, scope: Scope::Subgroup };
+        let (scope, semantics) = (self.scope(Scope::Subgroup), self.semantics(ordering, true));
+        // Lavapipe's lanes always run in step, and it may take any control barrier for one of the whole group.
+        if self.typed.target.name.contains("llvmpipe") {
+            return self.effect(spirv::Op::MemoryBarrier, &[scope, semantics]).map(|()| 0);
+        }
+        self.effect(spirv::Op::ControlBarrier, &[scope, scope, semantics]).map(|()| 0)
+    }
+
     fn subgroup(&mut self, subgroup: Subgroup, ty: Ty, ids: &[Word]) -> Result<Word, Error> {
         use spirv::{Capability, Op::*};
         let mut operands = vec![Arg::IdScope(self.scope(Scope::Subgroup))];
         let (capability, op) = match subgroup {
+            Subgroup::Barrier => return self.subgroup_barrier(),
             Subgroup::Elect => (Capability::GroupNonUniform, GroupNonUniformElect),
             Subgroup::Any => (Capability::GroupNonUniformVote, GroupNonUniformAny),
             Subgroup::All => (Capability::GroupNonUniformVote, GroupNonUniformAll),
@@ -211,7 +223,13 @@ fn math_instruction(math: Math) -> Result<Glsl, Error> {
         Math::Log2 => Glsl::Log2,
         Math::Pow => Glsl::Pow,
         Math::HighestBit => Glsl::FindUMsb,
-        Math::Negate | Math::Divide | Math::MulAdd | Math::BitCount | Math::UnpackHalf | Math::PackHalf => {
+        Math::Negate
+        | Math::Divide
+        | Math::MulAdd
+        | Math::BitCount
+        | Math::BitReverse
+        | Math::UnpackHalf
+        | Math::PackHalf => {
             return Err(Error::bug(format!("{math:?} is no extended instruction")));
         }
     })

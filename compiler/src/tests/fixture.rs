@@ -173,6 +173,10 @@ impl Environment for Host<'_> {
         Vec::new()
     }
 
+    fn dynamic_shared_bytes(&mut self) -> u32 {
+        0
+    }
+
     fn library(&mut self, name: &str) -> Option<Handle> {
         let index = self.functions.iter().position(|text| text.starts_with(&format!("def {name}(")))?;
         Some(Handle(index as u32))

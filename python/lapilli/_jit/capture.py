@@ -249,6 +249,9 @@ class Capture:
     def attribute_names(self, handle: int) -> list[str]:
         return dir(self._objects[handle])
 
+    def dynamic_shared_bytes(self) -> int:
+        return self.kernel.dynamic_shared_bytes
+
     def library(self, name: str) -> int | None:
         function = library.find(name)
         return None if function is None else self._handle(function)

@@ -17,12 +17,15 @@ from .values import overridden_operators
 
 Tree = tuple[Any, ...]
 
-_OF_INTEGERS = (abs, divmod, max, min, pow, sum)
+_OF_INTEGERS = (abs, divmod, max, min, pow, sum, math.gcd, math.isqrt, math.lcm)
+_PRODUCTS = (math.comb, math.factorial, math.perm)
 _TO_INTEGER = (int, round, math.ceil, math.floor, math.trunc)
 _NO_NAMESPACES = (int, float, complex, str, enum.Enum, np.ndarray, np.generic, np.dtype, _native.Array)
 _IMMUTABLE = (int, float, complex, str, tuple, list, frozenset, enum.Enum, enum.EnumType, np.generic, np.dtype)
 # A power or a shift of more bits than this would take CPython long.
 _MOST_BITS = 1 << 20
+# So would a product of more factors than this.
+_MOST_FACTORS = 10_000
 
 
 class NotConstantError(Exception):
@@ -49,7 +52,7 @@ def evaluate(tree: Tree, variable: Callable[[str], Any], attribute: Callable[[An
                 return getattr(holder, name) if isinstance(holder, tuple) else attribute(holder, name)
             case "call", [callee, *args]:
                 function = value_of(callee)
-                if not any(function is known for known in (*_OF_INTEGERS, *_TO_INTEGER)):
+                if not any(function is known for known in (*_OF_INTEGERS, *_PRODUCTS, *_TO_INTEGER)):
                     raise NotConstantError
                 return _apply(function, [value_of(arg) for arg in args])
             case "tuple", items:
@@ -73,6 +76,8 @@ def _apply(function: Callable[..., Any], operands: list[Any]) -> Any:
         numbers = operands
     kinds = (int, bool, float) if function in _TO_INTEGER and len(operands) == 1 else (int, bool)
     if not all(type(number) in kinds for number in numbers):
+        raise NotConstantError
+    if function in _PRODUCTS and min(operands) > _MOST_FACTORS:
         raise NotConstantError
     if function in (pow, operator.pow, operator.lshift) and len(operands) == 2:
         base, count = operands

@@ -36,6 +36,8 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
     """The last value of each captured number, and how often it has changed."""
     previous: _native.Compiled | None
     """The variant that an earlier definition of the same name last ran, for `%ir --diff`."""
+    dynamic_shared_bytes = 0
+    """The size of the memory that `cuda.shared.array(0, dtype)` names."""
 
     def __new__(
         cls, function: types.FunctionType, options: dict[str, Any], declared: list[Signature], role: str = "kernel"

@@ -19,6 +19,7 @@ from .._language.scalars import (
     promote,
     rank,
     strong,
+    unboxed,
     wrap,
 )
 
@@ -92,6 +93,16 @@ def floats(*args: Any) -> list[Any]:
     return [cast(arg, strong(kind)) for arg in args]
 
 
+def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+    """`math.isclose`, in the precision of its operands."""
+    a, b, rel_tol, abs_tol = floats(*(operand(unboxed(arg)) for arg in (a, b, rel_tol, abs_tol)))
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    if np.isinf(a) or np.isinf(b):
+        return bool(a == b)
+    return bool(a == b or abs(a - b) <= np.fmax(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
 def _in_common_type(*args: Any) -> list[Any]:
     kind = common(*map(type, args))
     return [promote(arg, kind) for arg in args]
@@ -119,6 +130,8 @@ def _ufunc(name: str, args: tuple[Any, ...]) -> Any:
     match name, args:
         case "square", [x]:
             return binary("multiply", x, x)
+        case "bitwise_count", [x]:
+            return np.uint8(int(x).bit_count())
         case "where", [condition, *choices]:
             return _in_common_type(*choices)[not condition]
         case "minimum" | "maximum" | "fmin" | "fmax", _:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._language.scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
 from .._language.values import overridden_operators
-from . import arithmetic, arrays
+from . import arithmetic, arrays, integers
 from .arrays import each
 
 Function = Callable[..., Any]
@@ -182,7 +182,9 @@ _PYTHON: dict[str, Function] = {
     "float": lambda x: cast(x, float),
     "min": functools.partial(_extreme, False),
     "max": functools.partial(_extreme, True),
-    "pow": lambda base, exp: binary("power", base, exp),
+    "pow": lambda base, exp, mod=None: (
+        binary("power", base, exp) if mod is None else integers.modular_power(base, exp, mod)
+    ),
     "divmod": lambda a, b: (binary("floor_divide", a, b), binary("remainder", a, b)),
     "range": lambda *bounds: range(*map(index_value, bounds)),
     "enumerate": lambda iterable, start=0: arrays.Zipped(range(int(start), 2**63 - 1 + min(int(start), 0)), iterable),
@@ -205,6 +207,10 @@ def implementation(qualified: str) -> Function | None:
         return functools.partial(unary if name == "neg" else binary, _UFUNC_OF_OPERATOR[name])
     if module == "numpy":
         return functools.partial(numpy_function, name)
+    if qualified == "math.isclose":
+        return arithmetic.is_close
+    if module == "math" and name in integers.MATH:
+        return functools.partial(integers.math_function, name)
     if module in ("math", "cmath"):
         return _of_numbers(functools.partial(_math if module == "math" else _cmath, name))
     return _of_numbers(_PYTHON[name]) if module == "builtins" and name in _PYTHON else None

@@ -19,7 +19,7 @@ from .._language.reload import python_function
 from .._language.running import work_item
 from .._language.scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
 from .._language.signatures import ArrayType, ScalarType
-from . import arrays, functions, rewrite
+from . import arrays, functions, integers, rewrite
 from .arrays import each, item
 from .functions import binary, unary
 from .scheduler import Position
@@ -87,6 +87,8 @@ def attribute(base: Any, name: str) -> Any:
         return functools.partial(functions.numpy_function, "conjugate" if name == "conj" else name, base)
     if isinstance(base, np.ndarray) and name == "fill":
         return functools.partial(arrays.store, base, ...)
+    if is_number(base) and name in integers.METHODS:
+        return functools.partial(integers.METHODS[name], base)
     found = getattr(base, name)
     return found if isinstance(base, np.ndarray | np.generic | tuple) else captured(found)
 

@@ -1,4 +1,4 @@
-//! Tracks the happens-before order that releases and acquires create.
+//! Tracks the happens-before order that releases, acquires and subgroup barriers create.
 //!
 //! An acquire of a location is ordered after every earlier release to that location. So instead of a vector clock, a
 //! work-item only records the location and the time, however many work-items have released to it. [`SyncOrder::orders`]
@@ -20,6 +20,9 @@ type Channel = (u64, Option<u64>);
 /// Each acquire that saw a new release, with the time of the latest release that it saw.
 type Log = Rc<RefCell<Vec<(Channel, u64)>>>;
 
+/// Each of these work-items' accesses before the paired time. They are sorted by work-item.
+type Accesses = Rc<[(usize, u64)]>;
+
 /// What has been acquired. The log is append-only, so a length identifies its state at any earlier time.
 #[derive(Default)]
 struct Known {
@@ -32,8 +35,8 @@ struct Known {
 struct Snapshot {
     /// The release covers all of the group's accesses before this time.
     barrier: u64,
-    /// It also covers each of these work-items' accesses before the paired time. They are sorted by work-item.
-    items: Rc<[(usize, u64)]>,
+    /// It also covers these.
+    items: Accesses,
     /// What the releaser had acquired, as prefixes of logs. The release passes that on.
     known: Rc<[(Log, usize)]>,
     is_device_scope: bool,
@@ -53,6 +56,8 @@ struct SyncState {
     pending: FxHashMap<Channel, u64>,
     /// The snapshot of the last release fence. A later relaxed atomic write publishes it.
     fenced: Option<Snapshot>,
+    /// What subgroup barriers have ordered before the work-item.
+    met: Accesses,
 }
 
 #[derive(Default)]
@@ -85,15 +90,40 @@ pub struct SyncOrder {
 /// An estimate of the memory for one release and its acquires.
 pub const RELEASE_BYTES: usize = 8 * size_of::<Release>();
 
-/// Whether a kernel can synchronise through atomics: it has an atomic, and an operation with an ordering.
+/// Whether a kernel has a subgroup barrier, or can synchronise through atomics: it has an atomic, and an operation with
+/// an ordering.
 pub fn is_needed(events: &[Event]) -> bool {
     let orders = |event: &Event| match event.action {
         Action::Access(.., ordering) | Action::Fence(ordering) => !ordering.is_relaxed(),
         Action::Barrier(scope) => scope == Scope::Device,
-        Action::Declare(..) | Action::Work(_) => false,
+        Action::SubgroupBarrier | Action::Declare(..) | Action::Work(_) => false,
     };
     let is_atomic = |event: &Event| matches!(event.action, Action::Access(_, touch, _) if touch.is_atomic());
     events.iter().any(orders) && events.iter().any(is_atomic)
+        || events.iter().any(|event| matches!(event.action, Action::SubgroupBarrier))
+}
+
+/// The latest time of each work-item.
+fn union(accesses: impl Iterator<Item = (usize, u64)>) -> Accesses {
+    let mut all: Vec<_> = accesses.collect();
+    all.sort_unstable_by_key(|&(item, time)| (item, std::cmp::Reverse(time)));
+    all.dedup_by_key(|access| access.0);
+    all.into()
+}
+
+/// The time before which a work-item's accesses are included, if it is listed.
+fn time_in(accesses: &Accesses, local: usize) -> Option<u64> {
+    accesses.binary_search_by_key(&local, |item| item.0).ok().map(|index| accesses[index].1)
+}
+
+impl SyncState {
+    /// Takes on what another work-item has acquired or has read.
+    fn learn_from(&mut self, other: &SyncState) {
+        self.known.learn(other.known.latest.iter().map(|(&channel, &time)| (channel, time)));
+        for (&channel, &time) in &other.pending {
+            self.pending.entry(channel).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+        }
+    }
 }
 
 impl Known {
@@ -129,21 +159,37 @@ impl SyncOrder {
     pub fn barrier(&mut self, scope: Scope, at: Moment) {
         let (group, mut fences) = (&mut self.group, Vec::new());
         for (_, own) in self.items.drain() {
-            group.known.learn(own.known.latest);
-            for (channel, time) in own.pending {
-                group.pending.entry(channel).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
-            }
+            group.learn_from(&own);
             fences.extend(own.fenced.filter(|fence| fence.is_device_scope));
         }
         if scope == Scope::Device {
             group.known.learn(std::mem::take(&mut group.pending));
             let known = [group.known.so_far()].into();
             group.fenced = Some(Snapshot { barrier: at.barrier, items: [].into(), known, is_device_scope: true });
-        } else if let Some(barrier) = fences.first().map(|fence| fence.barrier) {
-            let mut items: Vec<_> = fences.iter().flat_map(|fence| fence.items.iter().copied()).collect();
-            items.sort_unstable();
-            let known = fences.iter().flat_map(|fence| fence.known.iter().cloned()).collect();
-            group.fenced = Some(Snapshot { barrier, items: items.into(), known, is_device_scope: true });
+        } else if let Some(fenced) = Snapshot::merged(&fences) {
+            group.fenced = Some(fenced);
+        }
+    }
+
+    /// Shares the state of some work-items among them, and orders their accesses before `at`.
+    pub fn subgroup_barrier(&mut self, locals: &[usize], at: Moment) {
+        let (mut all, mut fences, mut earlier) = (SyncState::default(), Vec::<Snapshot>::new(), Vec::<Accesses>::new());
+        for own in locals.iter().filter_map(|local| self.items.get(local)) {
+            all.learn_from(own);
+            // Work-items that met at the last barrier still hold the same lists, which need merging only once.
+            let is_new = |fence: &&Snapshot| !fences.iter().any(|other| Rc::ptr_eq(&other.items, &fence.items));
+            fences.extend(own.fenced.as_ref().filter(|fence| fence.is_device_scope).filter(is_new).cloned());
+            if !earlier.iter().any(|other| Rc::ptr_eq(other, &own.met)) {
+                earlier.push(own.met.clone());
+            }
+        }
+        let before = earlier.iter().flat_map(|met| met.iter().copied());
+        let (met, fenced) =
+            (union(locals.iter().map(|&local| (local, at.time)).chain(before)), Snapshot::merged(&fences));
+        for &local in locals {
+            let own = self.items.entry(local).or_default();
+            own.learn_from(&all);
+            (own.met, own.fenced) = (met.clone(), fenced.clone().or(own.fenced.take()));
         }
     }
 
@@ -167,7 +213,8 @@ impl SyncOrder {
     }
 
     fn snapshot(&self, local: usize, scope: Scope, at: Moment) -> Snapshot {
-        let (items, known) = ([(local, at.time)].into(), self.known_to(local).collect());
+        let met = self.items.get(&local).into_iter().flat_map(|own| own.met.iter().copied());
+        let (items, known) = (union(met.chain([(local, at.time)])), self.known_to(local).collect());
         Snapshot { barrier: at.barrier, items, known, is_device_scope: scope == Scope::Device }
     }
 
@@ -204,8 +251,13 @@ impl SyncOrder {
         made
     }
 
-    /// Whether a chain of releases and acquires orders the access `from` before work-item `local` of the running group.
+    /// Whether subgroup barriers, or a chain of releases and acquires, order the access `from` before work-item `local` of
+    /// the running group.
     pub fn orders(&self, from: AccessRecord, local: usize, group: u64) -> bool {
+        let met = self.items.get(&local).and_then(|own| time_in(&own.met, from.local()));
+        if from.group() == group && met.is_some_and(|time| from.time() < time) {
+            return true;
+        }
         let mut logs: VecDeque<_> = self.known_to(local).map(|log| (log, group)).collect();
         let (mut relays, mut read_to, mut seen) = (VecDeque::new(), FxHashMap::default(), FxHashMap::default());
         loop {
@@ -246,8 +298,14 @@ fn between(releases: &[Release], (after, until): (u64, u64)) -> &[Release] {
 
 impl Snapshot {
     fn covers(&self, access: AccessRecord) -> bool {
-        let own = self.items.binary_search_by_key(&access.local(), |item| item.0);
-        access.time() < own.map_or(self.barrier, |index| self.items[index].1)
+        access.time() < time_in(&self.items, access.local()).unwrap_or(self.barrier)
+    }
+
+    /// One fence of the device's scope that stands for several since the same barrier.
+    fn merged(fences: &[Snapshot]) -> Option<Snapshot> {
+        let items = union(fences.iter().flat_map(|fence| fence.items.iter().copied()));
+        let known = fences.iter().flat_map(|fence| fence.known.iter().cloned()).collect();
+        Some(Snapshot { barrier: fences.first()?.barrier, items, known, is_device_scope: true })
     }
 }
 

@@ -123,6 +123,10 @@ impl<'a> Watcher<'a> {
                     each_lane(active).for_each(|lane| order.fence(first + lane, ordering, at));
                 }
             }
+            Action::SubgroupBarrier => {
+                let (at, items) = (self.tick(), each_lane(active).map(|lane| first + lane).collect::<Vec<_>>());
+                self.clock.order.iter_mut().for_each(|order| order.subgroup_barrier(&items, at));
+            }
             Action::Declare(alloc, cells) => {
                 let lanes = Lanes { first: self.record(first, event, Touch::Write), active, places };
                 self.private.get_mut(alloc.0 as usize).into_iter().flatten().for_each(|own| own.declare(lanes, cells));

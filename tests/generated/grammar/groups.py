@@ -124,6 +124,24 @@ def ballot(s, sort):
 
 
 @rule("collective", 2, leaf=True)
+def match(s, sort):
+    """The bits of a NaN are open, so the values are whole numbers."""
+    kind = s.writer.choice(["int", "np.uint32", "np.float32", "bool"])
+    return (f"int(lp.subgroup.match_any({kind}({{0}} % 3))[0])", INT) if sort.dtype == "int" else None
+
+
+@rule("statement", 8, "barriers", "subgroups", leaf=True, writes=True)
+def exchange_in_subgroup(s, sort):
+    """Each lane fills its slot, and reads that of its subgroup's first lane."""
+    if not s.is_uniform or s.shared or not s.allows_subgroups:
+        return None
+    w, value = s.writer, s.make(INT)
+    array, slot = w.define("lane_slots", f"lp.shared.array({LARGEST_GROUP}, np.int64)"), linear_local_id(w)
+    read = f"{s.declare(INT)} = {array}[{slot} - lp.subgroup.lane()]"
+    return f"{array}[{slot}] = {{0}}\nlp.subgroup.barrier()\n{read}\nlp.subgroup.barrier()", value
+
+
+@rule("collective", 2, leaf=True)
 def first_lane(s, sort):
     return "lp.subgroup.broadcast_first({0})", number(sort.dtype)
 

@@ -114,6 +114,36 @@ def bitwise(s, sort):
     )
 
 
+@rule("number", 2.5, "bits")
+def bit_function(s, sort):
+    w, name = s.writer, sort.dtype
+    if family(name) == "float":
+        # The top bit of the exponent is cleared, so that the bits are never those of a NaN.
+        width = name.removeprefix("float")
+        bits = f"(np.int{width}({{0}}) & ~np.int{width}(1 << {int(width) - 2}) | np.int{width}(1 << {int(width) - 3}))"
+        return f"{bits}.view(np.{name})", INT
+    if family(name) != "int":
+        return None
+    forms = [("lp.bit_reverse({0})", sort), ("lp.mul_high({0}, {1})", sort, sort)]
+    if sort == INT:
+        operand, floats = number(w.choice([each for each in w.types if family(each) == "int"])), float_number(w)
+        counts = ["lp.clz({0})", "lp.ctz({0})", "({0}).bit_count()", "({0}).bit_length()", "int(np.bitwise_count({0}))"]
+        bits = f"int(np.fmax(np.{floats.dtype}({{0}}), -1.0).view(np.{floats.dtype.replace('float', 'int')}))"
+        forms += [*((count, operand) for count in counts), (bits, floats)]
+    return w.choice(forms)
+
+
+@rule("number", 1.5, "math")
+def integer_function(s, sort):
+    if sort == BOOL:
+        compared = float_number(s.writer)
+        return f"math.isclose({{0}}, {{1}}{s.writer.choice(['', ', rel_tol=0.5', ', abs_tol=2'])})", compared, compared
+    binary = ["math.gcd({0} | 1, {1})", "math.lcm({0} % 9999, {1} % 99 - 9)", "math.comb({0} % 60, {1} % 40)"]
+    forms = [(form, INT, INT) for form in [*binary, "math.perm({0} % 30, {1} % 9)"]]
+    forms += [("math.isqrt(max({0}, 0))", INT), ("math.factorial({0} % 21)", INT)]
+    return s.writer.choice([*forms, ("pow({0}, {1} % 99, {2} | 1)", INT, INT, INT)]) if sort == INT else None
+
+
 @rule("number", 2)
 def extreme(s, sort):
     if family(sort.dtype) not in ("int", "float"):

@@ -9,7 +9,17 @@ import importlib
 import types
 from typing import Any
 
-_MODULES = ("conversions", "floats", "division", "exponential", "trigonometric", "hyperbolic", "special", "complexes")
+_MODULES: tuple[str, ...] = (
+    "conversions",
+    "floats",
+    "division",
+    "exponential",
+    "trigonometric",
+    "hyperbolic",
+    "special",
+    "complexes",
+)
+_MODULES += ("bits", "integers", "lanes")
 
 
 def find(name: str) -> types.FunctionType | None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .intrinsics import from_bits, shift_left, shift_right, to_bits
+from .intrinsics import fail, from_bits, shift_left, shift_right, to_bits
 from .precision import INF, Number, Pair, decompose, format_of, leading_bit, power_of_two, with_sign
 
 
@@ -26,6 +26,14 @@ def signbit(x: Number) -> Number:
 
 def copysign(x: Number, y: Number) -> Number:
     return with_sign(x, y)
+
+
+def isclose(a: Number, b: Number, rel_tol: Number, abs_tol: Number) -> Number:
+    if rel_tol < 0 or abs_tol < 0:
+        fail("ValueError", "tolerances must be non-negative")
+    gap = abs(a - b)
+    is_near = gap <= abs(rel_tol * a) or gap <= abs(rel_tol * b) or gap <= abs_tol
+    return a == b or (is_near and not isinf(a) and not isinf(b))
 
 
 def degrees(x: Number) -> Number:

@@ -6,15 +6,16 @@ from typing import Any
 from ..builtins import builtin
 
 
-def _intrinsic(name: str) -> Callable[..., Any]:
+def _intrinsic(name: str, family: str = "intrinsic") -> Callable[..., Any]:
     def only_compiled(*args: Any) -> Any:
         raise RuntimeError(f"`{name}` exists only in compiled code")
 
-    return builtin(f"intrinsic.{name}")(only_compiled)
+    return builtin(f"{family}.{name}")(only_compiled)
 
 
 has_feature = _intrinsic("has_feature")
 fail = _intrinsic("fail")
+refuse = _intrinsic("refuse")
 opaque = _intrinsic("opaque")
 likely = _intrinsic("likely")
 unpack_half = _intrinsic("unpack_half")
@@ -29,9 +30,13 @@ shift_right = _intrinsic("shift_right")
 int_divide = _intrinsic("int_divide")
 int_modulo = _intrinsic("int_modulo")
 highest_bit = _intrinsic("highest_bit")
+count_ones = _intrinsic("count_ones")
+reverse_word = _intrinsic("reverse_word")
 fma = _intrinsic("fma")
 mul_add = _intrinsic("fmuladd")
 divide = _intrinsic("divide")
 sqrt = _intrinsic("sqrt")
 rsqrt = _intrinsic("rsqrt")
 power = _intrinsic("pow")
+ballot = _intrinsic("ballot", "lapilli.subgroup")
+broadcast_first = _intrinsic("broadcast_first", "lapilli.subgroup")

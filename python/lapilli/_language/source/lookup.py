@@ -98,7 +98,7 @@ def source_of(function: FunctionType) -> Source:
         )
     raise NoSourceError(
         f"the source of `{code.co_name}` cannot be found. Define it in a file or a cell, "
-        "not in `exec`, `python -c` or Python's own prompt."
+        "or pass `exec` a string after `lapilli` has been imported."
     )
 
 

@@ -1,14 +1,17 @@
-"""The texts that may hold a function's definition: versions of its file, and the cells of an IPython session."""
+"""The texts that may hold a function's definition: versions of its file, the cells of a session, and compiled strings."""
 
 import ast
 import io
+import itertools
 import linecache
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Self
 
+from . import strings
 from .bytecode import parsed
 
 
@@ -53,6 +56,12 @@ def candidates(function: FunctionType, likeliest: Text | None) -> Iterator[Text]
         for cell in _cells(shell, code.co_filename):
             if any(code.co_name.strip("<>") in line for line in cell.lines):
                 yield from _with_magic_bodies(shell, cell)
+    if os.path.isfile(code.co_filename):
+        return
+    typed = strings.typed_statements() if code.co_filename.startswith("<stdin") else ()
+    for string in itertools.chain(typed, strings.compiled_strings(code.co_filename)):
+        if code.co_name.strip("<>") in string:
+            yield Text.of(code.co_filename, string)
 
 
 def _cells(shell: Any, first: str) -> Iterator[Text]:
