@@ -220,6 +220,7 @@ const CPU: &[Pass] = &[
             plan.gains_by_narrowing(stmt)
         })
     }),
+    pass!("add-yields", Required, |c| cpu::add_yields(&mut c.function, &c.short_loops)),
     pass!("add-polls", Required, |c| passes::polls::add_polls(&mut c.function, &c.short_loops, true)),
     pass!("lower-atomics", Required, |c| lower::atomics::expand(&mut c.function, &mut c.allocs, &c.typed.target)),
     pass!("lower-control", Lowering(Stage::Control), |c| {

@@ -143,7 +143,7 @@ impl Variant {
     pub fn workspace(&self, launch: &Launch) -> [u64; 3] {
         let Some(lowered) = &self.unit.cpu else { return [0; 3] };
         let ([x, y, z], lanes) = (launch.local.map(u64::from), u64::from(lowered.lanes.count));
-        let subgroups = match (lowered.has_barrier, lowered.is_packed) {
+        let subgroups = match (lowered.has_frames, lowered.is_packed) {
             (false, _) => 1,
             (true, true) => (x * y * z).div_ceil(lanes),
             (true, false) => x.div_ceil(lanes) * y * z,

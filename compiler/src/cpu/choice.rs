@@ -3,6 +3,7 @@
 
 use super::live::Liveness;
 use super::shapes::{Shape, Shapes};
+use super::yields::may_spin;
 use crate::abi::conditions::ConditionBuilder;
 use crate::abi::grid::{Grid, Tiling};
 use crate::abi::watch::Watch;
@@ -73,6 +74,7 @@ pub fn plan(function: &Function, typed: &TypedKernel, conditions: &mut Condition
     let has_many_branches = branches > MAX_BRANCHES;
     let scalar_because = match () {
         _ if has_subgroups => None,
+        // Two lanes of one vector would deadlock if one waited for the other.
         _ if may_spin(&function.body) => Some("a loop may wait on an atomic for another work-item"),
         _ if cpu.insists => None,
         _ if has_many_branches => Some("it has too many branches on which work-items may differ"),
@@ -116,19 +118,6 @@ fn has_long_rows(conditions: &mut ConditionBuilder) -> bool {
         || conditions.all(|conditions| {
             conditions.want_length(0, MIN_ROW) && width.is_some_and(|width| conditions.want(least, width))
         })
-}
-
-/// Whether a loop may spin on an atomic until another work-item acts. That would deadlock if both were lanes of one
-/// vector.
-fn may_spin(body: &[Stmt]) -> bool {
-    let used = used_values(body);
-    let reads_atomic = |stmt: &Stmt| {
-        let Stmt::Inst(Inst { op: Op::Atomic(..), results, .. }) = stmt else { return false };
-        results.iter().any(|&old| used.contains(&old.into()))
-    };
-    let exits = |stmt: &Stmt| matches!(stmt, Stmt::Exit(_));
-    let spins = |body: &[Stmt]| any_stmt(body, &reads_atomic) && any_stmt(body, &exits);
-    any_stmt(body, &|stmt| matches!(stmt, Stmt::Loop { body, .. } if spins(body)))
 }
 
 /// Estimates the cost of one scalar work-item and of one whole vector, in units of a simple instruction.

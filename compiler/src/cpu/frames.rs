@@ -1,13 +1,13 @@
-//! Finds the values that are live across a barrier, and assigns each a slot in the subgroup's *frame*.
+//! Finds the values that are live across a suspension, and assigns each a slot in the subgroup's *frame*.
 //!
-//! A subgroup is a coroutine that suspends at each barrier, and the frame is its saved state.
+//! A subgroup is a coroutine that suspends at each barrier and yield, and the frame is its saved state.
 
 use rustc_hash::FxHashMap;
 
 use super::live::Liveness;
 use super::shapes::Shapes;
+use super::yields::suspends;
 use crate::abi::entry::LINE_BYTES;
-use crate::analysis::effects::has_barrier;
 use crate::ir::*;
 
 /// The layout of a frame. Its first 32-bit word says where the subgroup resumes.
@@ -19,7 +19,7 @@ pub struct Frames {
 }
 
 /// Finds the temporaries that are used in a later *region* than the one that defines them. A new region starts after
-/// each barrier, and at the head of each loop that contains one.
+/// each barrier or yield, and at the head of each loop that contains one.
 #[derive(Default)]
 struct Crossings {
     region: u32,
@@ -32,9 +32,11 @@ impl Frames {
     pub const DONE: u64 = 0;
     /// The resume point at the start of the kernel. Those of the barriers follow it.
     pub const START: u64 = 1;
+    /// The bit that marks the resume point of a yield.
+    pub const YIELDED: u64 = 1 << 30;
 
     pub fn of(body: &[Stmt], liveness: &Liveness, shapes: &Shapes, lanes: u32) -> Frames {
-        if !has_barrier(body) {
+        if !suspends(body) {
             return Frames::default();
         }
         let mut crossings = Crossings::default();
@@ -62,7 +64,7 @@ impl Crossings {
     fn body(&mut self, body: &[Stmt]) {
         for stmt in body {
             if let Stmt::Loop { counter, body, .. } = stmt
-                && has_barrier(body)
+                && suspends(body)
             {
                 self.region += 1;
                 self.spilled.extend(counter.map(|(counter, _)| (counter.id, counter.ty)));
@@ -71,7 +73,7 @@ impl Crossings {
             let earlier = operands.filter(|temp| self.defined_in.get(&temp.id).is_some_and(|&own| own != self.region));
             self.spilled.extend(earlier.map(|temp| (temp.id, temp.ty)));
             match stmt {
-                Stmt::Inst(Inst { op: Op::Barrier(_), .. }) => self.region += 1,
+                Stmt::Inst(Inst { op: Op::Barrier(_) | Op::Yield, .. }) => self.region += 1,
                 Stmt::Inst(Inst { op: Op::Input(_) | Op::Id(_), .. }) => {}
                 Stmt::Inst(inst) => self.defined_in.extend(inst.results.iter().map(|temp| (temp.id, self.region))),
                 _ => stmt.bodies().for_each(|body| self.body(body)),

@@ -1,4 +1,4 @@
-//! Liveness analysis of variables, recorded wherever a work-item may wait: at barriers, and where lanes reconverge.
+//! Liveness analysis of variables, recorded wherever a work-item may wait: at barriers and yields, and where lanes reconverge.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -75,7 +75,7 @@ impl Liveness {
                     Op::Get(var) | Op::Set(var) if let Some(&position) = self.positions.get(&var.id) => {
                         live.set(position, matches!(inst.op, Op::Get(_)));
                     }
-                    Op::Barrier(_) => self.at_barriers.union_with(live),
+                    Op::Barrier(_) | Op::Yield => self.at_barriers.union_with(live),
                     _ => {}
                 },
                 Stmt::Exit(label) => live.clone_from(&self.after[label]),

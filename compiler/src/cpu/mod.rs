@@ -14,14 +14,15 @@ mod masks;
 mod nest;
 mod shapes;
 mod subgroups;
+mod yields;
 
 pub use choice::{Plan, plan};
 pub use frames::Frames;
 pub use indices::unwrap_indices;
 pub use shapes::{Shape, Shapes};
+pub use yields::add_yields;
 
 use crate::abi::target::Target;
-use crate::analysis::effects::has_barrier;
 use crate::ir::{Allocations, Builder, Function, Type, Value};
 use crate::passes::privatise::Privatised;
 use crate::passes::{lower, remove_dead};
@@ -41,7 +42,8 @@ pub struct Lowered {
     pub lanes: Lanes,
     /// The private memory of one subgroup.
     pub private_bytes: u64,
-    pub has_barrier: bool,
+    /// Whether subgroups are suspended, so that each needs a frame and private memory of its own.
+    pub has_frames: bool,
     /// Whether a subgroup may continue from one row of its group into the next.
     pub is_packed: bool,
     pub is_optimised: bool,
@@ -55,19 +57,19 @@ pub fn kernel(
     plan: &Plan,
     privatised: &[Privatised],
 ) -> Lowered {
-    let has_barrier = has_barrier(&function.body);
-    let nest = LoopNest::new(function, plan, typed.grid.ndim(), has_barrier);
+    let has_frames = yields::suspends(&function.body);
+    let nest = LoopNest::new(function, plan, typed.grid.ndim(), has_frames);
     let private_bytes = allocations::assign_addresses(function, allocs, &nest);
     nest.place_work_items(function);
     lower::operations(function, &typed.target);
     let lanes = vectorise(function, plan.lanes, Value::TRUE, Shape::UNIFORM);
-    nest.wrap_in_loops(function, privatised);
+    nest.wrap_in_loops(function, privatised, &lanes.frames);
     allocations::assign_addresses(function, allocs, &nest);
     Builder::rebuild(function, |b, body| b.expand(body, &mut access::without_shared_atomics));
     Lowered {
         lanes,
         private_bytes,
-        has_barrier,
+        has_frames,
         is_packed: plan.is_packed,
         is_optimised: !(typed.options.debug || plan.stands_for_gpu || plan.has_many_branches && plan.lanes > 1),
     }

@@ -4,9 +4,12 @@
 //! for group { for phase { for z, y, x { resume; kernel up to its next barrier } } }
 //! ```
 //!
-//! A kernel without barriers has no loop over phases.
+//! A kernel without barriers or yields has no loop over phases. After a phase in which some subgroups yielded, only those
+//! are resumed, so the others keep waiting at their barrier.
 
 use super::choice::Plan;
+use super::frames::Frames;
+use super::yields::has_yield;
 use crate::abi::entry::{CLOSING, OPENING};
 use crate::analysis::effects::has_loop;
 use crate::ir::*;
@@ -17,7 +20,7 @@ pub struct LoopNest {
     pub lanes: u32,
     pub shared: Value,
     pub private: Value,
-    /// The subgroup's index if the kernel has barriers, since each subgroup then needs its own memory. Otherwise zero.
+    /// The subgroup's index if subgroups are suspended, since each subgroup then needs its own memory. Otherwise zero.
     pub frame: Value,
     frames: Value,
     first_group: [Value; 3],
@@ -33,7 +36,7 @@ pub struct LoopNest {
 
 impl LoopNest {
     /// Gives the function the parameters of an [`crate::abi::entry::Entry`].
-    pub fn new(function: &mut Function, plan: &Plan, ndim: u8, has_barrier: bool) -> LoopNest {
+    pub fn new(function: &mut Function, plan: &Plan, ndim: u8, has_frames: bool) -> LoopNest {
         let mut b = Builder::new(std::mem::take(&mut function.ids));
         let mut named = |name: &str, ty| {
             let temp = b.temp(ty);
@@ -50,7 +53,7 @@ impl LoopNest {
             lanes: plan.lanes,
             shared,
             private,
-            frame: if has_barrier { frame.into() } else { Value::i64(0) },
+            frame: if has_frames { frame.into() } else { Value::i64(0) },
             frames,
             first_group: [x, y, z].map(Value::from),
             count: count.into(),
@@ -172,7 +175,7 @@ impl LoopNest {
 
     /// Wraps the body in the loop nest. Privatised atomics are cleared on a thread's first call and flushed on its
     /// last.
-    pub fn wrap_in_loops(&self, function: &mut Function, privatised: &[Privatised]) {
+    pub fn wrap_in_loops(&self, function: &mut Function, privatised: &[Privatised], frames: &Frames) {
         Builder::rebuild(function, |b, body| {
             if !privatised.is_empty() {
                 let [opens, closes] = [OPENING, CLOSING].map(|count| b.eq(self.count, Value::i64(count)));
@@ -180,32 +183,56 @@ impl LoopNest {
                 b.when(closes, |b| privatise::merge(b, privatised));
             }
             let all = b.label();
-            b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all)));
+            b.block(all, |b| b.count(self.group, self.count, |b| self.phases(b, body, all, frames)));
         });
     }
 
-    fn phases(&self, b: &mut Builder, body: Body, all: Label) {
+    fn phases(&self, b: &mut Builder, body: Body, all: Label, frames: &Frames) {
         let Value::Temp(frame) = self.frame else {
             return self.each_subgroup(b, has_loop(&body), all, |b, _| b.body.extend(body));
         };
         let (phase, [phases, suspend]) = (b.temp(Type::I64), [b.label(), b.label()]);
+        let yielded = has_yield(&body).then(|| b.named_var("yielded", Type::Bool));
+        yielded.into_iter().for_each(|yielded| b.set(yielded, Value::FALSE));
         let one = b.nested(|b| {
             let is_start = b.eq(phase.into(), Value::i64(0));
+            let retry = yielded.map(|yielded| (yielded, b.get(yielded)));
+            yielded.into_iter().for_each(|yielded| b.set(yielded, Value::FALSE));
             self.each_subgroup(b, has_loop(&body), all, |b, counts| {
                 let index = ravel(b, [0, 1, 2].map(|axis| self.counter(axis)), counts);
                 b.define(frame, index);
-                b.block(suspend, |b| {
-                    b.effect(Op::Resume(suspend), &[index, is_start]);
-                    b.body.extend(body);
-                });
+                let resume = |b: &mut Builder| {
+                    b.block(suspend, |b| {
+                        b.effect(Op::Resume(suspend), &[index, is_start]);
+                        b.body.extend(body);
+                    })
+                };
+                let Some((yielded, is_retry)) = retry else { return resume(b) };
+                let (is_new_phase, has_yielded) = (b.not(is_retry), self.has_yielded(b, index, frames));
+                let runs = b.or(is_new_phase, has_yielded);
+                b.when(runs, resume);
+                let (earlier, own) = (b.get(yielded), self.has_yielded(b, index, frames));
+                let any = b.or(earlier, own);
+                b.set(yielded, any);
             });
-            // Every subgroup passes the same barriers, so all have finished once the first has.
-            let next =
-                b.typed(Op::Load(Access { space: Space::Status, storage: Storage::I32 }), &[self.frames], Type::I32);
-            let is_done = b.eq(next, Value::i32(super::Frames::DONE as i32));
+            // Every subgroup passes the same barriers, so unless one has yielded, all have finished once the first has.
+            let next = resume_point(b, self.frames);
+            let mut is_done = b.eq(next, Value::i32(Frames::DONE as i32));
+            if let Some(yielded) = yielded {
+                let any = b.get(yielded);
+                is_done = b.select(any, Value::FALSE, is_done);
+            }
             b.when(is_done, |b| b.exit(phases));
         });
         b.repeat(phases, Some((phase, Value::i64(i64::MAX))), one);
+    }
+
+    /// Whether the subgroup with this index is suspended at a yield.
+    fn has_yielded(&self, b: &mut Builder, index: Value, frames: &Frames) -> Value {
+        let offset = b.mul(index, Value::i64(frames.bytes as i64));
+        let frame = b.add(self.frames, offset);
+        let point = resume_point(b, frame);
+        b.le(Value::i32(Frames::YIELDED as i32), point)
     }
 
     /// Emits the loops over one group's subgroups. With `is_slow`, each subgroup polls the stop flag, because a loop
@@ -227,6 +254,10 @@ impl LoopNest {
         }
         b.body.extend(body);
     }
+}
+
+fn resume_point(b: &mut Builder, frame: Value) -> Value {
+    b.typed(Op::Load(Access { space: Space::Status, storage: Storage::I32 }), &[frame], Type::I32)
 }
 
 /// The linear index of a position, with axis 0 varying fastest.

@@ -90,8 +90,10 @@ pub enum Op {
     /// On the CPU, asks for the memory at an address that will soon be accessed. It need not be valid.
     Prefetch,
     /// On the CPU, takes the index of a subgroup and whether it is just starting. If not, it goes on from the
-    /// barrier at which it stopped. A barrier leaves the block with this label.
+    /// barrier or the yield at which it stopped. Those leave the block with this label.
     Resume(Label),
+    /// On the CPU, lets the other subgroups of the group run before this one goes on.
+    Yield,
 }
 
 impl Op {
@@ -120,6 +122,7 @@ impl Op {
             | Op::Declare(..)
             | Op::Watch(_)
             | Op::Prefetch
+            | Op::Yield
             | Op::Resume(_) => true,
             _ => false,
         }

@@ -193,7 +193,7 @@ fn is_well_typed(op: &Op, operands: &[Type], results: &[Type]) -> bool {
         (Op::Check(_), [Bool, ..], []) | (Op::Spend, [I32], []) | (Op::Prefetch, [Ptr], []) | (Op::Keep, [_], []) => {
             true
         }
-        (Op::Fence(_) | Op::Barrier(_) | Op::Subgroup(Subgroup::Barrier) | Op::Poll, [], []) => true,
+        (Op::Fence(_) | Op::Barrier(_) | Op::Subgroup(Subgroup::Barrier) | Op::Poll | Op::Yield, [], []) => true,
         (Op::Print(_) | Op::Declare(..) | Op::Watch(_) | Op::Resume(_), _, []) => true,
         _ => false,
     }

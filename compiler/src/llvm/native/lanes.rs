@@ -124,12 +124,12 @@ impl<'c> Emitter<'c, '_> {
         Ok(())
     }
 
-    /// Suspends the subgroup: stores its resume point, and yields to the next subgroup.
-    pub(super) fn barrier(&mut self) -> Result<(), Error> {
+    /// Suspends the subgroup: stores its resume point, marked with `flags`, and goes on to the next subgroup.
+    pub(super) fn suspend(&mut self, flags: u64) -> Result<(), Error> {
         let after = self.block("barrier");
         let resumption = self.native.as_mut().and_then(|native| native.resumption.as_mut());
         let resumption = resumption.ok_or_else(|| Error::bug("a barrier has no frame"))?;
-        let number = self.context.i32_type().const_int(Frames::START + resumption.places.len() as u64, false);
+        let number = self.context.i32_type().const_int((Frames::START + resumption.places.len() as u64) | flags, false);
         resumption.places.push((number, after));
         self.b.build_store(resumption.frame.into_pointer_value(), number)?;
         let end = self.ends[&resumption.suspend];
