@@ -170,11 +170,30 @@ pub struct Options {
     pub boundscheck: bool,
     pub fastmath: bool,
     pub fma: bool,
+    pub error_model: ErrorModel,
+}
+
+/// Which divisions by zero are faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorModel {
+    /// Only those of integers.
+    Integers,
+    /// Also those of floats and complex numbers, unless they are in an array expression or a ufunc.
+    Python,
+    /// None. Integers give zero.
+    NumPy,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { debug: false, inline_threshold: 2, boundscheck: true, fastmath: false, fma: true }
+        Options {
+            debug: false,
+            inline_threshold: 2,
+            boundscheck: true,
+            fastmath: false,
+            fma: true,
+            error_model: ErrorModel::Integers,
+        }
     }
 }
 
@@ -186,6 +205,7 @@ pub struct OptionChanges {
     pub boundscheck: Option<bool>,
     pub fastmath: Option<bool>,
     pub fma: Option<bool>,
+    pub error_model: Option<ErrorModel>,
 }
 
 impl Options {
@@ -196,6 +216,7 @@ impl Options {
             boundscheck: changes.boundscheck.unwrap_or(self.boundscheck),
             fastmath: changes.fastmath.unwrap_or(self.fastmath),
             fma: changes.fma.unwrap_or(self.fma),
+            error_model: changes.error_model.unwrap_or(self.error_model),
         }
     }
 }

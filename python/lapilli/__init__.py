@@ -7,12 +7,12 @@ import typing as _typing
 from ._language.source import strings as _strings  # noqa: F401  (It must see what `exec` compiles from here on.)
 
 if _typing.TYPE_CHECKING:
-    from . import atomic, kernel_api, local, random, shared, subgroup  # noqa: F401
+    from . import atomic, kernel_api, local, random, shared, subgroup, types  # noqa: F401
     from ._api import *  # noqa: F403
     from ._arrays.ufunc_names import *  # noqa: F403
     from ._native import __version__ as __version__
 else:
-    _SUBMODULES = ("atomic", "kernel_api", "local", "random", "shared", "subgroup")
+    _SUBMODULES = ("atomic", "kernel_api", "local", "random", "shared", "subgroup", "types")
 
     def __getattr__(name: str) -> object:
         """The names load on first use, so that a Jupyter kernel starts without waiting for NumPy."""
@@ -20,7 +20,7 @@ else:
         if name in _SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
         if not name.startswith("_") or name in ("__all__", "__version__"):
-            from . import _api, _native
+            from . import _api, _native, _peers
             from ._arrays import dispatch, ufunc_names, ufuncs
 
             names = {key: value for key, value in vars(ufunc_names).items() if isinstance(value, ufuncs.Ufunc)}
@@ -29,7 +29,9 @@ else:
             globals().update(names, __all__=[*names, *_SUBMODULES])
             if name in globals():
                 return globals()[name]
-            if name in vars(_sys.modules["numpy"]):
+            if name in _peers.REFUSED:
+                problem = f"lapilli has no `{name}`: {_peers.REFUSED[name]}"
+            elif name in vars(_sys.modules["numpy"]):
                 problem = dispatch.missing(name)
         raise AttributeError(problem, name=name, obj=_sys.modules[__name__])
 

@@ -2,32 +2,46 @@
 
 from numpy import (
     bool_ as bool_,
+    can_cast as can_cast,
+    cdouble as cdouble,
     complex64 as complex64,
     complex128 as complex128,
+    complexfloating as complexfloating,
+    csingle as csingle,
+    double as double,
     dtype as dtype,
     e as e,
     finfo as finfo,
     float16 as float16,
     float32 as float32,
     float64 as float64,
+    floating as floating,
     iinfo as iinfo,
+    inexact as inexact,
     inf as inf,
     int8 as int8,
     int16 as int16,
     int32 as int32,
     int64 as int64,
+    intc as intc,
+    integer as integer,
     intp as intp,
+    issubdtype as issubdtype,
     nan as nan,
     ndim as ndim,
     newaxis as newaxis,
+    number as number,
     pi as pi,
     result_type as result_type,
     shape as shape,
+    signedinteger as signedinteger,
+    single as single,
     size as size,
     uint8 as uint8,
     uint16 as uint16,
     uint32 as uint32,
     uint64 as uint64,
+    unsignedinteger as unsignedinteger,
 )
 
 from . import _stored  # noqa: F401  (It registers how our types are pickled.)
@@ -57,6 +71,7 @@ from ._arrays.creation import (
     zeros_like as zeros_like,
 )
 from ._arrays.dpjit import dpjit as dpjit, prange as prange
+from ._arrays.gufuncs import guvectorize as guvectorize
 from ._arrays.indexing import flatnonzero as flatnonzero, nonzero as nonzero, take as take
 from ._arrays.products import dot as dot, matmul as matmul, outer as outer
 from ._arrays.reductions import (
@@ -118,6 +133,7 @@ from ._jit.devices import (
     list_devices as list_devices,
     select_device as select_device,
 )
+from ._jit.queues import SyclQueue as SyclQueue
 from ._jit.streams import (
     Event as Event,
     Stream as Stream,
@@ -135,6 +151,7 @@ from ._language.atomic_ref import (
     atomic_fence as atomic_fence,
 )
 from ._language.bits import bit_reverse as bit_reverse, clz as clz, ctz as ctz, mul_high as mul_high
+from ._language.declarations import TypeName as TypeName
 from ._language.errors import (
     BarrierError as BarrierError,
     CompileError as CompileError,
@@ -143,6 +160,7 @@ from ._language.errors import (
     RustError as RustError,
 )
 from ._language.functions import DeviceFunction as DeviceFunction, Kernel as Kernel
+from ._language.overloads import CompiledKernel as CompiledKernel
 from ._language.signatures import ArrayType as ArrayType, ItemType as ItemType, NdItemType as NdItemType
 from ._language.work_item import (
     Group as Group,
@@ -164,10 +182,49 @@ from ._native import (
     Range as Range,
     call_kernel as call_kernel,
 )
+from ._peers import (
+    DeviceArray as DeviceArray,
+    DpnpNdArray as DpnpNdArray,
+    InvalidKernelSpecializationError as InvalidKernelSpecializationError,
+    KernelHasReturnValueError as KernelHasReturnValueError,
+    MissingSpecializationError as MissingSpecializationError,
+    SpirvCodegenError as SpirvCodegenError,
+    SyclDevice as SyclDevice,
+    SyclEvent as SyclEvent,
+    USMNdArray as USMNdArray,
+    VulkanDispatcher as VulkanDispatcher,
+    VulkanPerformanceWarning as VulkanPerformanceWarning,
+    VulkanPrecisionWarning as VulkanPrecisionWarning,
+    VulkanSupportError as VulkanSupportError,
+    VulkanUnsupportedError as VulkanUnsupportedError,
+    VulkanValidationWarning as VulkanValidationWarning,
+    erf as erf,
+    get_devices as get_devices,
+    get_num_devices as get_num_devices,
+    get_usm_ndarray as get_usm_ndarray,
+    select_cpu_device as select_cpu_device,
+    select_default_device as select_default_device,
+    select_gpu_device as select_gpu_device,
+    usm_ndarray as usm_ndarray,
+)
+from ._tools.autotune import autotune as autotune
 from ._tools.check import check as check
 from ._tools.profile import profile as profile
 from ._tools.trace import trace_item as trace_item
 from ._tools.usage import buffers as buffers, cache_info as cache_info
+from .types import (
+    b1 as b1,
+    boolean as boolean,
+    f4 as f4,
+    f8 as f8,
+    float_ as float_,
+    i4 as i4,
+    i8 as i8,
+    none as none,
+    u4 as u4,
+    u8 as u8,
+    void as void,
+)
 
 amax, amin, bool = max, min, bool_
 

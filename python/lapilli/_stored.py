@@ -21,6 +21,7 @@ from . import _tools  # noqa: F401  (A kernel that is loaded can be inspected.)
 from ._arrays.array import Record, Scalar, ndarray
 from ._arrays.creation import asarray
 from ._arrays.dpjit import Compiled
+from ._arrays.gufuncs import GUVectorized
 from ._arrays.methods import Methods
 from ._arrays.vectorize import Vectorized
 from ._language.errors import DeviceError
@@ -105,6 +106,8 @@ def load_declared(role: str, function: types.FunctionType, options: dict[str, An
         return Compiled(function, options)
     if role == "vectorize":
         return Vectorized(function, options, signatures)
+    if role.startswith("guvectorize "):
+        return GUVectorized(function, options, signatures, role.removeprefix("guvectorize "))
     declared = [signature_from(signature) for signature in signatures]
     return (
         DeviceFunction(function, options, declared) if role == "helper" else Kernel(function, options, declared, role)
@@ -151,6 +154,8 @@ def _reduce_inner(value: Any) -> tuple[Any, ...] | None:
         return load_declared, ("dpjit", value.py_func, value.options, [])
     if isinstance(value, Vectorized):
         return load_declared, ("vectorize", value.scalar_function, value.options, value.spelled_signatures)
+    if isinstance(value, GUVectorized):
+        return load_declared, (f"guvectorize {value.layout}", value.py_func, value.options, value.spelled_signatures)
     if isinstance(value, Kernel | DeviceFunction):
         role = "helper" if isinstance(value, DeviceFunction) else "jit" if value.is_helper_too else "kernel"
         return load_declared, (role, value.py_func, value.options, list(map(described_signature, value.declared)))
@@ -173,7 +178,7 @@ def _reduce_function(value: object) -> tuple[Any, ...]:
     return load_function, (VERSION, file.getvalue())
 
 
-for _kind in (Kernel, DeviceFunction, Vectorized, Compiled):
+for _kind in (Kernel, DeviceFunction, Vectorized, GUVectorized, Compiled):
     copyreg.pickle(_kind, _reduce_function)
 for _element in (Scalar, Record):
     copyreg.pickle(_element, lambda value: (load_element, (value._alias(ndarray, False),)))

@@ -151,6 +151,9 @@ impl FunctionInfo {
                 boundscheck: option("boundscheck")?.extract()?,
                 fastmath: option("fastmath")?.extract()?,
                 fma: option("fma")?.extract()?,
+                error_model: option("error_model")?
+                    .extract::<Option<String>>()?
+                    .map(|name| if name == "python" { host::ErrorModel::Python } else { host::ErrorModel::NumPy }),
             },
             role: match (self.is_library, self.is_kernel) {
                 (true, _) => Role::Library,

@@ -84,6 +84,22 @@ impl Range {
         self.0.len()
     }
 
+    /// The size of the first dimension. The next two are -1 if there is no such dimension.
+    #[getter]
+    fn dim0(&self) -> i128 {
+        self.0[0].into()
+    }
+
+    #[getter]
+    fn dim1(&self) -> i128 {
+        self.0.get(1).map_or(-1, |&size| size.into())
+    }
+
+    #[getter]
+    fn dim2(&self) -> i128 {
+        self.0.get(2).map_or(-1, |&size| size.into())
+    }
+
     fn __len__(&self) -> usize {
         self.0.len()
     }

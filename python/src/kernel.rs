@@ -188,7 +188,7 @@ impl KernelBase {
         }
     }
 
-    /// `kernel[groups, local_size]`, with a device as an optional third item.
+    /// `kernel[groups, local_size]`, with a device or a stream as an optional third item.
     fn __getitem__(this: Bound<Self>, configuration: &Bound<PyAny>) -> PyResult<Launcher> {
         let Some(parts) = configuration.cast::<PyTuple>().ok().filter(|parts| (2..=3).contains(&parts.len())) else {
             let name = &this.get().name;
@@ -201,13 +201,18 @@ impl KernelBase {
     }
 
     /// Prepares a launch over exactly this extent, which is a size or a tuple of sizes.
-    #[pyo3(signature = (extent, device=None, local_size=None))]
+    #[pyo3(signature = (extent, device=None, local_size=None, stream=None))]
     fn forall(
         this: Bound<Self>,
         extent: &Bound<PyAny>,
         device: Option<Py<PyAny>>,
         local_size: Option<&Bound<PyAny>>,
+        stream: Option<Bound<PyAny>>,
     ) -> PyResult<Launcher> {
+        let device = match (stream, device) {
+            (Some(stream), Some(device)) => Some(stream.call_method1("_on", (device,))?.unbind()),
+            (stream, device) => stream.map(Bound::unbind).or(device),
+        };
         Ok(Launcher { grid: Grid::of_extent(extent, local_size)?, kernel: this.unbind(), device })
     }
 

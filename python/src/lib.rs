@@ -25,6 +25,7 @@ mod interchange;
 mod jupyter;
 mod kernel;
 mod launch;
+mod mark;
 mod profile;
 mod reports;
 mod signals;
@@ -61,6 +62,7 @@ mod native {
         jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,
+        mark::Mark,
         profile::{Count, ProfileRow, Sample, finish_profile, start_profile},
         specialisation::{Counter, Typing},
         terminal::run_repl,

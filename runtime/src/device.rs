@@ -11,7 +11,7 @@ use lapilli_compiler::abi::target::{Features, Target};
 
 use crate::cpu::Cpu;
 use crate::tuning::Trial;
-use crate::vulkan::Gpu;
+use crate::vulkan::{Gpu, Mark};
 use crate::{Activity, Adapter, Error, Launched, Owner, Ready, Reports, Result, Tag};
 
 /// Polled during a wait. If it returns true, all work is stopped.
@@ -156,6 +156,12 @@ impl Device {
     pub fn dispatch(&self, dispatch: &mut Dispatch, scratch: &mut Scratch) -> Result<bool> {
         let (gpu, pipeline) = self.gpu().zip(dispatch.ready.pipeline.as_ref()).ok_or_else(wrong_device)?;
         gpu.dispatch(dispatch, pipeline, scratch)
+    }
+
+    /// Marks the end of the work queued so far, on a device that has a queue.
+    pub fn mark(&self, is_timed: bool) -> Result<Mark> {
+        let Backend::Vulkan(gpu) = &self.backend else { return Err(wrong_device()) };
+        Mark::new(gpu, is_timed)
     }
 
     /// Runs a launch to completion.

@@ -32,4 +32,4 @@ pub use kernel::{Effort, Kernel};
 pub use program::{BuildStats, Program, Ready};
 pub use reports::{Activity, Failures, Launched, Owner, Prints, Record, Reports, Tag};
 pub use usm::{Memory, Usm, View};
-pub use vulkan::{Executable, Findings};
+pub use vulkan::{Executable, Findings, Mark};

@@ -21,7 +21,7 @@ def test_copies_and_launches_on_two_streams_keep_their_order(device):
     with first.auto_synchronize() as entered:
         a = lp.to_device(host, stream=entered)
         double[2, 4, first](a)
-        double[2, 4, second](a)
+        double.forall(8, stream=second)(a)
         assert a.copy_to_host(out, stream=first) is out
     assert first.query()
     assert out.tolist() == (4 * host).tolist()
@@ -49,6 +49,8 @@ def test_a_stream_or_an_event_belongs_to_one_device(device):
     for use in (a.copy_to_host, lp.event().record, lambda stream: a.copy_to_device(0, stream)):
         with pytest.raises(ValueError, match="this stream belongs to"):
             use(stream=foreign)
+    with pytest.raises(ValueError, match="this stream belongs to"):
+        double.forall(4, device, stream=foreign)
     with pytest.raises(ValueError, match="on both"):
         double[1, 4, foreign](a)
     with pytest.raises(ValueError, match="different devices"):

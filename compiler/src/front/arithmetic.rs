@@ -4,7 +4,7 @@ use super::ufunc::{HYPOT, POW};
 use super::value::Number;
 use super::{Res, Scope};
 use crate::abi::target::Feature;
-use crate::host::Role;
+use crate::host::{ErrorModel, Role};
 use crate::ir::dtype::{DType, Kind, Scalar};
 use crate::ir::{Comparison, Math, Message, Op, Sign, Type, Value};
 use crate::syntax::{BinaryOp, CompareOp, UnaryOp};
@@ -34,12 +34,22 @@ impl Scope<'_, '_> {
         Ok(Number::new(ty, self.wrap(value, ty.dtype)))
     }
 
+    /// An operator as the user wrote it, rather than as part of a ufunc.
+    pub(super) fn operator_on_numbers(&mut self, op: BinaryOp, a: Number, b: Number) -> Res<Number> {
+        let divides = matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod);
+        if divides && self.options.error_model == ErrorModel::Python {
+            let divisor = self.cast(b, Scalar::BOOL)?.re;
+            self.b.check(divisor, Message::fault("ZeroDivisionError", "division by zero"), &[]);
+        }
+        self.binary_numbers(op, a, b)
+    }
+
     pub(super) fn binary_numbers(&mut self, op: BinaryOp, a: Number, b: Number) -> Res<Number> {
         use BinaryOp::*;
         let integers = a.ty.kind().max(b.ty.kind()) <= Kind::Integer;
         let python = a.ty.python && b.ty.python;
         let is_fraction = op == Div || op == Pow && python && b.known().is_some_and(|exponent| exponent < 0);
-        if integers && is_fraction && python {
+        if integers && is_fraction && python && self.options.error_model != ErrorModel::NumPy {
             let divisor = self.cast(if op == Div { b } else { a }, Scalar::BOOL)?.re;
             self.b.check(divisor, Message::fault("ZeroDivisionError", "division by zero"), &[]);
         }
@@ -89,8 +99,15 @@ impl Scope<'_, '_> {
             BinaryOp::FloorDiv | BinaryOp::Mod => {
                 let (operation, name) =
                     if op == BinaryOp::Mod { (Op::Mod(sign), "modulo") } else { (Op::Div(sign), "division") };
-                self.check_nonzero(b, "ZeroDivisionError", &format!("integer {name} by zero"));
-                self.b.op(operation, &[a, b])
+                if self.options.error_model == ErrorModel::NumPy {
+                    let is_zero = self.b.eq(b, zero);
+                    let divisor = self.b.select(is_zero, Value::integer(b.ty(), 1), b);
+                    let result = self.b.op(operation, &[a, divisor]);
+                    self.b.select(is_zero, zero, result)
+                } else {
+                    self.check_nonzero(b, "ZeroDivisionError", &format!("integer {name} by zero"));
+                    self.b.op(operation, &[a, b])
+                }
             }
             BinaryOp::Shl | BinaryOp::Shr => {
                 if ty.python {

@@ -68,8 +68,14 @@ type LibraryKey = (String, Vec<Scalar>, Features);
 static LIBRARY: LazyLock<Mutex<FxHashMap<LibraryKey, Arc<Instance>>>> = LazyLock::new(Mutex::default);
 
 /// Error-free transformations in the library need every rounding to happen where it is written.
-const LIBRARY_OPTIONS: Options =
-    Options { debug: false, inline_threshold: 3, boundscheck: true, fastmath: false, fma: false };
+const LIBRARY_OPTIONS: Options = Options {
+    debug: false,
+    inline_threshold: 3,
+    boundscheck: true,
+    fastmath: false,
+    fma: false,
+    error_model: crate::host::ErrorModel::Integers,
+};
 
 /// The size up to which a pure function is inlined, for each `inline_threshold`.
 const INLINE_SIZES: [usize; 4] = [0, 12, 400, usize::MAX];
@@ -457,7 +463,9 @@ fn accepts(declared: &ArgumentType, val: &Val, exact: bool) -> bool {
         (ArgumentType::Array(ty), Val::View(view)) => {
             ty.element == view.element && usize::from(ty.ndim) == view.shape.len()
         }
-        (ArgumentType::Number(ty), Val::Number(number)) if exact => ty.dtype == number.ty.dtype,
+        (ArgumentType::Number(ty), Val::Number(number)) if exact || ty.dtype == number.ty.dtype => {
+            ty.dtype == number.ty.dtype
+        }
         // Every signed element reads as int64, so any integer may go to a narrower one.
         (ArgumentType::Number(ty), Val::Number(number)) => {
             ty.kind() == Kind::Integer && number.ty.kind() == Kind::Integer

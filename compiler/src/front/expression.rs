@@ -241,14 +241,14 @@ impl Scope<'_, '_> {
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: Val, right: Val) -> Res<Val> {
         if let (Val::Number(a), Val::Number(b)) = (&left, &right) {
-            return Ok(self.binary_numbers(op, *a, *b)?.into());
+            return Ok(self.operator_on_numbers(op, *a, *b)?.into());
         }
         let [left, right] = match self.prepare_operands(op.function(), Ufunc::Binary(op), [left, right])? {
             Ok(result) => return Ok(result),
             Err(operands) => operands,
         };
         if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
-            return Ok(self.binary_numbers(op, a, b)?.into());
+            return Ok(self.operator_on_numbers(op, a, b)?.into());
         }
         if left.shape().is_some() || right.shape().is_some() {
             return match op {

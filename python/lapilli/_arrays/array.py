@@ -11,8 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
 from .._jit import cuda, foreign, views
+from .._jit.devices import Device
 from .._jit.memory import DeviceArray, as_bytes
 from .._jit.order import Order, Shape
+from .._jit.queues import SyclQueue
 from .._jit.streams import Stream, on_stream
 from .._jit.views import address_of
 from .._language.arguments import numpy_view
@@ -75,6 +77,19 @@ class ndarray(DeviceArray, Methods):
         on_stream(stream, self.device)
         self[...] = source
         return self
+
+    @property
+    def sycl_device(self) -> Device:
+        return self.device
+
+    @property
+    def sycl_queue(self) -> SyclQueue:
+        return SyclQueue(self.device)
+
+    @property
+    def usm_data(self) -> "ndarray":
+        """The bytes of the whole allocation that this array is a view of."""
+        return ndarray(self._memory, 0, (self._memory.nbytes,), (1,), np.dtype(np.uint8), self._writable)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """A view of shared or host memory. A copy that stands in for a view is read-only, so that no write is lost."""

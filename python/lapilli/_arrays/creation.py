@@ -1,6 +1,6 @@
 """Makes device arrays, and copies them to and from the host.
 
-Every constructor takes `device`, and `usm_type`: "device", "shared" or "host".
+Every constructor takes `device`, and `usm_type`: "device", "shared" or "host". As in dpnp, `sycl_queue` also names a device.
 """
 
 import math
@@ -58,10 +58,11 @@ def empty(
     *,
     device: DeviceLike = None,
     usm_type: str | None = None,
+    sycl_queue: Stream | None = None,
 ) -> ndarray:
     """An array whose elements have not been set. `usm_type` is "device", "shared" or "host"."""
     check_order(order := order or "C", "CF")
-    return _allocated(shape, dtype, order, device, usm_type)
+    return _allocated(shape, dtype, order, on_stream(sycl_queue, device), usm_type)
 
 
 @constructs(np.full)
@@ -96,7 +97,9 @@ def empty_like(
     *,
     device: DeviceLike = None,
     usm_type: str | None = None,
+    sycl_queue: Stream | None = None,
 ) -> ndarray:
+    device = on_stream(sycl_queue, device)
     model = prototype if isinstance(prototype := imported(prototype), ndarray) else np.asarray(prototype)
     if isinstance(model, ndarray):
         device, usm_type = model.device if device is None else device, usm_type or model.usm_type
@@ -127,10 +130,9 @@ def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> ndarray:
 
 def _is_computable(dtype: np.dtype[Any], placement: dict[str, Any]) -> bool:
     """Whether a sequence can be worked out on the device. Any other is NumPy's own, copied there."""
+    device = on_stream(placement.get("sycl_queue"), placement.get("device"))
     return (
-        dtype.kind in "iu"
-        or dtype == np.float32
-        or (dtype == np.float64 and "float64" in get_device(placement.get("device")).features)
+        dtype.kind in "iu" or dtype == np.float32 or (dtype == np.float64 and "float64" in get_device(device).features)
     )
 
 
@@ -217,9 +219,11 @@ def asarray(
     *,
     device: DeviceLike = None,
     usm_type: str | None = None,
+    sycl_queue: Stream | None = None,
     copy: bool | None = None,
 ) -> ndarray:
     """Copies any library's array, or anything that NumPy takes, to a device. A device array that suits is given back."""
+    device = on_stream(sycl_queue, device)
     if needs_copy(source):
         source, copy = (source, copy) if copy is False else (imported(source, owns_copy=True), None)
     else:

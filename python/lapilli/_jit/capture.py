@@ -11,6 +11,7 @@ import numpy as np
 from .. import _native
 from .._language import constants, library
 from .._language.builtins import builtin_name
+from .._language.declarations import numpy_type
 from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.source.lookup import NoSourceError, source_of
@@ -274,6 +275,7 @@ class Capture:
         return described
 
     def _describe(self, value: Any) -> Value:
+        value = numpy_type(value)
         if value is None or value is Ellipsis:
             return Value.Nothing() if value is None else Value.Ellipsis()
         if isinstance(value, enum.Enum):

@@ -4,26 +4,16 @@ import types
 from collections.abc import Callable
 from typing import Any, overload
 
+from .._language.declarations import Declaration, parse
+from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.reload import follow_autoreload, python_function
-from .._language.signatures import parse
+from .._language.results import with_results
 from .._language.source.lookup import remember
 from .launch import compile_declared
+from .options import checked_options
 
 Function = Callable[..., Any]
-
-_FLAGS = ("debug", "boundscheck", "fastmath", "fma")
-
-
-def check_options(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        if name == "inline_threshold":
-            if type(value) is not int or not 0 <= value <= 3:
-                raise ValueError(f"`inline_threshold` is an integer from 0 to 3, not {value!r}")
-        elif name not in _FLAGS:
-            raise TypeError(f"there is no option `{name}`: the options are {', '.join(_FLAGS)} and inline_threshold")
-        elif not isinstance(value, bool):
-            raise TypeError(f"`{name}` is True or False, not {value!r}")
 
 
 def accept(decorated: Any) -> types.FunctionType:
@@ -37,12 +27,17 @@ def accept(decorated: Any) -> types.FunctionType:
 
 
 def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
-    check_options(options)
+    options = checked_options(options)
     is_bare = callable(first) and not isinstance(first, type)
-    declared = [] if is_bare else parse(first)
+    declarations = [] if is_bare else parse(first)
+    declared = [own.signature for own in declarations]
+    if role == "kernel" and (returning := [own for own in declarations if own.result is not None]):
+        raise CompileError(
+            f"a kernel returns nothing, so it cannot be declared as {returning[0]}\nWrite `void`, or use `@device_func`."
+        )
 
     def decorate(function: Any) -> Kernel | DeviceFunction:
-        function = accept(function)
+        function = with_results(accept(function), declarations)
         made = (
             DeviceFunction(function, options, declared)
             if role == "helper"
@@ -59,13 +54,13 @@ def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
 def kernel(function: Function, /, **options: Any) -> Kernel: ...
 @overload
 def kernel(
-    signatures: tuple[Any, ...] | list[Any] | None = None, /, **options: Any
+    signatures: Declaration | str | tuple[Any, ...] | list[Any] | None = None, /, **options: Any
 ) -> Callable[[Function], Kernel]: ...
 def kernel(first: Any = None, /, **options: Any) -> Any:
     """Declares a kernel, which is compiled for the types of each launch.
 
     Given a signature or a list of them, it is compiled at once, and takes no other types. The options are `debug`,
-    `inline_threshold`, `boundscheck`, `fastmath` and `fma`.
+    `inline_threshold`, `boundscheck`, `fastmath`, `fma` and `error_model`.
     """
     return _decorator("kernel", first, options)
 

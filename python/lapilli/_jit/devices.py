@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import functools
 import os
+import re
 import sys
 import threading
 import traceback
@@ -36,6 +37,45 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.kind.endswith("GPU")
+
+    @property
+    def device_type(self) -> str:
+        """As SYCL classes devices: "gpu", "cpu", or for lavapipe and the simulator, "custom"."""
+        return "gpu" if self.is_gpu else "cpu" if self.kind == "CPU" else "custom"
+
+    @property
+    def sycl_device(self) -> "Device":
+        return self
+
+    @property
+    def filter_string(self) -> str:
+        """A name by which `get_device` finds it."""
+        return "sim" if self.index is None else str(self.index)
+
+    @property
+    def has_aspect_fp64(self) -> bool:
+        return self.index is None or "float64" in self.features
+
+    @property
+    def has_aspect_fp16(self) -> bool:
+        """Every device has float16 arrays."""
+        return True
+
+    @property
+    def max_work_group_size(self) -> int:
+        return self.max_group_items
+
+    def _description(self) -> list[str]:
+        return [
+            f"{self.filter_string}: {self.name} ({self.kind}; {self.driver})",
+            f"   {self.memory_bytes / 2**30:.1f} GiB of memory, {self.local_memory_bytes // 1024} KiB of local "
+            f"memory, groups of up to {self.max_group_items}, subgroups of {self.subgroup_size}",
+            f"   {', '.join(self.features)}",
+        ]
+
+    def print_device_info(self) -> None:
+        """Prints what `lapilli devices` says of it."""
+        print("\n".join(self._description()).rstrip())
 
     def __repr__(self) -> str:
         return f"<Device {'sim' if self.index is None else self.index}: {self.name} ({self.kind})>"
@@ -79,20 +119,21 @@ def get_device(which: DeviceLike = None) -> Device:
     if wanted in ("sim", "simulator"):
         return SIMULATOR
     devices = all_devices()
-    for device in devices:
-        if _is_called(device, wanted):
-            return device
+    # A filter string of SYCL's has a backend, which means nothing here, a type, and a position among those of that type.
+    selector = re.fullmatch(r"(?:(?:opencl|level_zero|cuda|hip):)?(cpu|gpu)(?::(\d+))?", wanted)
+    if selector:
+        found = [device for device in devices if device.device_type == selector[1]][int(selector[2] or 0) :]
+    else:
+        found = [device for device in devices if _is_called(device, wanted)]
+    if found:
+        return found[0]
     known = ", ".join(f"{device.index} ({device.name})" for device in devices)
     choices = f"there is no device {which!r}. The choices, also for LAPILLI_DEVICE, are {known} and sim."
     raise DeviceError("\n".join([choices, *_vulkan_trouble()]))
 
 
 def _is_called(device: Device, wanted: str) -> bool:
-    if wanted.isdecimal():
-        return wanted == str(device.index)
-    if wanted in ("cpu", "gpu"):
-        return device.is_gpu if wanted == "gpu" else device.kind == "CPU"
-    return wanted in device.name.lower()
+    return wanted == str(device.index) if wanted.isdecimal() else wanted in device.name.lower()
 
 
 def _vulkan_trouble() -> list[str]:
@@ -131,12 +172,8 @@ def describe_devices() -> str:
     """Each device with its features and limits, and a mark on the selected one."""
     selected, lines = get_device(), []
     for device in all_devices():
-        lines += [
-            f"{'*' if device == selected else ' '} {device.index}: {device.name} ({device.kind}; {device.driver})",
-            f"     {device.memory_bytes / 2**30:.1f} GiB of memory, {device.local_memory_bytes // 1024} KiB of local "
-            f"memory, groups of up to {device.max_group_items}, subgroups of {device.subgroup_size}",
-            f"     {', '.join(device.features)}",
-        ]
+        first, *rest = device._description()
+        lines += [f"{'*' if device == selected else ' '} {first}", *(f"  {line}" for line in rest)]
     return "\n".join(
         [*lines, f"{'*' if selected == SIMULATOR else ' '} sim: the simulator, in CPython", *_vulkan_trouble()]
     )

@@ -15,7 +15,7 @@ from .._language import signatures
 from .._language.arguments import Args, leaves, map_leaves, stand_ins
 from .._language.errors import Caller, CompileError, stands_alone
 from .._language.functions import DeviceFunction, Kernel
-from .._language.signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature
+from .._language.signatures import Signature
 from .._language.values import ignored_behaviour, plain_number
 from . import cuda, foreign, staging
 from .devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
@@ -185,17 +185,9 @@ def result_types(typer: Kernel, grid: _native.Grid, args: Args) -> list[np.dtype
 
 def compile_declared(function: Kernel | DeviceFunction, signature: Signature) -> None:
     """Compiles for a declared signature, so that its mistakes show where it is defined."""
-    item = signature[0] if signature and isinstance(signature[0], ItemType | NdItemType) else None
-    sizes = (1,) * (item.ndim if item else 1)
-    types = [kind for kind in signature if isinstance(kind, ArrayType | ScalarType)]
-    args = tuple(
-        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind() for kind in types
-    )
     kernel = function if isinstance(function, Kernel) else Kernel(function.py_func, function.options, [])
-    if item:
-        grid = _native.Grid(_native.Range(*sizes) if isinstance(item, ItemType) else _native.NdRange(sizes, sizes))
-    else:
-        grid = kernel[1, 1].grid
+    grid, args = signatures.example_launch(signature)
+    grid = grid or kernel[1, 1].grid
     device = get_device()
     if kernel is not function or kernel.is_helper_too:
         kernel._as_helper(grid, stand_ins(args))

@@ -31,7 +31,7 @@ class Stream(StandsForDevice):
 
     def query(self) -> bool:
         """Whether all the work given so far has ended."""
-        return Event(self.device).record().query()
+        return bool(_mark(self.device, is_timed=False).is_reached())
 
     def synchronize(self) -> None:
         """Waits for all the work given so far, and raises its first fault."""
@@ -60,7 +60,7 @@ def on_stream(stream: Stream | None, device: DeviceLike) -> DeviceLike:
     if stream is None:
         return device
     if not isinstance(stream, Stream):
-        raise TypeError(f"`stream` is the result of `lp.stream()`, not {type(stream).__name__}")
+        raise TypeError(f"expected a stream from `lp.stream()`, not {type(stream).__name__}")
     return stream._on(device)
 
 
@@ -77,9 +77,8 @@ class _HostMark:
         return (self.nanoseconds - start.nanoseconds) / 1e9
 
 
-def _mark(device: Device) -> Any:
-    _native.synchronize()
-    return _HostMark()
+def _mark(device: Device, is_timed: bool) -> Any:
+    return _HostMark() if device.index is None or device.kind == "CPU" else _native.Mark(device.index, is_timed)
 
 
 class Event:
@@ -92,7 +91,7 @@ class Event:
     def record(self, stream: Stream | None = None) -> Self:
         """Moves the event to the end of the work given so far. It does not wait for that work."""
         on_stream(stream, self.device)
-        self._mark = _mark(self.device)
+        self._mark = _mark(self.device, is_timed=True)
         return self
 
     def _recorded(self) -> Any:
@@ -140,6 +139,13 @@ def event_elapsed_time(start: Event, end: Event) -> float:
     return start.elapsed_time(end)
 
 
+def follow(events: Iterable[Event], device: Device) -> None:
+    """Makes a device's next work come after some events. That is so already for the device's own."""
+    for earlier in events:
+        if earlier.device != device and not earlier.query():
+            earlier.wait()
+
+
 def call_kernel_async(kernel: Any, index_space: Any, events: Iterable[Event], /, *args: Any) -> tuple[Event, Event]:
     """As `call_kernel`, for a launch that follows `events`. Only those of another device are waited for here.
 
@@ -150,9 +156,7 @@ def call_kernel_async(kernel: Any, index_space: Any, events: Iterable[Event], /,
     if not isinstance(events, list | tuple) or not all(isinstance(event, Event) for event in events):
         raise TypeError("the third argument of `call_kernel_async` is a list of events, which may be empty")
     device = device_for(args)
-    for earlier in events:
-        if earlier.device != device and not earlier.query():
-            earlier.wait()
+    follow(events, device)
     frame = sys._getframe(1)
     if error := launch(kernel, _native.Grid(index_space), args, None, None, (frame.f_code, frame.f_lineno)):
         raise error

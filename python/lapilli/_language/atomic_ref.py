@@ -1,13 +1,26 @@
 """Atomics and fences in the SYCL spelling. The simulator runs one work-item at a time, so every order holds there."""
 
 import operator
+import threading
+import typing
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
+from .. import _native
 from .builtins import builtin
-from .running import work_item
+from .running import running
 from .scalars import cast, index_value, read
+
+# Makes an update atomic among the host's threads.
+_updating = threading.RLock()
+
+
+def _give_way() -> None:
+    if running.item is not None:
+        running.item.give_way()
 
 
 class MemoryOrder(IntEnum):
@@ -43,13 +56,12 @@ class AddressSpace(IntEnum):
 
 @builtin("lapilli.atomic_fence")
 def atomic_fence(memory_order: MemoryOrder, memory_scope: MemoryScope) -> None:
-    """Orders this work-item's reads and writes, as seen within a scope."""
-    work_item()
+    """Orders this work-item's reads and writes, as seen within a scope. On the host, they are in order already."""
 
 
 @builtin("lapilli.AtomicRef")
 class AtomicRef:
-    """One element of a global or local array. Each `fetch_` method gives its old value."""
+    """One element of a global or local array. Each `fetch_` method gives its old value. It works on the host too."""
 
     def __init__(
         self,
@@ -59,19 +71,26 @@ class AtomicRef:
         memory_scope: MemoryScope = MemoryScope.DEVICE,
         address_space: AddressSpace = AddressSpace.GENERIC,
     ) -> None:
-        work_item()
-        self._cell = ref[(*map(index_value, index if isinstance(index, tuple) else (index,)), ...)]
+        if not isinstance(ref, np.ndarray | _native.Array):
+            raise TypeError(f"`AtomicRef` refers to an element of an array, not of {type(ref).__name__}")
+        self.ref = typing.cast(Any, ref)
+        self.memory_order, self.memory_scope, self.address_space = memory_order, memory_scope, address_space
+        self._cell: Any = self.ref[(*map(index_value, index if isinstance(index, tuple) else (index,)), ...)]
+        if self._cell.ndim:
+            raise IndexError(f"`AtomicRef` needs an index for each of the array's {ref.ndim} axes")
 
     def _update(self, combine: Callable[[Any, Any], Any], val: Any) -> Any:
-        old = self._cell[()]
-        self._cell[()] = combine(old, cast(val, type(old)))
+        with _updating:
+            old = self._cell[()]
+            self._cell[()] = combine(old, cast(val, type(old)))
         return read(old)
 
     def _swap_if(self, expected: Any, desired: Any) -> tuple[bool, Any]:
-        matches = cast(expected, self._cell.dtype.type).tobytes() == self._cell.tobytes()
-        old = self._update(lambda old, new: new if matches else old, desired)
+        with _updating:
+            matches = cast(expected, self._cell.dtype.type).tobytes() == self._cell[()].tobytes()
+            old = self._update(lambda old, new: new if matches else old, desired)
         if not matches:
-            work_item().give_way()
+            _give_way()
         return matches, old
 
     def fetch_add(self, val: Any) -> Any:
@@ -103,7 +122,7 @@ class AtomicRef:
 
     def load(self) -> Any:
         value = read(self._cell[()])
-        work_item().give_way()
+        _give_way()
         return value
 
     def compare_exchange(self, expected: Any, desired: Any, expected_idx: Any = 0) -> bool:

@@ -10,8 +10,9 @@ from weakref import WeakSet, WeakValueDictionary
 from .. import _native
 from .errors import CompileError
 from .inspectable import Inspectable
+from .overloads import CompiledKernel
 from .reload import Decorated, rebind
-from .signatures import Signature
+from .signatures import Signature, example_launch
 
 _serials = itertools.count()
 latest: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
@@ -47,7 +48,7 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
         - "kernel" and "jit" are the user's, from the decorators of those names.
         - "essential" is one of the package's own, which runs even after an interrupt.
         - "probe" is an essential kernel that measures a device, and so cannot wait for the measurements.
-        - "typer" is only ever typed, to find what the function returns.
+        - "typer" is never launched. It is typed to find what the function returns, or compiled to be shown.
         """
         rules = _launch_rules(function, declared)
         is_essential = role in ("essential", "probe")
@@ -83,6 +84,18 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
             f"Write `call_kernel({name}, Range(n), ...)`, `{name}.forall(n)(...)` or `{name}[groups, local_size](...)`."
         )
 
+    @property
+    def overloads(self) -> dict[str, CompiledKernel]:
+        """The code for each list of argument types that has been declared or launched with, by its text."""
+        launched = [text.removeprefix(self.__name__) for text in self.signatures]
+        return _overloads(self, launched)
+
+    def compile(self, argtypes: Any, ndim: int = 1, *, local_size: Any = None) -> CompiledKernel:
+        """Compiles for a signature without launching. Unless that has an item, the grid has `ndim` axes."""
+        compiled = CompiledKernel(self.__name__, argtypes, functools.partial(_general, self, ndim, local_size))
+        compiled._compiled  # noqa: B018  (Its mistakes show now.)
+        return compiled
+
     def getdoc(self) -> str:
         """What IPython shows for `kernel?` and Shift-Tab."""
         compiled = "".join(f"\n    {signature}" for signature in self.signatures)
@@ -117,6 +130,11 @@ class DeviceFunction(Inspectable, Decorated):
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.py_func(*args, **keywords)
 
+    @property
+    def overloads(self) -> dict[str, CompiledKernel]:
+        """The code for each declared signature, by its text. Other uses are compiled as part of their kernels."""
+        return _overloads(self, [])
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -128,6 +146,26 @@ class DeviceFunction(Inspectable, Decorated):
 
     def __repr__(self) -> str:
         return f"<device function {self.__name__}{inspect.signature(self.py_func)}>"
+
+
+def _overloads(function: Kernel | DeviceFunction, launched: list[str]) -> dict[str, CompiledKernel]:
+    declared = {f"({', '.join(map(str, signature))})": signature for signature in function.declared}
+    signatures: dict[str, Any] = declared or {text: text for text in launched}
+    compile = functools.partial(_general, function, 1, None)
+    return {text: CompiledKernel(function.__name__, signature, compile) for text, signature in signatures.items()}
+
+
+def _general(function: Kernel | DeviceFunction, ndim: int, local_size: Any, signature: Signature) -> _native.Compiled:
+    """Compiles the variant that assumes nothing of a launch. A copy of the kernel has it, so launches are not slowed."""
+    grid, args = example_launch(signature)
+    if isinstance(function, DeviceFunction):
+        return function._inspector.compiled_for(function, args)
+    copy, was_general = Kernel(function.py_func, function.options, [], "typer"), _native.disable_specialisation(True)
+    try:
+        grid = grid or copy.forall((1,) * ndim, local_size=local_size).grid
+        return function._inspector.prepare(copy, grid, args)
+    finally:
+        _native.disable_specialisation(was_general)
 
 
 def not_a_kernel(value: object) -> CompileError:

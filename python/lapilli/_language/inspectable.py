@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from .._display import Display
-from .._native import Compiled
+from .._native import Compiled, Grid
 
 
 class Inspector(NamedTuple):
     compiled_for: Callable[[Any, tuple[Any, ...]], Compiled]
+    prepare: Callable[[Any, Grid, tuple[Any, ...]], Compiled]
     types: Callable[[Compiled], Display]
     passes: Callable[[Compiled, str | None], Display]
     llvm_ir: Callable[[Any, Compiled, bool, bool], Display]

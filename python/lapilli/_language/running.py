@@ -16,6 +16,7 @@ class WorkItem(Protocol):
     linear_id: int
     path: list[tuple[Any, ...]]
     function: object
+    error_model: str | None
 
     def barrier(self) -> None: ...
     def give_way(self) -> None: ...
@@ -28,6 +29,11 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def error_model() -> str | None:
+    """The `error_model` option of the function that is running, or else of its nearest caller that has one."""
+    return None if running.item is None else running.item.error_model
 
 
 def work_item() -> WorkItem:

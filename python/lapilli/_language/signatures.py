@@ -83,22 +83,17 @@ Type = ItemType | NdItemType | ArrayType | ScalarType
 Signature = tuple[Type, ...]
 
 
-def _declared_type(value: Any) -> Type:
-    if isinstance(value, ItemType | NdItemType | ArrayType):
-        return value
-    if value in (bool, int, float, complex):
-        return ScalarType(value)
-    if isinstance(value, np.dtype | type) and np.dtype(value).kind in "biufc":
-        return ScalarType(np.dtype(value).type)
-    raise TypeError(f"{value!r} is not a type for a signature: use ItemType, NdItemType, ArrayType or a scalar type")
-
-
-def parse(declared: Any) -> list[Signature]:
-    """Reads one signature or a list of them."""
-    signatures = [] if declared is None else declared if isinstance(declared, list) else [declared]
-    if not all(isinstance(signature, tuple) for signature in signatures):
-        raise TypeError(f"expected a function, a tuple of types or a list of such tuples, not {declared!r}")
-    return [tuple(map(_declared_type, signature)) for signature in signatures]
+def example_launch(signature: Signature) -> tuple[_native.Grid | None, tuple[Any, ...]]:
+    """The grid that a signature's item belongs to, if it has one, and arguments of its other types."""
+    args = tuple(
+        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind()
+        for kind in signature
+        if isinstance(kind, ArrayType | ScalarType)
+    )
+    if not signature or not isinstance(item := signature[0], ItemType | NdItemType):
+        return None, args
+    sizes = (1,) * item.ndim
+    return _native.Grid(_native.Range(*sizes) if isinstance(item, ItemType) else _native.NdRange(sizes, sizes)), args
 
 
 def described_signature(signature: Signature) -> list[tuple[str, dict[str, Any]]]:

@@ -61,6 +61,7 @@ def simulate(kernel: Kernel, grid: _native.Grid, args: Args, caller: Caller) -> 
             return mirror.of(value) if isinstance(value, _native.Array) else operand(value)
 
         launch, entered = Launch(kernel.__name__, grid, caller, mirror), map_leaves(enter, args)
+        launch.error_model = kernel.options.get("error_model")
         for position in launch.group_positions():
             own = map_leaves(_local_memory, entered)
             Group(launch, position).run(function, (*item, *own))

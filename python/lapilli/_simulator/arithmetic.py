@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._language import operators
+from .._language.running import error_model
 from .._language.scalars import (
     BOOL,
     FLOAT,
@@ -35,7 +36,10 @@ UNARY["absolute"] = operator.abs
 
 def _python_integers(name: str, a: int, b: int) -> Any:
     if name == "divide" or (name == "power" and b < 0):
-        return OPERATORS[name](float(a), float(b))
+        kind = np.float64 if error_model() == "numpy" else float
+        return float(OPERATORS[name](kind(a), kind(b)))
+    if name in ("floor_divide", "remainder") and not b and error_model() == "numpy":
+        return 0
     if name == "power":
         return wrap(pow(a, b, 2**64))
     result = OPERATORS[name](a, min(b, 64) if name == "left_shift" else b)
@@ -56,7 +60,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
         kind = np.float64 if name == "divide" else kind
     convert = cast if name == "bitwise_and" and kind is np.uint64 else promote
     x, y = convert(a, strong(kind)), convert(b, strong(kind))
-    if rank(kind) <= INTEGER and name in ("floor_divide", "remainder") and not y:
+    if rank(kind) <= INTEGER and name in ("floor_divide", "remainder") and not y and error_model() != "numpy":
         raise ZeroDivisionError(f"integer {'modulo' if name == 'remainder' else 'division'} by zero")
     if name == "multiply" and rank(kind) > FLOAT:
         return kind(_complex_product(x, y))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._language.running import error_model
 from .._language.scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
 from .._language.values import overridden_operators
 from . import arithmetic, arrays, integers
@@ -32,6 +33,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
     if _is_left_to_python(a, b) or _is_left_to_python(b, a):
         return (arithmetic.OPERATORS | arithmetic.COMPARISONS)[name](a, b)
     if is_number(a) and is_number(b):
+        if name in ("divide", "floor_divide", "remainder") and error_model() == "python" and not b:
+            raise ZeroDivisionError("division by zero")
         return (arithmetic.binary if name in arithmetic.OPERATORS else arithmetic.compare)(name, a, b)
     if name == "matmul":
         return arrays.dot(a, b)

@@ -14,6 +14,7 @@ import numpy as np
 from .. import _native
 from .._language import constants, scalars
 from .._language.builtins import builtin_name
+from .._language.declarations import numpy_type
 from .._language.functions import DeviceFunction, Kernel
 from .._language.reload import python_function
 from .._language.running import work_item
@@ -68,7 +69,7 @@ def captured(value: Any) -> Any:
         return table
     if isinstance(value, tuple | list):
         return tuple.__new__(type(value) if isinstance(value, tuple) else tuple, map(captured, value))
-    return value if isinstance(value, enum.Enum) else operand(value)
+    return value if isinstance(value, enum.Enum) else operand(numpy_type(value))
 
 
 def constant(tree: constants.Tree, variables: Mapping[str, Any]) -> Any:
@@ -149,8 +150,8 @@ def _fits(declared: Any, value: Any, exactly: bool) -> bool:
     if not isinstance(declared, ScalarType) or not is_number(value):
         return not isinstance(declared, ScalarType)
     own, wanted = type(value), declared.kind
-    if exactly:
-        return np.dtype(own) == np.dtype(wanted)
+    if (is_same := np.dtype(own) == np.dtype(wanted)) or exactly:
+        return is_same
     return rank(own) == rank(wanted) == INTEGER or (own in PYTHON_TYPES and rank(own) <= rank(wanted))
 
 
@@ -182,12 +183,14 @@ def _call(function: Any, position: Position, typing: Typing | None, /, *args: An
     if (name := builtin_name(function)) and (implementation := functions.implementation(name)):
         return implementation(*args, **keywords)
     running = work_item()
-    caller = running.function
+    caller, callers_model = running.function, running.error_model
     if typing is not None:
         if isinstance(function, types.MethodType):
             function, args = function.__func__, (function.__self__, *args)
         if isinstance(function, Kernel | DeviceFunction) and function.declared:
             args, keywords = tuple(conformed(function, args, keywords)), {}
+        if isinstance(function, Kernel | DeviceFunction):
+            running.error_model = function.options.get("error_model", callers_model)
         function = typing.rewritten(python_function(function))
         running.function = function.__code__
     running.path.append(position)
@@ -195,4 +198,4 @@ def _call(function: Any, position: Position, typing: Typing | None, /, *args: An
         return function(*args, **keywords)
     finally:
         running.path.pop()
-        running.function = caller
+        running.function, running.error_model = caller, callers_model

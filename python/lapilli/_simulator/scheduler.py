@@ -35,6 +35,8 @@ def _hide_our_frames(traceback: TracebackType | None) -> None:
 
 
 class Launch:
+    error_model: str | None = None
+
     def __init__(self, name: str, grid: _native.Grid, caller: Caller, mirror: Mirror) -> None:
         self.name, self.grid, self.caller, self.mirror = name, grid, caller, mirror
         self.ndim, self.global_size, self.local_size = grid.ndim, tuple(grid.global_size), tuple(grid.local_size)
@@ -64,6 +66,7 @@ class WorkItem:
         self.path: list[Position] = []
         """The calls that it is within."""
         self.function: object = None
+        self.error_model = self.launch.error_model
         self.thread: Any = None
 
     def barrier(self) -> None:

@@ -12,6 +12,7 @@ use lapilli_compiler::abi::status;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::context::Context;
+use super::marks::Marks;
 use super::memory::{Buffer, Place, Pool};
 use super::profile::Profile;
 use super::queue::{BATCH_TIMEOUT, Queue};
@@ -37,6 +38,7 @@ pub(crate) struct Work {
     pub launchers: Vec<(Owner, u64)>,
     pub profile: Option<Profile>,
     pub stopwatch: Option<Stopwatch>,
+    pub marks: Marks,
     /// Dispatches since the device was last seen idle.
     pub backlog: u32,
     /// While the stop flag is set, the time that had completed when it was set.
@@ -76,6 +78,7 @@ impl Gpu {
             launchers,
             profile,
             stopwatch,
+            marks: Marks::default(),
             backlog,
             stopped_at,
             is_flusher_awake,
@@ -176,6 +179,7 @@ impl Gpu {
             let mut work = self.work()?;
             work.queue.end_burst();
             work.report_trials()?;
+            work.marks.collect(&self.context)?;
             self.context.destroy_retired(time);
             if work.queue.finished(time) {
                 let Work { status, unread, .. } = &mut *work;

@@ -42,13 +42,23 @@ impl Timestamps {
 
     /// The time between the timestamps of a pair whose work is complete.
     pub fn read(&self, pair: u32) -> Result<Duration> {
-        let (mut ticks, physical) = ([0u64; 2], self.context.physical);
+        self.ticks(pair).map(|ticks| Timestamps::between(&self.context, ticks))
+    }
+
+    /// The clock's readings at the timestamps of a pair whose work is complete.
+    pub fn ticks(&self, pair: u32) -> Result<[u64; 2]> {
+        let mut ticks = [0u64; 2];
         let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
         // SAFETY: both queries have been written by work that was submitted.
         let read = unsafe { self.context.device.get_query_pool_results(self.queries, 2 * pair, &mut ticks, flags) };
-        self.context.check(read)?;
+        self.context.check(read).map(|()| ticks)
+    }
+
+    /// The time between two readings of a device's clock, which may have wrapped round.
+    pub fn between(context: &Context, ticks: [u64; 2]) -> Duration {
+        let physical = context.physical;
         let elapsed = ticks[1].wrapping_sub(ticks[0]) & u64::MAX >> (64 - physical.timestamp_bits);
-        Ok(Duration::from_nanos((elapsed as f64 * f64::from(physical.tick_nanoseconds)) as u64))
+        Duration::from_nanos((elapsed as f64 * f64::from(physical.tick_nanoseconds)) as u64)
     }
 }
 

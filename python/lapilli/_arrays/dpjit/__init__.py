@@ -7,15 +7,13 @@ import functools
 import types
 from typing import Any
 
-from ..._jit.decorators import accept, check_options
+from ..._jit.decorators import accept
+from ..._jit.options import checked_options
 from ..._language.builtins import builtin
 from ..._language.errors import CompileError, stands_alone
 from ..._language.reload import Decorated
 from ..._language.source.lookup import NoSourceError
 from .rewrite import rewritten
-
-# Numba's own, which say nothing here: every `prange` is parallel, and every kernel is cached.
-_IMPLIED = ("parallel", "nopython", "cache")
 
 
 @builtin("builtins.range")
@@ -65,8 +63,8 @@ def dpjit(function: Any = None, /, **options: Any) -> Any:
     A variable that a loop changes only by `+=`, `-=`, `*=`, `min` or `max` is a reduction. It takes the options that
     `kernel` does.
     """
-    options = {name: value for name, value in options.items() if name not in _IMPLIED}
-    check_options(options)
+    # Every `prange` is parallel, so Numba's option says nothing here.
+    options = checked_options({name: value for name, value in options.items() if name != "parallel"})
 
     def decorate(function: Any) -> Compiled:
         if not isinstance(function, types.FunctionType):
