@@ -7,7 +7,7 @@ import typing as _typing
 from ._language.source import strings as _strings  # noqa: F401  (It must see what `exec` compiles from here on.)
 
 if _typing.TYPE_CHECKING:
-    from . import atomic, kernel_api, local, random, shared, subgroup, types  # noqa: F401
+    from . import atomic, cuda, kernel_api, local, random, shared, subgroup, types  # noqa: F401
     from ._api import *  # noqa: F403
     from ._arrays.ufunc_names import *  # noqa: F403
     from ._native import __version__ as __version__
@@ -17,7 +17,8 @@ else:
     def __getattr__(name: str) -> object:
         """The names load on first use, so that a Jupyter kernel starts without waiting for NumPy."""
         problem = f"module 'lapilli' has no attribute {name!r}"
-        if name in _SUBMODULES:
+        # `cuda` stays out of `import *`, which would replace the one that a program took from Numba.
+        if name in (*_SUBMODULES, "cuda"):
             return _importlib.import_module(f"{__name__}.{name}")
         if not name.startswith("_") or name in ("__all__", "__version__"):
             from . import _api, _native, _peers

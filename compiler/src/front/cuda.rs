@@ -7,6 +7,7 @@ use super::call::Args;
 use super::value::Val;
 use super::work_item::{ApiFunction, ItemQuery, Level};
 use super::{Res, Scope};
+use crate::ir::dtype::{DType, Element};
 use crate::ir::{Op, Sign, Value};
 
 /// The lanes of a warp.
@@ -14,12 +15,16 @@ pub const WARP: u32 = 32;
 
 named_enum! {
     /// Its name is that within `lapilli.cuda`.
-    CudaFunction { SharedArray = "shared.array", RequireWarps = "require_warps", }
+    CudaFunction { SharedArray = "shared.array", LocalArray = "local.array", RequireWarps = "require_warps", Fma = "fma", }
 }
 
 impl Scope<'_, '_> {
     /// The value of a name that the host knows as built in. Most are functions, but one such as `threadIdx.x` is a number.
+    /// The name of one that cannot exist on Vulkan holds the refusal and its hint.
     pub(super) fn import_builtin(&mut self, qualified: String) -> Res<Val> {
+        if let Some((message, hint)) = qualified.strip_prefix("refused.").and_then(|text| text.split_once('\n')) {
+            return self.refuse_with(message, hint);
+        }
         match qualified.strip_prefix("register.").map(|register| register.split_once('.')) {
             None => Ok(Val::Builtin(Builtin::parse(&qualified), Arc::from(qualified))),
             Some(Some((query, axis))) if let (Some(function), Ok(axis)) = (ApiFunction::named(query), axis.parse()) => {
@@ -64,6 +69,16 @@ impl Scope<'_, '_> {
                         Ok(view.into())
                     }
                 }
+            }
+            CudaFunction::LocalArray => {
+                let [shape, dtype, _] = self.take(name, args, ["shape", "dtype", "alignment?"])?;
+                self.filled(&shape, &dtype, Element::Number(DType::F64), None)
+            }
+            CudaFunction::Fma => {
+                let vals = self.take(name, args, ["a", "b", "c"])?;
+                let numbers = self.real_arguments("fma", &vals)?;
+                let floats = self.as_floats(&numbers)?;
+                self.library("fused_multiply_add", &floats)
             }
             CudaFunction::RequireWarps => {
                 let (target, lanes) = (self.typer.target, self.typer.target.subgroup_size);

@@ -26,7 +26,8 @@ def accept(decorated: Any) -> types.FunctionType:
     return function
 
 
-def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
+def declare(role: str, first: Any, options: dict[str, Any], kind: type[Kernel] = Kernel) -> Any:
+    """Does a decorator's work. `first` is the function itself, or else its signatures."""
     options = checked_options(options)
     is_bare = callable(first) and not isinstance(first, type)
     declarations = [] if is_bare else parse(first)
@@ -39,9 +40,7 @@ def _decorator(role: str, first: Any, options: dict[str, Any]) -> Any:
     def decorate(function: Any) -> Kernel | DeviceFunction:
         function = with_results(accept(function), declarations)
         made = (
-            DeviceFunction(function, options, declared)
-            if role == "helper"
-            else Kernel(function, options, declared, role)
+            DeviceFunction(function, options, declared) if role == "helper" else kind(function, options, declared, role)
         )
         for signature in declared:
             compile_declared(made, signature)
@@ -62,17 +61,17 @@ def kernel(first: Any = None, /, **options: Any) -> Any:
     Given a signature or a list of them, it is compiled at once, and takes no other types. The options are `debug`,
     `inline_threshold`, `boundscheck`, `fastmath`, `fma` and `error_model`.
     """
-    return _decorator("kernel", first, options)
+    return declare("kernel", first, options)
 
 
 def device_func(first: Any = None, /, **options: Any) -> Any:
     """Declares a function for kernels to call. It takes the signatures and options that `kernel` does."""
-    return _decorator("helper", first, options)
+    return declare("helper", first, options)
 
 
 def jit(first: Any = None, /, **options: Any) -> Any:
     """Declares a function that is a kernel when it is launched, and a device function when a kernel calls it."""
-    return _decorator("jit", first, options)
+    return declare("jit", first, options)
 
 
 def essential(function: Any, **options: bool) -> Kernel:

@@ -55,9 +55,9 @@ class Stream(StandsForDevice):
         return f"<Stream on {self.device.name}>"
 
 
-def on_stream(stream: Stream | None, device: DeviceLike) -> DeviceLike:
-    """The device for work that has a `stream` argument, a device, or both."""
-    if stream is None:
+def on_stream(stream: Stream | int | None, device: DeviceLike) -> DeviceLike:
+    """The device for work that has a `stream` argument, a device, or both. As in CUDA, 0 is the default stream."""
+    if stream is None or (isinstance(stream, int) and stream == 0):
         return device
     if not isinstance(stream, Stream):
         raise TypeError(f"expected a stream from `lp.stream()`, not {type(stream).__name__}")
@@ -103,9 +103,13 @@ class Event:
         """Whether the work before the event has ended. Before `record`, there is no such work."""
         return self._mark is None or bool(self._mark.is_reached())
 
-    def wait(self) -> None:
-        """Waits for the work before the event, and raises its first fault. It may wait for later work too."""
-        _native.synchronize()
+    def wait(self, stream: Stream | None = None) -> None:
+        """Waits for the work before the event, and raises its first fault. It may wait for later work too.
+
+        Given a stream, only that stream waits, which costs nothing on the event's own device.
+        """
+        if stream is None or get_device(on_stream(stream, None)) != self.device:
+            _native.synchronize()
 
     def synchronize(self) -> None:
         """As `wait`, for an event that has been recorded."""

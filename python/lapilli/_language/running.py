@@ -19,6 +19,7 @@ class WorkItem(Protocol):
     error_model: str | None
 
     def barrier(self) -> None: ...
+    def read(self, register: Any) -> Any: ...
     def give_way(self) -> None: ...
     def exchange(self, subgroup: int, lane: int, value: Any) -> dict[int, Any]: ...
     def shared_array(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
@@ -26,6 +27,8 @@ class WorkItem(Protocol):
 
 class _Running(threading.local):
     item: WorkItem | None = None
+    dynamic_shared_bytes = 0
+    """That of the kernel which is being typed or run."""
 
 
 running = _Running()

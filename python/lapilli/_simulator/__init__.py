@@ -14,6 +14,7 @@ from .. import _native
 from .._language.arguments import Args, map_leaves, stand_ins
 from .._language.errors import Caller
 from .._language.functions import Kernel
+from .._language.running import running
 from .._language.scalars import is_number, operand
 from .._language.work_item import Item, NdItem
 from .abstract import Array, Unknown, from_constant
@@ -25,7 +26,7 @@ from .scheduler import Group, Launch
 
 def typing_for(kernel: Kernel, grid: _native.Grid, args: Args) -> tuple[bool, list[int], Typing]:
     """Checks a launch. Gives whether the kernel takes an item, the slots that it may write, and its typing."""
-    args = stand_ins(args)
+    args, running.dynamic_shared_bytes = stand_ins(args), kernel.dynamic_shared_bytes
     takes_item, constant_extents, written, cache = kernel._simulation(grid, args)
     if not cache:
         item = (Unknown(NdItem if grid.has_groups else Item),) * takes_item

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._language.atomic_ref import AtomicRef
+from .._language.registers import Register
 from .._language.scalars import BOOL, INTEGER, common, is_number, operand, rank, read_type
 from .._language.values import plain_number
 from .._language.work_item import Group
@@ -78,6 +79,8 @@ def from_constant(value: Any) -> Any:
             return Array(value.dtype, value.shape, value.flags.writeable)
         case np.void():
             return Unknown(value.dtype)
+        case Register():
+            return Unknown(int)
         case Group():
             return Unknown(Group)
         case range() | slice():

@@ -16,6 +16,7 @@ from .._language import constants, scalars
 from .._language.builtins import builtin_name
 from .._language.declarations import numpy_type
 from .._language.functions import DeviceFunction, Kernel
+from .._language.registers import Register
 from .._language.reload import python_function
 from .._language.running import work_item
 from .._language.scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
@@ -61,6 +62,8 @@ def next_iteration(count: int) -> int:
 
 def captured(value: Any) -> Any:
     """A global, a closure variable or an attribute of one, as a kernel sees it."""
+    if isinstance(value, Register):
+        return work_item().read(value)
     if isinstance(value, _native.Array):
         return work_item().launch.mirror.of(value)
     if isinstance(value, np.ndarray):

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
 from .._language.errors import BarrierError, Caller, launched_at
+from .._language.registers import Register
 from .._language.running import running
 from .memory import Mirror
 
@@ -75,6 +76,9 @@ class WorkItem:
     def exchange(self, subgroup: int, lane: int, value: Any) -> dict[int, Any]:
         values: dict[int, Any] = getcurrent().parent.switch(_Wait(self.path, subgroup, lane, value))
         return values
+
+    def read(self, register: Register) -> int | Register:
+        return register.read()
 
     def give_way(self) -> None:
         """Lets the others run, since this one may be waiting for one of them to write."""

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .. import _native
+from .._language.registers import Register
 from .._language.running import running
 from .memory import Mirror
 from .scheduler import Group, Launch, WorkItem
@@ -42,6 +43,10 @@ class _StandIn(WorkItem):
 
     def exchange(self, subgroup: int, lane: int, value: Any) -> dict[int, Any]:
         return {lane: value}
+
+    def read(self, register: Register) -> int | Register:
+        """The register stands for its own value, unless that is the same for every work-item of every launch."""
+        return register.read() if register.axis >= self.launch.ndim else register
 
     def give_way(self) -> None:
         pass

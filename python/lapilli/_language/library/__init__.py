@@ -33,4 +33,4 @@ def find(name: str) -> types.FunctionType | None:
 def owns(holder: Any) -> bool:
     """Whether a function, a class or a module's globals is the library's, which never changes."""
     module = holder.get("__name__") if isinstance(holder, dict) else getattr(holder, "__module__", None)
-    return isinstance(module, str) and module.startswith(__name__)
+    return isinstance(module, str) and module.startswith((__name__, "lapilli.cuda._library"))

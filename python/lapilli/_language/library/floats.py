@@ -4,8 +4,19 @@ import math
 
 import numpy as np
 
-from .intrinsics import fail, from_bits, shift_left, shift_right, to_bits
-from .precision import INF, Number, Pair, decompose, format_of, leading_bit, power_of_two, with_sign
+from .intrinsics import fail, fma, from_bits, has_feature, shift_left, shift_right, to_bits
+from .precision import (
+    INF,
+    Number,
+    Pair,
+    decompose,
+    exact_product,
+    exact_sum,
+    format_of,
+    leading_bit,
+    power_of_two,
+    with_sign,
+)
 
 
 def isnan(x: Number) -> Number:
@@ -34,6 +45,19 @@ def isclose(a: Number, b: Number, rel_tol: Number, abs_tol: Number) -> Number:
     gap = abs(a - b)
     is_near = gap <= abs(rel_tol * a) or gap <= abs(rel_tol * b) or gap <= abs_tol
     return a == b or (is_near and not isinf(a) and not isinf(b))
+
+
+def fused_multiply_add(a: Number, b: Number, c: Number) -> Number:
+    """Where the device does not fuse, this is Boldo and Melquiond's method, which is exact away from the range's ends."""
+    if has_feature(format_of(a).FUSED):
+        return fma(a, b, c)
+    product, product_error = exact_product(a, b)
+    total, sum_error = exact_sum(product, c)
+    rest, lost = exact_sum(sum_error, product_error)
+    # Rounding the small part to odd keeps the last addition from meeting a false tie.
+    if lost != 0 and to_bits(rest) & 1 == 0:
+        rest = nextafter(rest, with_sign(INF, lost))
+    return total + rest if is_ordinary(total + rest) else c if isinf(c) and isfinite(a) and isfinite(b) else product + c
 
 
 def degrees(x: Number) -> Number:
