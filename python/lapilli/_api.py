@@ -129,6 +129,7 @@ from ._jit.compile_log import clear_cache as clear_cache, compile_stats as compi
 from ._jit.decorators import device_func as device_func, jit as jit, kernel as kernel
 from ._jit.devices import (
     Device as Device,
+    DeviceType as DeviceType,
     get_device as get_device,
     list_devices as list_devices,
     select_device as select_device,
@@ -226,7 +227,7 @@ from .types import (
     void as void,
 )
 
-amax, amin, bool = max, min, bool_
+amax, amin, bool, device_type = max, min, bool_, DeviceType
 
 # A pickle names a function or a class by its `__module__`, which must stay right when private modules move.
 for _value in [value for name, value in globals().items() if not name.startswith("_")]:

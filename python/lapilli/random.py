@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._api import asarray, empty, ndarray
-from ._arrays.creation import as_shape
 from ._arrays.dispatch import device_of
 from ._arrays.expression import generate
 from ._arrays.ufuncs import dtype_of_out, into
+from ._jit.order import as_shape
 
 __all__ = [
     "Generator",

@@ -7,7 +7,7 @@ use lapilli_compiler::host::ArrayType;
 use lapilli_compiler::limits;
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple, PyType};
 
 use crate::buffer::Buffer;
 use crate::types::{KnownArray, element, known_array};
@@ -41,10 +41,8 @@ pub struct Array {
     pub known: Arc<KnownArray>,
 }
 
-#[pymethods]
 impl Array {
-    #[new]
-    fn new(
+    fn over(
         memory: Bound<PyAny>,
         offset: u64,
         shape: Vec<i64>,
@@ -86,6 +84,24 @@ impl Array {
         };
         let known = known_array(ArrayType { element, ndim: elements.shape.len() as u8, writable, alignment });
         Ok(Array { memory: memory.unbind(), offset, dtype: dtype.unbind(), buffer, elements, known })
+    }
+}
+
+#[pymethods]
+impl Array {
+    /// The package passes the arguments of [`Array::over`]. The class turns any others, which are a user's, into those.
+    #[new]
+    #[classmethod]
+    #[pyo3(signature = (*args, **keywords))]
+    fn new<'py>(
+        class: &Bound<'py, PyType>,
+        args: Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Array> {
+        let is_own = args.len() == 6 && keywords.is_none();
+        let parts = if is_own { args.into_any() } else { class.call_method("_parts_for", args, keywords)? };
+        let (memory, offset, shape, strides, dtype, writable) = parts.extract()?;
+        Array::over(memory, offset, shape, strides, dtype, writable)
     }
 
     #[getter]

@@ -67,6 +67,21 @@ def test_a_helper_returns_the_type_that_it_declares(device):
         lp.device_func("int32(int32)")(lambda a, b: a)
 
 
+def test_a_mistake_in_a_helper_with_a_result_shows_only_its_own_line():
+    with pytest.raises(lp.CompileError, match="no attribute `nothing`") as caught:
+        lp.device_func("int32(int32)")(lambda x: x.nothing)
+    assert str(caught.value).count("File") == 1
+    with pytest.raises(lp.CompileError, match="does not return one number"):
+        lp.device_func("int32(int32)")(lambda x: (x, x))
+
+
+def test_a_helper_may_declare_an_array_as_its_result(device):
+    row = lp.device_func([int64[:](int64[:, :], int64), "f4[:](f4[:, :], i8)"])(lambda a, i: a[i])
+    a = lp.zeros((2, 2), int64)
+    lp.kernel(lambda a: row(a, 1).fill(3))[1, 1](a)
+    assert a.tolist() == [[0, 0], [3, 3]]
+
+
 def test_each_overload_has_its_code(compiled):
     kernel = lp.kernel(fill)
     assert kernel.overloads == {}

@@ -12,6 +12,7 @@ def test_a_device_describes_itself(device, capsys):
     own = lp.ones(1).device.sycl_device
     own.print_device_info()
     assert device.name in capsys.readouterr().out
+    assert (own.info.name, own.info.float64) == (own.name, own.has_aspect_fp64)
     assert own == lp.select_default_device() == lp.SyclDevice(own.filter_string) == lp.SyclQueue().sycl_device
 
 
@@ -71,3 +72,23 @@ def test_an_atomic_reference_works_on_the_host(device, make):
 
 def test_a_range_names_its_dimensions():
     assert (lp.Range(2, 3).dim0, lp.Range(2, 3).dim1, lp.Range(2, 3).dim2) == (2, 3, -1)
+
+
+def test_the_class_of_arrays_makes_one_or_a_view(device):
+    whole = lp.arange(6, dtype=lp.int32)
+    lp.ndarray(shape=(2, 3), buffer=whole, order="F")[1, 0] = -1
+    assert lp.ndarray((2,), lp.uint32, whole[:2]).tolist() == [0, 2**32 - 1]
+    fresh = lp.ndarray((2, 3), usm_type="shared")
+    assert (fresh.shape, fresh.dtype, fresh.usm_type, fresh.device) == ((2, 3), np.float64, "shared", device)
+    with pytest.raises(TypeError, match="contiguous"):
+        lp.ndarray(3, buffer=whole[::2])
+
+
+def test_compare_exchange_takes_numba_dpexs_keywords(device):
+    @lp.kernel
+    def swap(a):
+        a[0] = lp.AtomicRef(a, index=1).compare_exchange(expected_ref=a, desired=9, expected_idx=2)
+
+    a = lp.array([0, 5, 5], lp.int32)
+    lp.call_kernel(swap, lp.Range(1), a)
+    assert a.tolist() == [1, 9, 5]

@@ -36,8 +36,10 @@ impl Scope<'_, '_> {
 
     /// An operator as the user wrote it, rather than as part of a ufunc.
     pub(super) fn operator_on_numbers(&mut self, op: BinaryOp, a: Number, b: Number) -> Res<Number> {
-        let divides = matches!(op, BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod);
-        if divides && self.options.error_model == ErrorModel::Python {
+        // `//` and `%` on integers have a check of their own.
+        let are_whole = a.ty.kind().max(b.ty.kind()) <= Kind::Integer;
+        let needs_check = op == BinaryOp::Div || matches!(op, BinaryOp::FloorDiv | BinaryOp::Mod) && !are_whole;
+        if needs_check && self.options.error_model == ErrorModel::Python {
             let divisor = self.cast(b, Scalar::BOOL)?.re;
             self.b.check(divisor, Message::fault("ZeroDivisionError", "division by zero"), &[]);
         }

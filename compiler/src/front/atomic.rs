@@ -111,8 +111,10 @@ impl Scope<'_, '_> {
         self.atomic(view, order, op, &operands, "the AtomicRef's array")
     }
 
-    fn compare_exchange(&mut self, view: &View, ordering: Ordering, args: Args) -> Res<Val> {
+    fn compare_exchange(&mut self, view: &View, ordering: Ordering, mut args: Args) -> Res<Val> {
         let name = args.first_text.clone();
+        // numba-dpex's compiled code has another name for this parameter than its Python does.
+        args.keywords.iter_mut().filter(|own| &*own.0 == "expected_ref").for_each(|own| own.0 = "expected".into());
         let [expected, desired, index] =
             self.take("compare_exchange", args, ["expected", "desired", "expected_idx?"])?;
         let index = if index == Val::None { Val::int(Value::i64(0)) } else { index };

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _native
 from .._jit import cuda, foreign, views
-from .._jit.devices import Device
+from .._jit.devices import Device, DeviceLike, device_to_use
 from .._jit.memory import DeviceArray, as_bytes
-from .._jit.order import Order, Shape
+from .._jit.order import Order, Shape, as_shape, check_order
 from .._jit.queues import SyclQueue
 from .._jit.streams import Stream, on_stream
 from .._jit.views import address_of
@@ -26,6 +26,28 @@ class ndarray(DeviceArray, Methods):
 
     __module__ = "lapilli"
     __slots__ = ()
+
+    @classmethod
+    def _parts_for(
+        cls,
+        shape: Any,
+        dtype: DTypeLike | None = None,
+        buffer: Any = None,
+        *,
+        order: str = "C",
+        device: DeviceLike = None,
+        usm_type: str = "device",
+    ) -> tuple[Any, ...]:
+        """What calling the class makes: a new array, or as in dpnp, a view of all of the device array `buffer`."""
+        check_order(order, "CF")
+        if buffer is None:
+            made = cls._empty(as_shape(shape), np.dtype(dtype), device_to_use(device), order, usm_type)
+        elif isinstance(buffer, ndarray) and buffer.flags[order] and device is None:
+            flat = buffer.reshape(-1, order=order)
+            made = (flat if dtype is None else flat.view(dtype)).reshape(shape, order=order)
+        else:
+            raise TypeError(f"`buffer` must be a device array that is contiguous in order {order}, with no `device`")
+        return made._memory, made._offset, made.shape, made.strides, made.dtype, made._writable
 
     def _as_result(self) -> "ndarray":
         """A new array as the result of an operation: with no axes, it becomes a scalar, as in NumPy."""
@@ -77,6 +99,10 @@ class ndarray(DeviceArray, Methods):
         on_stream(stream, self.device)
         self[...] = source
         return self
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.flags.c_contiguous
 
     @property
     def sycl_device(self) -> Device:

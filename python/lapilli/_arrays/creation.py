@@ -12,20 +12,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._jit.devices import DeviceLike, device_to_use, get_device
 from .._jit.memory import host_array
-from .._jit.order import Order, Shape, check_order, order_like
+from .._jit.order import Order, as_shape, check_order, order_like
 from .._jit.streams import Stream, on_stream
 from .._language.builtins import builtin
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
 from .expression import generate
 from .shapes import stack
-
-
-def as_shape(shape: Any) -> Shape:
-    extents = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))
-    if any(extent < 0 for extent in extents):
-        raise ValueError("negative dimensions are not allowed")
-    return extents
 
 
 def _allocated(shape: Any, dtype: DTypeLike | None, order: Order, device: DeviceLike, usm_type: str | None) -> ndarray:

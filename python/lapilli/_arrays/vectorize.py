@@ -19,7 +19,7 @@ from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.results import with_results
 from .._language.scalars import read_type
-from .._language.signatures import ScalarType
+from .._language.signatures import ArrayType, ScalarType
 from .array import ndarray
 from .creation import asarray, full
 from .expression import Expression, cached_by_function
@@ -96,7 +96,7 @@ class Vectorized(DeviceFunction):
 
     def _declared_loop(self, declared: Declaration) -> tuple[DTypes, np.dtype[Any]]:
         inputs = tuple(np.dtype(kind.kind) for kind in declared.signature if isinstance(kind, ScalarType))
-        if len(inputs) != len(declared.signature):
+        if len(inputs) != len(declared.signature) or isinstance(declared.result, ArrayType):
             raise TypeError(f"`vectorize` takes a function of numbers, not {declared}: use `guvectorize` for arrays")
         examples = tuple(dtype.type() for dtype in inputs)
         return inputs, self._result_for(examples) if declared.result is None else declared.result

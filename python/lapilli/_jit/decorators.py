@@ -4,13 +4,16 @@ import types
 from collections.abc import Callable
 from typing import Any, overload
 
+import numpy as np
+
 from .._language.declarations import Declaration, parse
 from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.reload import follow_autoreload, python_function
 from .._language.results import with_results
+from .._language.signatures import ArrayType, Returning, example_launch
 from .._language.source.lookup import remember
-from .launch import compile_declared
+from .launch import compile_declared, result_types
 from .options import checked_options
 
 Function = Callable[..., Any]
@@ -26,10 +29,22 @@ def accept(decorated: Any) -> types.FunctionType:
     return function
 
 
+def _check_results(function: types.FunctionType, options: dict[str, Any], declarations: list[Declaration]) -> None:
+    """Types the function without the wrapper that converts its result, so that an error shows only the user's lines."""
+    for declared in declarations:
+        if isinstance(declared.result, np.dtype):
+            typer, (grid, args) = Kernel(function, options, [], "typer"), example_launch(declared.signature)
+            if len(result_types(typer, grid or typer[1, 1].grid, args) or ()) != 1:
+                raise CompileError(
+                    f"`{function.__name__}` is declared as {declared}, but does not return one number\n"
+                    "To leave its result open, declare only a tuple of its arguments' types."
+                )
+
+
 def declare(role: str, first: Any, options: dict[str, Any], kind: type[Kernel] = Kernel) -> Any:
     """Does a decorator's work. `first` is the function itself, or else its signatures."""
     options = checked_options(options)
-    is_bare = callable(first) and not isinstance(first, type)
+    is_bare = callable(first) and not isinstance(first, type | ArrayType)
     declarations = [] if is_bare else parse(first)
     declared = [own.signature for own in declarations]
     if role == "kernel" and (returning := [own for own in declarations if own.result is not None]):
@@ -38,7 +53,9 @@ def declare(role: str, first: Any, options: dict[str, Any], kind: type[Kernel] =
         )
 
     def decorate(function: Any) -> Kernel | DeviceFunction:
-        function = with_results(accept(function), declarations)
+        written = accept(function)
+        function = with_results(written, declarations)
+        _check_results(written, options, declarations)
         made = (
             DeviceFunction(function, options, declared) if role == "helper" else kind(function, options, declared, role)
         )
@@ -53,7 +70,7 @@ def declare(role: str, first: Any, options: dict[str, Any], kind: type[Kernel] =
 def kernel(function: Function, /, **options: Any) -> Kernel: ...
 @overload
 def kernel(
-    signatures: Declaration | str | tuple[Any, ...] | list[Any] | None = None, /, **options: Any
+    signatures: Returning | str | tuple[Any, ...] | list[Any] | None = None, /, **options: Any
 ) -> Callable[[Function], Kernel]: ...
 def kernel(first: Any = None, /, **options: Any) -> Any:
     """Declares a kernel, which is compiled for the types of each launch.

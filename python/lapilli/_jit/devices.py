@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import enum
 import functools
 import os
 import re
@@ -14,6 +15,31 @@ from dataclasses import dataclass, field
 from .. import _native
 from .._language.errors import DeviceError, stands_alone
 from .gpu_problems import gpu_problems, vulkan_problem
+
+
+class DeviceType(enum.StrEnum):
+    """SYCL's classes of devices. Lavapipe and the simulator are `custom`."""
+
+    all = enum.auto()
+    cpu = enum.auto()
+    gpu = enum.auto()
+    custom = enum.auto()
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device as numba-vulkan describes it. Every device has the features that have defaults."""
+
+    index: int | None
+    name: str
+    kind: str
+    float64: bool
+    max_local_invocations: int
+    max_shared_memory: int
+    subgroup_size: int
+    int64: bool = True
+    int16: bool = True
+    int8: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +65,8 @@ class Device:
         return self.kind.endswith("GPU")
 
     @property
-    def device_type(self) -> str:
-        """As SYCL classes devices: "gpu", "cpu", or for lavapipe and the simulator, "custom"."""
-        return "gpu" if self.is_gpu else "cpu" if self.kind == "CPU" else "custom"
+    def device_type(self) -> DeviceType:
+        return DeviceType("gpu" if self.is_gpu else "cpu" if self.kind == "CPU" else "custom")
 
     @property
     def sycl_device(self) -> "Device":
@@ -64,6 +89,16 @@ class Device:
     @property
     def max_work_group_size(self) -> int:
         return self.max_group_items
+
+    @property
+    def info(self) -> "DeviceInfo":
+        """Its features and limits, under numba-vulkan's names."""
+        limits = (self.max_group_items, self.local_memory_bytes, self.subgroup_size)
+        return DeviceInfo(self.index, self.name, self.kind.removesuffix(" GPU").lower(), self.has_aspect_fp64, *limits)
+
+    def synchronize(self) -> None:
+        """Waits for every launch, as `lapilli.synchronize` does."""
+        _native.synchronize()
 
     def _description(self) -> list[str]:
         return [

@@ -1,6 +1,7 @@
 """The order of an array's axes in memory, as NumPy's `order` parameters choose it."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,3 +51,10 @@ def iteration_order(layouts: Sequence[Any]) -> tuple[int, ...]:
     corners = [layout[(*[slice(2)] * layout.ndim, ...)] for layout in layouts]
     dtypes = [*(corner.dtype for corner in corners), np.dtype(np.uint8)]
     return _by_stride(np.nditer([*corners, None], ["zerosize_ok"], op_dtypes=dtypes).operands[-1])
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))
+    if any(extent < 0 for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+    return extents

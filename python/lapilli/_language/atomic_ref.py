@@ -125,8 +125,14 @@ class AtomicRef:
         _give_way()
         return value
 
-    def compare_exchange(self, expected: Any, desired: Any, expected_idx: Any = 0) -> bool:
-        """Stores `desired` if the element equals `expected[expected_idx]`, which otherwise gets the element's value."""
+    def compare_exchange(
+        self, expected: Any = None, desired: Any = None, expected_idx: Any = 0, *, expected_ref: Any = None
+    ) -> bool:
+        """Stores `desired` if the element equals `expected[expected_idx]`, which otherwise gets the element's value.
+
+        `expected_ref` is another name for `expected`.
+        """
+        expected = expected_ref if expected is None else expected
         matches, seen = self._swap_if(read(expected[expected_idx]), desired)
         if not matches:
             expected[expected_idx] = cast(seen, expected.dtype.type)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .errors import CompileError
-from .signatures import ArrayType, ItemType, NdItemType, ScalarType, Signature, Type
+from .signatures import ArrayType, ItemType, NdItemType, Returning, ScalarType, Signature, Type
 
 _SPELLING = 'Write a tuple of types, or a string such as "void(float32[::1], int32)".'
 
@@ -18,10 +18,10 @@ class _UnknownNameError(CompileError, NotImplementedError):
 
 @dataclass(frozen=True)
 class Declaration:
-    """A signature, and the type of the number that the function returns. That is None for `void`, or if it is not given."""
+    """A signature, and the type that the function returns. That is None for `void`, or if it is not given."""
 
     signature: Signature
-    result: np.dtype[Any] | None = None
+    result: np.dtype[Any] | ArrayType | None = None
 
     def __str__(self) -> str:
         return f"{'void' if self.result is None else self.result}({', '.join(map(str, self.signature))})"
@@ -47,7 +47,7 @@ class TypeName:
         """Given types, it makes a signature. Given a number, it converts it."""
         if self.dtype is not None and len(args) == 1 and isinstance(args[0], int | float | complex | np.generic):
             return self.dtype.type(args[0])
-        return Declaration(tuple(map(declared_type, args)), self.dtype)
+        return Returning(self.dtype, args)
 
     def __repr__(self) -> str:
         return "void" if self.dtype is None else str(self.dtype)
@@ -77,14 +77,12 @@ def numpy_type(value: Any) -> Any:
 
 
 def declared_type(value: Any) -> Type:
+    value = _evaluated(value) if isinstance(value, str) else value
     if isinstance(value, ItemType | NdItemType | ArrayType):
         return value
     if _is_numbas(value) and hasattr(value, "layout"):
         # The NumPy dtype of one of Numba's records is its attribute `dtype`, where NumPy looks.
         return ArrayType(value.ndim, numpy_type(value.dtype), value.layout)
-    value = _evaluated(value) if isinstance(value, str) else value
-    if isinstance(value, ArrayType):
-        return value
     value = numpy_type(value)
     if isinstance(value, type) and value in (bool, int, float, complex):
         return ScalarType(value)
@@ -117,7 +115,7 @@ def _evaluated(text: str) -> Any:
                 return slice(value(lower), value(upper), value(step))
             case ast.Subscript(ast.Name() as element, axes):
                 return value(element)[value(axes)]
-            case ast.Call(ast.Name() as function, args, []):
+            case ast.Call(ast.Name() | ast.Subscript() as function, args, []):
                 return value(function)(*map(value, args))
         raise CompileError(f"{text!r} is not a signature\n{_SPELLING}")
 
@@ -132,18 +130,16 @@ def _declaration(written: Any) -> Declaration:
         written = _evaluated(written)
         # Without a comma, one type in brackets is not a tuple.
         written = (written,) if isinstance(written, ArrayType | TypeName) else written
-    if _is_numbas(written) and hasattr(written, "return_type"):
-        result = None if str(written.return_type) in ("none", "None") else declared_type(written.return_type)
-        if not isinstance(result, ScalarType | None):
-            raise TypeError(
-                f"a declared result is a number or `void`, not {result}: give only a tuple of the arguments"
-            )
-        return Declaration(tuple(map(declared_type, written.args)), np.dtype(result.kind) if result else None)
     if isinstance(written, tuple):
         return Declaration(tuple(map(declared_type, written)))
-    if not isinstance(written, Declaration):
+    if not isinstance(written, Returning) and not (_is_numbas(written) and hasattr(written, "return_type")):
         raise TypeError(f"expected a function, a signature or a list of signatures, not {written!r}\n{_SPELLING}")
-    return written
+    # Numba's `void` is written as "none".
+    result = None if str(written.return_type).lower() == "none" else declared_type(written.return_type)
+    if isinstance(result, ItemType | NdItemType):
+        raise TypeError("a function cannot be declared to return an item")
+    signature = tuple(map(declared_type, written.args))
+    return Declaration(signature, np.dtype(result.kind) if isinstance(result, ScalarType) else result)
 
 
 def parse(written: Any) -> list[Declaration]:

@@ -41,4 +41,4 @@ class CompiledKernel:
         return asked & {"float64", "int64", "int16", "int8"}
 
     def __repr__(self) -> str:
-        return f"<CompiledKernel {self.name}{self._signature}>"
+        return f"<CompiledKernel {self.name}>"

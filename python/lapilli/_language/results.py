@@ -25,7 +25,7 @@ def with_results(function: types.FunctionType, declarations: list[Declaration]) 
     table = tuple(
         (tuple(map(_ndim_and_dtype, declared.signature)), declared.result)
         for declared in declarations
-        if declared.result is not None
+        if isinstance(declared.result, np.dtype)
     )
     if not table:
         return function

@@ -52,11 +52,23 @@ class ArrayType:
     def described(self) -> _native.DeclaredType:
         return _native.DeclaredType.Array(self.ndim, self.dtype)
 
+    def __call__(self, *parameters: Any) -> "Returning":
+        """As in Numba, the signature of a function that returns such an array."""
+        return Returning(self, parameters)
+
     def takes(self, value: Any) -> bool:
         if isinstance(value, _native.LocalAccessor):
             return (len(value.shape), value.dtype) == (self.ndim, self.dtype)
         fits = isinstance(value, np.ndarray | _native.Array) and (value.ndim, value.dtype) == (self.ndim, self.dtype)
         return fits and (self.layout == "A" or bool(value.flags[self.layout]))
+
+
+@dataclass(frozen=True)
+class Returning:
+    """A signature with a result, whose types are still as the user wrote them. The result is None for `void`."""
+
+    return_type: Any
+    args: tuple[Any, ...]
 
 
 @dataclass(frozen=True)

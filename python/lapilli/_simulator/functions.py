@@ -34,7 +34,9 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return (arithmetic.OPERATORS | arithmetic.COMPARISONS)[name](a, b)
     if is_number(a) and is_number(b):
         if name in ("divide", "floor_divide", "remainder") and error_model() == "python" and not b:
-            raise ZeroDivisionError("division by zero")
+            # `//` and `%` on integers have a check of their own.
+            if name == "divide" or max(rank(type(operand(own))) for own in (a, b)) > INTEGER:
+                raise ZeroDivisionError("division by zero")
         return (arithmetic.binary if name in arithmetic.OPERATORS else arithmetic.compare)(name, a, b)
     if name == "matmul":
         return arrays.dot(a, b)
