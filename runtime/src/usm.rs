@@ -53,7 +53,6 @@ pub struct Memory {
     has_unset: AtomicBool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost each array an allocation")]
 enum Storage {
     Vulkan(Allocation),
     Cpu(Block),

@@ -58,9 +58,8 @@ impl Executable {
         stages.iter_mut().zip(&mut buffers).for_each(|(stage, buffer)| stage.p_data = buffer.as_mut_ptr().cast());
         let fill = extension.fp().get_pipeline_executable_internal_representations_khr;
         // SAFETY: the count is that of `stages`, and each of those points to a buffer of its `data_size`.
-        context.check(
-            unsafe { fill(extension.device(), &first, &mut (stages.len() as u32), stages.as_mut_ptr()) }.result(),
-        )?;
+        let filled = unsafe { fill(extension.device(), &first, &mut (stages.len() as u32), stages.as_mut_ptr()) };
+        context.check(filled.result())?;
         let texts = stages.iter().zip(&buffers).filter(|(stage, _)| stage.is_text == vk::TRUE);
         let listings =
             texts.map(|(stage, buffer)| (text(stage.name_as_c_str()), text(CStr::from_bytes_until_nul(buffer))));
