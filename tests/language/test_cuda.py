@@ -1,5 +1,6 @@
 """`lapilli.cuda`: numba-cuda's spelling."""
 
+import contextlib
 import math
 import pickle
 import re
@@ -17,15 +18,17 @@ from lapilli.cuda._refused import Refused
 FULL = 0xFFFFFFFF
 
 
-@pytest.fixture
-def warps(device):
-    """Lavapipe's subgroups are narrower than a warp, so there the CPU stands in, under the race checker."""
-    if device.kind in ("CPU", "CPython") or device.subgroup_size >= 32:
+@pytest.fixture(params=["vulkan", "cpu", "sim", "sim with subgroups of 64"])
+def warps(request, monkeypatch):
+    """Lavapipe's subgroups are narrower than a warp, so the CPU stands in for it, under the race checker."""
+    default, name = lp.get_device(), request.param.split()[0]
+    stands_in = name == "vulkan" and default.subgroup_size < 32
+    lp.select_device("cpu" if stands_in else default if name == "vulkan" else name)
+    if request.param.endswith("64"):
+        monkeypatch.setattr(lp.subgroup, "_SIMULATED_SIZE", 64)
+    with lp.check() if stands_in else contextlib.nullcontext():
         yield
-        return
-    lp.select_device("cpu")
-    with lp.check():
-        yield
+    lp.select_device(default)
 
 
 def test_a_thread_knows_its_place(device):
@@ -82,6 +85,49 @@ def test_signatures_options_device_functions_and_forall(device):
     assert out.copy_to_host().tolist() == [(i + 1) / 2 + 1 for i in range(200)]
     pickle.loads(pickle.dumps(also_a_kernel))[1, 1, 0, 0](out, 0)
     assert out[0] == 2.5
+
+
+def test_a_lone_signature_casts_numbers(device):
+    @cuda.jit("float64(float64[:], float64, int32)", device=True)
+    def scaled(a, factor, i=0):
+        return a[i] * factor
+
+    @cuda.jit("void(float64[:], float32, int32)")
+    def apply(a, x, n):
+        a[0], a[1], a[2] = scaled(a, x), scaled(a, i=x, factor=n), x
+
+    a = np.array([1.0, 3.0, 0.0])
+    apply[1, 1](a, np.float64(1.1), 0xFFFF_FFFF)
+    assert a.tolist() == [np.float32(1.1), -3, np.float32(1.1)]
+
+
+def test_declared_int32_arithmetic_has_64_bits_as_in_numba(device):
+    @cuda.jit("int32(int32)", device=True)
+    def high_part(n):
+        return n * n >> 16
+
+    @cuda.jit("void(int64[:], int32)")
+    def square(out, n):
+        out[:] = n * n, high_part(n) * n
+
+    out = np.zeros(2, int)
+    square[1, 1](out, 100_000)
+    assert out.tolist() == [10**10, (10**10 >> 16) * 100_000]
+
+
+def test_half_precision_rounds_each_result_once(device):
+    @cuda.jit
+    def compute(x, out):
+        i = cuda.grid(1)
+        a, b, c = x[i]
+        out[i] = cuda.fp16.hadd(a, b), cuda.fp16.hsqrt(abs(a)), cuda.fp16.hlt(a, b), cuda.fp16.hfma(a, b, c)
+
+    x, out = np.random.default_rng(0).uniform(-9, 9, (32, 3)).astype(np.float16), np.zeros((32, 4))
+    # The product lies halfway between two float16, and a float32 would lose the addend that decides the tie.
+    x[0] = 3, 683, 2.0**-24
+    compute[1, 32](x, out)
+    a, b, c = x.T
+    assert (out.T == [a + b, np.sqrt(abs(a)), a < b, np.float16(np.float64(a) * b + c)]).all()
 
 
 def test_dynamic_shared_memory_has_the_size_of_its_launch_and_one_address(device):

@@ -51,6 +51,18 @@ def test_a_subgroup_barrier_orders_no_other_work_items(compiled, distance, lanes
         pass_on[2, 256](lp.zeros(512, np.int32), distance, lanes)
 
 
+def test_a_subgroup_barrier_needs_no_other_subgroup_operation(device):
+    @lp.kernel
+    def swap(a):
+        own = a[lp.global_id(0) ^ 1]
+        lp.subgroup.barrier()
+        a[lp.global_id(0)] = own
+
+    a = lp.arange(64)
+    swap[2, 32](a)
+    assert a.tolist() == [i ^ 1 for i in range(64)]
+
+
 def test_the_order_of_subgroup_barriers_is_transitive(compiled):
     @lp.kernel
     def relay(a):

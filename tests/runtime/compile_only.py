@@ -9,6 +9,7 @@ import lapilli as lp
 import suite
 from generated.compare import run_launch
 from generated.programs import generate
+from lapilli import cuda
 from peers import Lapilli
 from support import define
 
@@ -18,9 +19,19 @@ def lanes(out):
     out[lp.global_id(0)] = lp.subgroup.sum(out[0])
 
 
+@cuda.jit
+def warps(out):
+    i = cuda.grid(1)
+    out[i] = cuda.shfl_down_sync(-1, cuda.brev(out[i]), 1)
+    cuda.syncwarp()
+    cuda.atomic.inc(out, cuda.popc(cuda.match_any_sync(-1, out[i ^ 1])), 9)
+
+
 def kernels(first_seed):
     lanes[1, 128](lp.zeros(128, np.float32))
     yield "lanes", lanes
+    warps[1, 128](lp.zeros(128, np.uint32))
+    yield "warps", warps
     for problem in suite.problems(128):
         peer = Lapilli()
         peer.launcher(problem, peer.arguments(problem))()

@@ -150,6 +150,7 @@ impl Writer<'_> {
     }
 
     fn subgroup_barrier(&mut self) -> Result<Word, Error> {
+        self.require(spirv::Capability::GroupNonUniform);
         let ordering = Ordering { acquire: true, release: true, scope: Scope::Subgroup };
         let (scope, semantics) = (self.scope(Scope::Subgroup), self.semantics(ordering, true));
         // Lavapipe's lanes always run in step, and it may take any control barrier for one of the whole group.

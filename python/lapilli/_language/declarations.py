@@ -68,11 +68,15 @@ def type_name(name: str) -> TypeName:
 
 
 def numpy_type(value: Any) -> Any:
-    """NumPy's scalar type for a `TypeName` or for one of Numba's scalar types. Any other value is itself."""
+    """NumPy's scalar type for a `TypeName` or for one of Numba's scalar types, or its dtype for a record. Any other
+    value is itself.
+    """
     if type(value) is TypeName and value.dtype is not None:
         return value.dtype.type
     if _is_numbas(value) and type(value).__name__ in ("Boolean", "Integer", "Float", "Complex"):
         return np.dtype(value.name).type
+    if _is_numbas(value) and type(value).__name__ == "Record":
+        return value.dtype
     return value
 
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,18 @@ def with_results(function: types.FunctionType, declarations: list[Declaration]) 
         return function(*args)
 
     # A signature is matched against parameters, so there must be one for each argument.
-    code, count = function.__code__, len(declarations[0].signature)
-    takes_any = bool(code.co_flags & inspect.CO_VARARGS)
+    code, takes_any = function.__code__, function.__code__.co_flags & inspect.CO_VARARGS
     if not takes_any and (wrong := [own for own in declarations if len(own.signature) != code.co_argcount]):
         raise CompileError(f"`{function.__name__}{inspect.signature(function)}` cannot be declared as {wrong[0]}")
+    return forwarding(function, len(declarations[0].signature), converted)
+
+
+def forwarding(function: types.FunctionType, count: int, target: Callable[..., Any]) -> types.FunctionType:
+    """A function that looks like another, and passes its `count` arguments to `target` by position."""
+    code, takes_any = function.__code__, function.__code__.co_flags & inspect.CO_VARARGS
     names = ", ".join([f"x{n}" for n in range(count)] if takes_any else code.co_varnames[:count])
     text = f"def declared({names}):\n    return __converted__({names})\n"
-    declared = from_source(Source(function.__name__, "<signature>", 2, text), {"__converted__": converted}, {})
+    declared = from_source(Source(function.__name__, "<signature>", 2, text), {"__converted__": target}, {})
     declared.__defaults__ = None if takes_any else function.__defaults__
     functools.update_wrapper(declared, function)
     return declared

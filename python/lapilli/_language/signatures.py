@@ -1,12 +1,13 @@
 """Declared signatures: the types in them, and matching a launch against them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .. import _native
 from .errors import CompileError
+from .scalars import cast, read_type
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Returning:
 @dataclass(frozen=True)
 class ScalarType:
     kind: type
+    casts: bool = field(default=False, compare=False)
+    """Whether a launch casts any real number to it, as numba-cuda's does, and then widens it as an element is widened."""
 
     def __str__(self) -> str:
         return self.kind.__name__
@@ -86,9 +89,14 @@ class ScalarType:
         """A Python number goes to any type of its own kind or a higher one."""
         if not isinstance(value, int | float | complex | np.number | np.bool_):
             return False
+        if self.casts and not np.iscomplexobj(value):
+            return True
         if exactly or isinstance(value, np.generic):
             return np.dtype(type(value)) == np.dtype(self.kind)
         return np.result_type(value, np.dtype(self.kind)) == np.dtype(self.kind)
+
+    def converted(self, value: Any) -> Any:
+        return read_type(self.kind)(cast(value, self.kind)) if self.casts else self.kind(value)
 
 
 Type = ItemType | NdItemType | ArrayType | ScalarType
@@ -142,7 +150,7 @@ def conform(name: str, signatures: list[Signature], grid: _native.Grid, args: tu
                 _takes(kind, arg, exactly) for kind, arg in zip(types, args, strict=True)
             ):
                 pairs = zip(types, args, strict=True)
-                return tuple(kind.kind(arg) if isinstance(kind, ScalarType) else arg for kind, arg in pairs)
+                return tuple(kind.converted(arg) if isinstance(kind, ScalarType) else arg for kind, arg in pairs)
     given = ", ".join(map(_spell, (item, *args) if grid.is_sycl else args))
     declared = " and ".join(f"({', '.join(map(str, signature))})" for signature in signatures)
     raise CompileError(f"`{name}` does not take ({given})\nIt was declared for {declared}.")

@@ -49,6 +49,7 @@ from ._devices import (
 from ._kernels import Reduce as Reduce, jit as jit, load_kernel as load_kernel
 from ._library import memory as _memory
 from ._library.atomics import atomic as atomic
+from ._library.fp16 import fp16 as fp16
 from ._library.memory import const as const, ldcv as ldcv, local as local, shared as shared
 from ._library.numbers import (
     brev as brev,

@@ -27,7 +27,8 @@ def device_array(
 
 
 def _order_of(ary: Any) -> str:
-    return "F" if ary.flags["F"] and not ary.flags["C"] else "C"
+    steps = [abs(stride) for stride, extent in zip(ary.strides, ary.shape, strict=True) if extent > 1]
+    return "F" if len(steps) > 1 and steps[0] < steps[-1] else "C"
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> ndarray:

@@ -1,13 +1,19 @@
 """`cuda.jit`, `cuda.reduce`, and Numba's way to configure a launch."""
 
 import operator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .. import _api, _native
 from .._api import DeviceFunction, Kernel, ndarray
 from .._arrays.user_reductions import reduced
-from .._jit.decorators import declare
+from .._jit.decorators import accept, declare
 from .._jit.streams import on_stream
+from .._language.declarations import Declaration, parse
+from .._language.results import forwarding
+from .._language.scalars import read_type
+from .._language.signatures import ScalarType
 
 # These guide NVIDIA's compiler, and change no result.
 _HINTS = ("inline", "forceinline", "opt", "lineinfo", "launch_bounds", "lto", "max_registers", "shared_memory_carveout")
@@ -73,7 +79,37 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     if options.get("debug"):
         options.setdefault("error_model", "python")
     options = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
-    return declare("helper" if device else "jit", func_or_sig, options, CudaKernel)
+    made = declare("helper" if device else "jit", func_or_sig, options, CudaKernel)
+    if isinstance(made, Kernel | DeviceFunction) or len(declarations := parse(func_or_sig)) != 1:
+        return made
+    return lambda function: _casting(made(function), accept(function), declarations[0])
+
+
+def _casting(declared: Kernel | DeviceFunction, function: Any, declaration: Declaration) -> Kernel | DeviceFunction:
+    """As in Numba, a lone signature casts any numbers. A narrow integer then widens, as an element does when it is read."""
+    signature = declaration.signature
+    if isinstance(declared, Kernel):
+        declared.declared = [
+            tuple(replace(own, casts=True) if isinstance(own, ScalarType) else own for own in signature)
+        ]
+        return declared
+    kinds = [own.kind if isinstance(own, ScalarType) else None for own in signature]
+    casts, result_cast = tuple(map(_cast_to, kinds)), _cast_to(getattr(declaration.result, "type", None))
+
+    def cast_and_call(*args: Any) -> Any:
+        given: tuple[Any, ...] = ()
+        for arg, cast in zip(args, casts):  # noqa: B905
+            given += (cast(arg),)
+        return result_cast(function(*given))
+
+    return DeviceFunction(forwarding(function, len(casts), cast_and_call), declared.options, [])
+
+
+def _cast_to(kind: Any) -> Callable[[Any], Any]:
+    if kind is None:
+        return lambda value: value
+    widened = read_type(kind)
+    return lambda value: widened(kind(value))
 
 
 class Reduce:

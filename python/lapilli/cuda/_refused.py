@@ -18,7 +18,7 @@ _GROUPS = [
         "it is NVIDIA's own library",
         "Use `math` or NumPy's ufuncs, with `fastmath=True` for the fast forms.",
     ),
-    ("fp16 bf16 fp8", "narrow floats are for storage", "Use operators and `math`, since an element reads as float32."),
+    ("bf16 fp8", "its intrinsics are NVIDIA's own", "Compute in float32, with operators and `math`."),
     (" ".join(_VECTORS), "Vulkan's vectors are not exposed", "Use a named tuple, or a row of an array."),
     (
         "compile compile_all compile_for_current_device compile_ptx compile_ptx_for_current_device nvvm",

@@ -81,9 +81,10 @@ def match_any_sync(mask: int, value: Any) -> int:
 
 
 def match_all_sync(mask: int, value: Any) -> tuple[int, bool]:
-    """The mask and True if all of its lanes have the same value, and otherwise 0 and False."""
-    agree = match_any_sync(mask, value) == ballot_sync(mask, True)
-    return (int(mask) & _EVERY_LANE if agree else 0), agree
+    """The lanes of the mask that take part and True, if they all have the same value. Otherwise 0 and False."""
+    same = match_any_sync(mask, value)
+    agree = same == ballot_sync(mask, True)
+    return (same if agree else 0), agree
 
 
 def activemask() -> int:
