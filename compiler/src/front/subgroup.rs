@@ -47,15 +47,7 @@ impl Scope<'_, '_> {
             MatchAny => {
                 let [value] = self.take(name, args, ["value"])?;
                 let number = self.number(&value, "the value")?;
-                let mut words =
-                    self.words_of(number)?.into_iter().map(|word| Number::new(Scalar::of(DType::U32), word));
-                let mut lanes = [Value::i32(-1); 4];
-                // The lanes that match are those that match in every word.
-                words.try_for_each(|word| -> Res<()> {
-                    let matching = self.library("match_any", &[word])?.leaves();
-                    lanes.iter_mut().zip(matching).for_each(|(all, own)| *all = self.b.and(*all, own));
-                    Ok(())
-                })?;
+                let lanes = self.matching_lanes(number)?;
                 Ok(Val::tuple(lanes.map(|word| Number::new(Scalar::of(DType::U32), word).into())))
             }
             Any | All | Ballot | BallotCount => {
@@ -88,6 +80,27 @@ impl Scope<'_, '_> {
             Min | InclusiveMin | ExclusiveMin => self.combine(name, args, scan, Combine::Min),
             Max | InclusiveMax | ExclusiveMax => self.combine(name, args, scan, Combine::Max),
         }
+    }
+
+    /// Takes one ballot for each bit. A loop over the distinct values would often be shorter, but Mesa 22 may not end it.
+    fn matching_lanes(&mut self, number: Number) -> Res<[Value; 4]> {
+        let ballot =
+            |this: &mut Self, holds| this.b.multiple(Op::Subgroup(Subgroup::Ballot), &[holds], &[Type::I32; 4]);
+        let bits = if number.ty.kind() == Kind::Bool { 1 } else { (8 * number.ty.dtype.size()).min(32) };
+        let (active, used) = (ballot(self, Value::TRUE), self.typer.target.subgroup_size.div_ceil(32) as usize);
+        let mut lanes = std::array::from_fn(|index| if index < used { active[index] } else { Value::i32(0) });
+        for word in self.words_of(number)? {
+            for bit in 0..bits {
+                let own = self.b.and(word, Value::i32(1 << bit));
+                let is_set = self.b.ne(own, Value::i32(0));
+                let flip = self.b.select(is_set, Value::i32(0), Value::i32(-1));
+                for (so_far, set) in lanes.iter_mut().zip(ballot(self, is_set)).take(used) {
+                    let alike = self.b.op(Op::Xor, &[set, flip]);
+                    *so_far = self.b.and(*so_far, alike);
+                }
+            }
+        }
+        Ok(lanes)
     }
 
     /// Reads a value from another lane, or from this one if that lane is absent or inactive. The second argument is

@@ -187,7 +187,7 @@ def compile_declared(function: Kernel | DeviceFunction, signature: Signature) ->
     """Compiles for a declared signature, so that its mistakes show where it is defined."""
     kernel = function if isinstance(function, Kernel) else Kernel(function.py_func, function.options, [])
     grid, args = signatures.example_launch(signature)
-    grid = grid or kernel[1, 1].grid
+    grid = grid or Kernel.__getitem__(kernel, (1, 1)).grid
     device = get_device()
     if kernel is not function or kernel.is_helper_too:
         kernel._as_helper(grid, stand_ins(args))

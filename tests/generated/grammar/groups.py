@@ -130,7 +130,7 @@ def match(s, sort):
     return (f"int(lp.subgroup.match_any({kind}({{0}} % 3))[0])", INT) if sort.dtype == "int" else None
 
 
-@rule("statement", 8, "barriers", "subgroups", leaf=True, writes=True)
+@rule("statement", 10, "subgroups", leaf=True, writes=True)
 def exchange_in_subgroup(s, sort):
     """Each lane fills its slot, and reads that of its subgroup's first lane."""
     if not s.is_uniform or s.shared or not s.allows_subgroups:

@@ -114,7 +114,7 @@ def bitwise(s, sort):
     )
 
 
-@rule("number", 2.5, "bits")
+@rule("number", 8, "bits")
 def bit_function(s, sort):
     w, name = s.writer, sort.dtype
     if family(name) == "float":
@@ -133,7 +133,7 @@ def bit_function(s, sort):
     return w.choice(forms)
 
 
-@rule("number", 1.5, "math")
+@rule("number", 5, "math")
 def integer_function(s, sort):
     if sort == BOOL:
         compared = float_number(s.writer)

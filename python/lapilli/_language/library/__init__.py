@@ -1,7 +1,7 @@
 """Functions in the kernel language that the compiler calls for what a device has no accurate instruction.
 
 Each is typed once in a process for each precision. Their arguments are NumPy's types, and nothing in them is fused
-unless they ask for it. They must raise nothing, so that they stay pure: hence `int32` arithmetic, and intrinsics in
+unless they ask for it. Most must raise nothing, so that they stay pure: hence `int32` arithmetic, and intrinsics in
 place of `int`, `%` and shifts by a variable.
 """
 
@@ -9,7 +9,7 @@ import importlib
 import types
 from typing import Any
 
-_MODULES: tuple[str, ...] = (
+_MODULES = (
     "conversions",
     "floats",
     "division",
@@ -18,8 +18,9 @@ _MODULES: tuple[str, ...] = (
     "hyperbolic",
     "special",
     "complexes",
+    "bits",
+    "integers",
 )
-_MODULES += ("bits", "integers", "lanes")
 
 
 def find(name: str) -> types.FunctionType | None:

@@ -6,11 +6,11 @@ from typing import Any
 from ..builtins import builtin
 
 
-def _intrinsic(name: str, family: str = "intrinsic") -> Callable[..., Any]:
+def _intrinsic(name: str) -> Callable[..., Any]:
     def only_compiled(*args: Any) -> Any:
         raise RuntimeError(f"`{name}` exists only in compiled code")
 
-    return builtin(f"{family}.{name}")(only_compiled)
+    return builtin(f"intrinsic.{name}")(only_compiled)
 
 
 has_feature = _intrinsic("has_feature")
@@ -38,5 +38,3 @@ divide = _intrinsic("divide")
 sqrt = _intrinsic("sqrt")
 rsqrt = _intrinsic("rsqrt")
 power = _intrinsic("pow")
-ballot = _intrinsic("ballot", "lapilli.subgroup")
-broadcast_first = _intrinsic("broadcast_first", "lapilli.subgroup")
