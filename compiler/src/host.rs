@@ -13,6 +13,8 @@ pub trait Environment {
     /// A closure variable, global or builtin, as `function` sees it.
     fn global(&mut self, function: Handle, name: &str) -> Option<HostValue>;
     fn attribute(&mut self, object: Handle, name: &str) -> Option<HostValue>;
+    /// What a class has under a name, for its instances. For `__init__`, that may be a [`HostValue::Constructor`].
+    fn member(&mut self, class: Handle, name: &str) -> Option<HostValue>;
     /// Candidates for a misspelt global.
     fn global_names(&mut self, function: Handle) -> Vec<String>;
     /// Candidates for a misspelt attribute.
@@ -42,15 +44,41 @@ pub enum ConstantExpr {
     Operation(&'static str, Vec<ConstantExpr>),
 }
 
-/// The class of a tuple or a list. The default is a plain tuple.
+/// The class of a tuple, a list or another value with fields. The default is a plain tuple.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TupleClass {
-    pub is_list: bool,
-    /// The name of a named tuple's class, and those of its fields.
+    pub kind: ClassKind,
+    /// These three are set for a class of the user's.
+    pub handle: Option<Handle>,
     pub name: String,
     pub fields: Vec<String>,
-    /// The special methods, such as `__add__`, that the class defines for itself.
-    pub overrides: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ClassKind {
+    /// A tuple, which may be a named one.
+    #[default]
+    Tuple,
+    List,
+    Frozen,
+    /// A dataclass or another object whose fields can be assigned.
+    Mutable,
+}
+
+impl TupleClass {
+    pub fn is_list(&self) -> bool {
+        self.kind == ClassKind::List
+    }
+}
+
+/// How a named tuple or a dataclass gets one of its fields.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldInit {
+    pub is_positional: bool,
+    pub is_keyword: bool,
+    pub default: Option<HostValue>,
+    /// Whether the default is a function that makes the value.
+    pub is_factory: bool,
 }
 
 pub struct FunctionInfo {
@@ -90,6 +118,13 @@ pub enum HostValue {
     ScalarType(DType),
     Function(Handle),
     Method(Handle, Box<HostValue>),
+    /// A function in a class, which takes the instance first. A property is called as soon as it is read.
+    Unbound {
+        function: Handle,
+        is_property: bool,
+    },
+    /// The `__init__` that Python wrote for a named tuple or a dataclass.
+    Constructor(Arc<TupleClass>, Vec<FieldInit>),
     /// A function that the compiler knows by its qualified name, such as `math.sin`.
     Builtin(String),
     Exception(Handle),
@@ -155,8 +190,8 @@ impl fmt::Display for ArgumentType {
             ArgumentType::Number(ty) => ty.fmt(f),
             ArgumentType::Array(ty) => f.write_str(&array_name(&ty.element, ty.ndim.into())),
             ArgumentType::Local(element, ndim) => write!(f, "local {}", array_name(element, (*ndim).into())),
-            ArgumentType::Tuple(items, _) => {
-                write!(f, "({})", items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            ArgumentType::Tuple(items, class) => {
+                write!(f, "{}({})", class.name, items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
             }
             ArgumentType::Static(_) => f.write_str("constant"),
         }

@@ -163,6 +163,7 @@ from ._language.errors import (
 from ._language.functions import DeviceFunction as DeviceFunction, Kernel as Kernel
 from ._language.overloads import CompiledKernel as CompiledKernel
 from ._language.signatures import ArrayType as ArrayType, ItemType as ItemType, NdItemType as NdItemType
+from ._language.structs import Constant as Constant
 from ._language.work_item import (
     Group as Group,
     Item as Item,

@@ -1,4 +1,4 @@
-"""Seeded random arrays, made on the device.
+"""Seeded random arrays, made on the device, and with `stream`, random numbers in kernels.
 
 Each element is Philox4x32-10 (Salmon and others, 2011) of its place and of the number of the call. So a seed gives the
 same integers and uniform numbers on every device, though not NumPy's.
@@ -17,6 +17,7 @@ from ._arrays.dispatch import device_of
 from ._arrays.expression import generate
 from ._arrays.ufuncs import dtype_of_out, into
 from ._jit.order import as_shape
+from ._language.library.philox import fraction, integer, philox, stream
 
 __all__ = [
     "Generator",
@@ -29,56 +30,21 @@ __all__ = [
     "random",
     "seed",
     "standard_normal",
+    "stream",
     "uniform",
 ]
 
-_ROUNDS = tuple(range(10))
-
-
-def _halves(word: Any) -> Any:
-    return np.uint32(word), np.uint32(word >> 32)
-
-
-def _philox(place: Any, call: Any, key: Any) -> Any:
-    """Gives two words of 64 bits."""
-    (a, b), (c, d), (first, second) = _halves(np.uint64(place)), _halves(call), _halves(key)
-    for _ in _ROUNDS:
-        low, high = _halves(np.uint64(a) * 0xD2511F53)
-        other_low, other_high = _halves(np.uint64(c) * 0xCD9E8D57)
-        a, b, c, d = other_high ^ b ^ first, other_low, high ^ d ^ second, low
-        first, second = first + 0x9E3779B9, second + 0xBB67AE85
-    return np.uint64(a) | np.uint64(b) << 32, np.uint64(c) | np.uint64(d) << 32
-
-
-def _fraction(word: Any, kind: Any) -> Any:
-    """In [0, 1)."""
-    bits = 53 if kind(0).dtype.itemsize == 8 else 24
-    return kind(word >> (64 - bits)) * 2.0**-bits
-
 
 def _uniform(place: Any, call: Any, key: Any, kind: Any) -> Any:
-    return _fraction(_philox(place, call, key)[0], kind)
+    return fraction(philox(place, call, key)[0], kind)
 
 
 def _normal(place: Any, call: Any, key: Any, kind: Any) -> Any:
     """By the method of Box and Muller."""
-    radial, angular = _philox(place, call, key)
+    radial, angular = philox(place, call, key)
     # Small fractions make the tails, so they keep all the bits that they have.
-    fraction = (kind(radial >> 1) + 1) * 2.0**-63
-    return np.sqrt(abs(2 * np.log(fraction))) * np.cos(math.tau * _fraction(angular, kind))
-
-
-def _high_product(x: Any, y: Any) -> Any:
-    x_low, x_high, y_low, y_high = x & 0xFFFF_FFFF, x >> 32, y & 0xFFFF_FFFF, y >> 32
-    middle = x_high * y_low + (x_low * y_low >> 32)
-    return x_high * y_high + (middle >> 32) + (x_low * y_high + (middle & 0xFFFF_FFFF) >> 32)
-
-
-def _integer(place: Any, call: Any, key: Any, kind: Any, low: Any, count: Any) -> Any:
-    """Scales all 128 bits, so that no count has a bias that could be seen. A count of 0 stands for 2**64."""
-    upper, lower = _philox(place, call, key)
-    carries = upper * count + _high_product(lower, count) < upper * count
-    return kind(low + np.where(count == 0, upper, _high_product(upper, count) + np.uint64(carries)))
+    small = (kind(radial >> 1) + 1) * 2.0**-63
+    return np.sqrt(abs(2 * np.log(small))) * np.cos(math.tau * fraction(angular, kind))
 
 
 class Generator:
@@ -160,9 +126,7 @@ class Generator:
         limits = np.iinfo(np.dtype(dtype).str)
         if not limits.min <= first < end <= limits.max + 1:
             raise ValueError(f"range({first}, {end}) is empty, or does not fit {np.dtype(dtype)}")
-        values = self._draw(
-            _integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64)
-        )
+        values = self._draw(integer, size, dtype, placement, np.uint64(first % 2**64), np.uint64((end - first) % 2**64))
         return values._as_result() if size is None else values
 
 

@@ -171,7 +171,7 @@ pub fn argument_type(value: &Bound<PyAny>, capture: &Capture) -> PyResult<Argume
         let ty = &local.get().known.ty;
         ArgumentType::Local(ty.element.clone(), ty.ndim)
     } else if let Ok(tuple) = value.cast::<PyTuple>() {
-        let class = capture.tuple_class(tuple)?;
+        let class = capture.tuple_class(&tuple.get_type())?;
         ArgumentType::Tuple(tuple.iter().map(|item| argument_type(&item, capture)).collect::<PyResult<_>>()?, class)
     } else {
         ArgumentType::Static(capture.constant_argument(value)?)

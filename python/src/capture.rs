@@ -25,8 +25,8 @@ impl Capture {
         host_value(&self.object.bind(value.py()).call_method1("argument", (value,))?)
     }
 
-    pub fn tuple_class(&self, tuple: &Bound<PyAny>) -> PyResult<Arc<TupleClass>> {
-        let class = self.object.bind(tuple.py()).call_method1("tuple_argument", (tuple,))?;
+    pub fn tuple_class(&self, kind: &Bound<PyAny>) -> PyResult<Arc<TupleClass>> {
+        let class = self.object.bind(kind.py()).call_method1("tuple_argument", (kind,))?;
         Ok(class.cast::<described::TupleClass>()?.get().0.clone())
     }
 
@@ -63,7 +63,7 @@ fn python_value<'py>(capture: &Bound<'py, PyAny>, value: &HostValue) -> PyResult
         HostValue::Str(text) => text.into_bound_py_any(py),
         HostValue::Tuple(items, class) => {
             let items = items.iter().map(|item| python_value(capture, item)).collect::<PyResult<Vec<_>>>()?;
-            if class.is_list {
+            if class.is_list() {
                 PyList::new(py, items)?.into_bound_py_any(py)
             } else {
                 PyTuple::new(py, items)?.into_bound_py_any(py)
@@ -112,6 +112,10 @@ impl Environment for Capture {
 
     fn attribute(&mut self, object: Handle, name: &str) -> Option<HostValue> {
         self.ask_value("attribute", object, name)
+    }
+
+    fn member(&mut self, class: Handle, name: &str) -> Option<HostValue> {
+        self.ask_value("member", class, name)
     }
 
     fn global_names(&mut self, function: Handle) -> Vec<String> {

@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use lapilli_compiler::host::{self, ArgumentType, ArrayType, EnumClass, HostValue, Member, OptionChanges, Role};
+use lapilli_compiler::host::{
+    self, ArgumentType, ArrayType, ClassKind, EnumClass, FieldInit, HostValue, Member, OptionChanges, Role,
+};
 use lapilli_compiler::ir::Handle;
 use lapilli_compiler::ir::dtype::{Element, Scalar};
 use lapilli_compiler::source::Source;
@@ -20,22 +22,75 @@ use crate::types::{element, number};
 pub enum Value {
     Nothing {},
     Ellipsis {},
-    Number { value: Py<PyAny> },
-    Changing { slot: u16, value: Py<PyAny> },
-    Str { text: Py<PyAny> },
-    Huge { nearest: f64 },
-    Tuple { items: Vec<Py<Value>>, kind: Py<TupleClass> },
-    Range { range: Py<PyAny> },
-    Slice { start: Py<Value>, stop: Py<Value>, step: Py<Value> },
-    DType { dtype: Py<PyAny> },
-    ScalarType { dtype: Py<PyAny> },
-    Function { handle: u32 },
-    Method { handle: u32, receiver: Py<Value> },
-    Builtin { name: String },
-    Exception { handle: u32 },
-    Member { class_handle: u32, class_name: String, is_integer: bool, code: i64, handle: u32 },
-    Array { slot: u16, array: Py<Array>, contents: Option<Vec<u8>> },
-    Object { handle: u32, description: String },
+    Number {
+        value: Py<PyAny>,
+    },
+    Changing {
+        slot: u16,
+        value: Py<PyAny>,
+    },
+    Str {
+        text: Py<PyAny>,
+    },
+    Huge {
+        nearest: f64,
+    },
+    Tuple {
+        items: Vec<Py<Value>>,
+        kind: Py<TupleClass>,
+    },
+    Range {
+        range: Py<PyAny>,
+    },
+    Slice {
+        start: Py<Value>,
+        stop: Py<Value>,
+        step: Py<Value>,
+    },
+    DType {
+        dtype: Py<PyAny>,
+    },
+    ScalarType {
+        dtype: Py<PyAny>,
+    },
+    Function {
+        handle: u32,
+    },
+    Method {
+        handle: u32,
+        receiver: Py<Value>,
+    },
+    Unbound {
+        function: u32,
+        is_property: bool,
+    },
+    /// For each field: whether it is given by position and by keyword, its default, and whether that is a factory.
+    Constructor {
+        kind: Py<TupleClass>,
+        fields: Vec<(bool, bool, Option<Py<Value>>, bool)>,
+    },
+    Builtin {
+        name: String,
+    },
+    Exception {
+        handle: u32,
+    },
+    Member {
+        class_handle: u32,
+        class_name: String,
+        is_integer: bool,
+        code: i64,
+        handle: u32,
+    },
+    Array {
+        slot: u16,
+        array: Py<Array>,
+        contents: Option<Vec<u8>>,
+    },
+    Object {
+        handle: u32,
+        description: String,
+    },
 }
 
 fn required_number(value: &Bound<PyAny>) -> PyResult<(Scalar, [u64; 2])> {
@@ -67,6 +122,19 @@ impl Value {
             },
             Value::Function { handle } => HostValue::Function(Handle(*handle)),
             Value::Method { handle, receiver } => HostValue::Method(Handle(*handle), Box::new(inner(receiver)?)),
+            &Value::Unbound { function, is_property } => HostValue::Unbound { function: Handle(function), is_property },
+            Value::Constructor { kind, fields } => {
+                let field =
+                    |&(is_positional, is_keyword, ref default, is_factory): &(bool, bool, Option<Py<Value>>, bool)| {
+                        Ok(FieldInit {
+                            is_positional,
+                            is_keyword,
+                            default: default.as_ref().map(inner).transpose()?,
+                            is_factory,
+                        })
+                    };
+                HostValue::Constructor(kind.get().0.clone(), fields.iter().map(field).collect::<PyResult<_>>()?)
+            }
             Value::Builtin { name } => HostValue::Builtin(name.clone()),
             Value::Exception { handle } => HostValue::Exception(Handle(*handle)),
             Value::Member { class_handle, class_name, is_integer, code, handle } => HostValue::Member(
@@ -90,9 +158,16 @@ pub struct TupleClass(pub Arc<host::TupleClass>);
 
 #[pymethods]
 impl TupleClass {
+    /// `kind` is "tuple", "list", "frozen" or "mutable".
     #[new]
-    fn new(is_list: bool, name: String, fields: Vec<String>, overrides: Vec<String>) -> TupleClass {
-        TupleClass(Arc::new(host::TupleClass { is_list, name, fields, overrides }))
+    fn new(kind: &str, handle: Option<u32>, name: String, fields: Vec<String>) -> TupleClass {
+        let kind = match kind {
+            "list" => ClassKind::List,
+            "frozen" => ClassKind::Frozen,
+            "mutable" => ClassKind::Mutable,
+            _ => ClassKind::Tuple,
+        };
+        TupleClass(Arc::new(host::TupleClass { kind, handle: handle.map(Handle), name, fields }))
     }
 }
 

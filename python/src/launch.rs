@@ -64,6 +64,12 @@ pub fn call_kernel(
 ) -> PyResult<()> {
     match kernel.cast::<KernelBase>() {
         Ok(kernel) => launch(kernel, &Grid::of_range(index_space)?, args, keywords, None),
+        // A kernel that is a method takes its object first.
+        Err(_) if let Ok(bound) = kernel.getattr("_kernel_and_object") => {
+            let (kernel, object): (Bound<KernelBase>, Bound<PyAny>) = bound.extract()?;
+            let args = PyTuple::new(args.py(), Vec::from_iter([object].into_iter().chain(args)))?;
+            launch(&kernel, &Grid::of_range(index_space)?, &args, keywords, None)
+        }
         Err(_) => Err(exception(kernel.py(), |all| &all.not_a_kernel, (kernel,))),
     }
 }

@@ -276,9 +276,10 @@ impl Specialisation {
             let constant =
                 matches!(ty, ArgumentType::Tuple(..) | ArgumentType::Static(_)).then(|| constants.next()).flatten();
             match (ty, constant.and_then(|held| held.get(py))) {
-                (ArgumentType::Tuple(items, class), _) => {
-                    let items = items.iter().map(|item| renew(item, constants, capture, py));
-                    Ok(ArgumentType::Tuple(items.collect::<PyResult<_>>()?, class.clone()))
+                (ArgumentType::Tuple(items, _), Some(class)) => {
+                    let (class, items) =
+                        (capture.tuple_class(&class)?, items.iter().map(|item| renew(item, constants, capture, py)));
+                    Ok(ArgumentType::Tuple(items.collect::<PyResult<_>>()?, class))
                 }
                 (ArgumentType::Static(_), Some(value)) => argument_type(&value, capture),
                 (ArgumentType::Static(_), None) => {

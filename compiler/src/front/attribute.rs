@@ -24,6 +24,7 @@ pub enum Method {
     Numpy(NumpyFunction),
     Fill,
     Transpose,
+    CopyRecord,
     /// The `conjugate` of a single number.
     Conjugate,
     Bits(BitMethod),
@@ -43,10 +44,15 @@ fn array_method(name: &'static str) -> Option<(&'static str, Method)> {
     })
 }
 
+fn has_field(records: &Val, name: &str) -> bool {
+    matches!(records.element(), Some(Element::Record(record)) if record.fields.iter().any(|field| field.name == name))
+}
+
 fn methods(val: &Val) -> Vec<(&'static str, Method)> {
     let reductions = Reduction::NAMED.iter().map(|entry| entry.0);
     match val {
         Val::View(_) | Val::Lazy(_) => reductions.chain(ARRAY_METHODS).filter_map(array_method).collect(),
+        Val::Compound(Tag::Record, _) => vec![("copy", Method::CopyRecord)],
         Val::Item(kind) => work_item::methods(*kind).iter().map(|&(name, query)| (name, Method::Item(query))).collect(),
         Val::Compound(Tag::AtomicRef(_), _) => atomic::METHODS.map(|(name, op)| (name, Method::Atomic(op))).into(),
         Val::Number(_) => {
@@ -69,6 +75,9 @@ impl Scope<'_, '_> {
         let belongs_to = |kind| work_item::methods(kind).iter().any(|method| *method.0 == **name);
         let methods = methods(base).into_iter().map(|method| method.0);
         Err(Stop::from(match base {
+            _ if let Some((class, handle)) = base.class().and_then(|class| Some((class, class.handle?))) => {
+                refusal.suggest(name, [class.fields.clone(), self.typer.env.attribute_names(handle)].concat())
+            }
             Val::Object(handle, _) => refusal.suggest(name, self.typer.env.attribute_names(*handle)),
             Val::Item(ItemKind::Item) if belongs_to(ItemKind::NdItem) => {
                 refusal.hint("That is for an `NdRange` launch. Over a `Range`, use `get_id` and `get_range`.")
@@ -92,10 +101,9 @@ impl Scope<'_, '_> {
                 None => return Ok(None),
             },
             (Val::View(_) | Val::Lazy(_), _) => return self.array_attribute(base, name),
+            (_, _) if let Some(class) = base.class() => return self.struct_attribute(base, class, name),
+            (Val::Compound(Tag::Record, parts), "copy") if !has_field(&parts[0], name) => return Ok(None),
             (Val::Compound(Tag::Record, _), _) => self.subscript(base, &Val::Str(name.clone()), name)?,
-            (Val::Compound(Tag::Tuple(class), items), _) => {
-                return Ok(class.fields.iter().position(|other| **other == **name).map(|at| items[at].clone()));
-            }
             (Val::Compound(Tag::Range | Tag::Slice, parts), _) => {
                 let position = ["start", "stop", "step"].iter().position(|other| **other == **name);
                 return Ok(position.map(|at| parts[at].clone()));
@@ -138,9 +146,7 @@ impl Scope<'_, '_> {
                 let unit = Value::i64(self.unit(view).into());
                 Val::tuple(view.strides.iter().map(|&stride| Val::int(self.b.mul(stride, unit))))
             }
-            (_, Val::View(view), Element::Record(record)) if record.fields.iter().any(|field| field.name == name) => {
-                self.field(view, name)?.into()
-            }
+            (_, Val::View(view), _) if has_field(array, name) => self.field(view, name)?.into(),
             ("real" | "imag", Val::View(view), Element::Number(dtype)) if dtype.kind() == Kind::Complex => {
                 self.field(view, name)?.into()
             }
@@ -177,6 +183,7 @@ impl Scope<'_, '_> {
                 Ok(Number { ty: number.ty, ..self.apply(Ufunc::Conjugate, &[number])? }.into())
             }
             Method::Bits(method) => self.bit_method(receiver, method, name, args),
+            Method::CopyRecord => self.take(name, args, []).and_then(|[]| self.copy_record(receiver)),
             Method::Item(query) => self.item_query(query, name, args),
             Method::Atomic(op) => match (receiver, receiver.parts()) {
                 (Val::Compound(Tag::AtomicRef(ordering), _), [Val::View(view)]) => {

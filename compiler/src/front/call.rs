@@ -12,7 +12,7 @@ use super::join::JoinPoint;
 use super::value::{ItemKind, Number, Tag, Val};
 use super::{Definition, Res, Scope, Stop, too_large};
 use crate::abi::target::Features;
-use crate::host::{ArgumentType, Options, Role};
+use crate::host::{ArgumentType, HostValue, Options, Role};
 use crate::ir::dtype::{Element, Kind, Scalar};
 use crate::ir::{self, Allocation, Function, Handle, Ids, Math, Op, Routine, Shared, Stmt, Temp, Value};
 use crate::source::Span;
@@ -108,6 +108,12 @@ impl Scope<'_, '_> {
             Val::Compound(Tag::Bound(handle), receiver) => {
                 args.positional.insert(0, receiver[0].clone());
                 self.call_function(*handle, args)
+            }
+            Val::Builtin(_, name) if let Some(result) = self.class_function(name, &args)? => Ok(result),
+            Val::Object(class, _) if let Some(made) = self.construct(*class, &args)? => Ok(made),
+            Val::Compound(Tag::Replace, original) => self.replace(&original[0], args),
+            Val::Compound(..) if let Some(HostValue::Unbound { function, .. }) = self.member(callee, "__call__") => {
+                self.call(&Val::compound(Tag::Bound(function), [callee.clone()]), args)
             }
             Val::Builtin(builtin, name) => self.call_builtin(*builtin, name, args),
             Val::Compound(Tag::Method(method, name), receiver) => self.call_method(&receiver[0], *method, name, args),
@@ -256,8 +262,11 @@ impl Scope<'_, '_> {
         }
         let arguments = self.match_arguments(&def, args.positional, args.keywords)?;
         let arguments = self.conform(&def, arguments)?;
-        let options =
-            if def.info.role == Role::Library { LIBRARY_OPTIONS } else { self.options.with(def.info.options) };
+        let options = match self.options.with(def.info.options) {
+            // The library's instances have no names of their own, so they must all be inlined.
+            options if def.info.role == Role::Library => Options { debug: false, inline_threshold: 3, ..options },
+            options => options,
+        };
 
         // Constants stay in the key, since they may decide a type or a dead branch.
         let mut passed: Vec<Value> = Vec::new();

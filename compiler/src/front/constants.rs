@@ -127,13 +127,12 @@ impl Scope<'_, '_> {
         }
     }
 
-    /// Refuses to use a tuple in a way for which its class has a special method of its own.
-    pub(super) fn refuse_overridden(&self, val: &Val, methods: &[&str]) -> Res<()> {
-        let Val::Compound(Tag::Tuple(class), _) = val else { return Ok(()) };
-        match class.overrides.iter().find(|name| methods.contains(&name.trim_matches('_'))) {
-            Some(name) => self.refuse_with(
-                format!("`{}` defines `{name}`, which a kernel cannot call", class.name),
-                "Write it as a device function of the fields.",
+    /// Refuses to use a struct in a way for which its class has a special method that cannot be called there.
+    pub(super) fn refuse_overridden(&mut self, val: &Val, methods: &[&str]) -> Res<()> {
+        match val.class().zip(methods.iter().find(|name| self.member(val, &format!("__{name}__")).is_some())) {
+            Some((class, name)) => self.refuse_with(
+                format!("`{}` defines `__{name}__`, which a kernel cannot call here", class.name),
+                "Use its fields.",
             ),
             None => Ok(()),
         }
@@ -168,7 +167,7 @@ pub fn literal_value(literal: &Literal) -> Option<Val> {
 }
 
 /// The Python value of a constant.
-fn export(val: &Val) -> Option<HostValue> {
+pub fn export(val: &Val) -> Option<HostValue> {
     Some(match val {
         Val::None => HostValue::None,
         Val::Str(text) => HostValue::Str(text.to_string()),
@@ -180,7 +179,7 @@ fn export(val: &Val) -> Option<HostValue> {
             class.scalar_type().map(|_| HostValue::Builtin(name.to_string()))?
         }
         Val::Function(handle) | Val::Exception(handle) | Val::Object(handle, _) => object(*handle),
-        Val::Compound(Tag::Tuple(class), items) if class.overrides.is_empty() => {
+        Val::Compound(Tag::Tuple(class), items) if class.handle.is_none() => {
             HostValue::Tuple(items.iter().map(export).collect::<Option<_>>()?, Arc::clone(class))
         }
         _ => return None,

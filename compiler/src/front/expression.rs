@@ -146,8 +146,13 @@ impl Scope<'_, '_> {
 
     pub(super) fn truth(&mut self, val: &Val) -> Res<Value> {
         let val = &self.unboxed(val)?;
-        self.refuse_overridden(val, &["bool"])?;
+        for method in ["bool", "len"] {
+            if let Some(answer) = self.special(val, method, &[])? {
+                return self.truth(&answer);
+            }
+        }
         match (val.as_number(), val) {
+            (_, Val::Compound(Tag::Struct(_), _)) => Ok(Value::TRUE),
             (Some(number), _) => Ok(self.cast(number, Scalar::BOOL)?.re),
             (_, Val::Member(..)) if let Some(truth) = self.operate_on_host("truth", &[val])? => self.truth(&truth),
             (_, Val::None) => Ok(Value::FALSE),
@@ -214,6 +219,9 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, operand: Val) -> Res<Val> {
+        if let Some(result) = self.special(&operand, op.function(), &[])? {
+            return Ok(result);
+        }
         if let Some(result) = self.operate_on_host(op.function(), &[&operand])? {
             return Ok(result);
         }
@@ -226,10 +234,6 @@ impl Scope<'_, '_> {
 
     /// Gives the result of an operator if Python can, and otherwise the operands as the device must see them.
     fn prepare_operands(&mut self, function: &str, ufunc: Ufunc, operands: [Val; 2]) -> Res<Result<Val, [Val; 2]>> {
-        let method = function.trim_end_matches('_');
-        for operand in &operands {
-            self.refuse_overridden(operand, &[method, &format!("r{method}"), &format!("i{method}")])?;
-        }
         if let Some(result) = self.operate_on_host(function, &operands.each_ref())? {
             return Ok(Ok(result));
         }
@@ -242,6 +246,9 @@ impl Scope<'_, '_> {
     pub(super) fn binary(&mut self, op: BinaryOp, left: Val, right: Val) -> Res<Val> {
         if let (Val::Number(a), Val::Number(b)) = (&left, &right) {
             return Ok(self.operator_on_numbers(op, *a, *b)?.into());
+        }
+        if let Some(result) = self.special_binary(op, &left, &right)? {
+            return Ok(result);
         }
         let [left, right] = match self.prepare_operands(op.function(), Ufunc::Binary(op), [left, right])? {
             Ok(result) => return Ok(result),
@@ -304,6 +311,7 @@ impl Scope<'_, '_> {
             (_, Val::Number(a), Val::Number(b)) => return Ok(self.compare_numbers(op, *a, *b)?.into()),
             // The library asks this so often that it is not worth a call of Python.
             (CompareOp::Eq, Val::DType(a), Val::ScalarType(b)) => Value::bool(*a == Element::Number(*b)),
+            _ if let Some(result) = self.special_comparison(op, left, right)? => return Ok(result),
             _ => match self.prepare_operands(function, ufunc, [left.clone(), right.clone()])? {
                 Ok(result) => return Ok(result),
                 Err([left, right]) if let Some((a, b)) = left.as_number().zip(right.as_number()) => {
@@ -331,7 +339,9 @@ impl Scope<'_, '_> {
     }
 
     fn contains(&mut self, container: &Val, item: &Val) -> Res<Value> {
-        self.refuse_overridden(container, &["contains"])?;
+        if let Some(found) = self.special(container, "contains", &[item])? {
+            return self.truth(&found);
+        }
         if container.items().is_none()
             && let Some(found) = self.operate_on_host("contains", &[container, item])?
         {
@@ -346,7 +356,6 @@ impl Scope<'_, '_> {
     fn equal(&mut self, left: &Val, right: &Val) -> Res<Value> {
         match (left, right) {
             (Val::Compound(Tag::Tuple(_), a), Val::Compound(Tag::Tuple(_), b)) => {
-                self.refuse_overridden(left, &["eq"]).and(self.refuse_overridden(right, &["eq"]))?;
                 if left.is_list() != right.is_list() {
                     return self.refuse_with("a list never equals a tuple", "Make both of them tuples.");
                 }
@@ -356,6 +365,12 @@ impl Scope<'_, '_> {
                 a.iter()
                     .zip(&b[..])
                     .try_fold(Value::TRUE, |all, (a, b)| self.items_are_equal(a, b).map(|equal| self.b.and(all, equal)))
+            }
+            // Two values of different classes whose methods have declined are unequal.
+            (Val::Compound(Tag::Struct(_), _), _) | (_, Val::Compound(Tag::Struct(_), _))
+                if left.class().map(|class| class.handle) != right.class().map(|class| class.handle) =>
+            {
+                Ok(Value::FALSE)
             }
             _ => self.identical(left, right),
         }

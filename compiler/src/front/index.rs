@@ -48,6 +48,8 @@ impl Window {
 impl Scope<'_, '_> {
     pub(super) fn subscript(&mut self, base: &Val, key: &Val, name: &str) -> Res<Val> {
         match base {
+            Val::Compound(Tag::Struct(_), _) if let Some(item) = self.special(base, "getitem", &[key])? => Ok(item),
+            Val::Compound(Tag::Record, _) if key.as_number().is_some() => self.sequence_item(base, key, name),
             Val::Compound(Tag::Tuple(_), items) if matches!(key, Val::Compound(Tag::Slice, _)) => {
                 let [start, step, length] = self.slice(key.parts(), Value::i64(items.len() as i64))?.map(Value::known);
                 let (Some(start), Some(step), Some(length)) = (start, step, length) else {

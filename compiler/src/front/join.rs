@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::effects::Owner;
-use super::value::{Enum, Lazy, Number, Val, View};
+use super::value::{Enum, Lazy, Number, Tag, Val, View};
 use super::{Res, Scope, Stop};
 use crate::ir::{Label, Space, Stmt, Temp, Type, Value, Var};
 use crate::source::Span;
@@ -64,9 +64,11 @@ fn all_common(a: &[Value], b: &[Value]) -> Vec<Value> {
 
 impl Promoted {
     pub(super) fn of(val: &Val) -> Promoted {
-        match (val, val.items()) {
-            (Val::Number(number), _) => Promoted::Number(number.ty),
-            (_, Some(items)) => Promoted::Tuple(items.iter().map(Promoted::of).collect()),
+        match val {
+            Val::Number(number) => Promoted::Number(number.ty),
+            Val::Compound(Tag::Tuple(_) | Tag::Struct(_), items) => {
+                Promoted::Tuple(items.iter().map(Promoted::of).collect())
+            }
             _ => Promoted::Unchanged,
         }
     }
@@ -206,6 +208,9 @@ impl Scope<'_, '_> {
         let hint = match (&a.val, &b.val) {
             (Val::Number(_), Val::Number(_)) => "Cast one of them, with `np.int64(...)` or `np.uint64(...)`.",
             (Val::None, _) | (_, Val::None) => "Give it a value on every path.",
+            _ if a.val.class().is_some() && a.val.has_cell() != b.val.has_cell() => {
+                "One comes from outside the kernel, and the other's fields are assigned: copy it with `dataclasses.replace`."
+            }
             _ if first == second => "It must be known when the kernel is compiled: use it within each branch.",
             _ => "Use a separate variable for each type.",
         };

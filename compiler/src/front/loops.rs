@@ -4,7 +4,7 @@ use super::join::{Binding, Edge, JoinPoint, Phi, varying};
 use super::value::IteratorKind::{self, Enumerate, Flat, Reversed, Zip};
 use super::value::{Number, Tag, Val};
 use super::{Res, Scope, Stop};
-use crate::ir::dtype::Scalar;
+use crate::ir::dtype::{Element, Scalar};
 use crate::ir::{Label, Op, Sign, Stmt as IrStmt, Type, Value};
 use crate::source::Span;
 use crate::syntax::{LoopHead, Stmt, Symbol, SymbolSet};
@@ -255,6 +255,9 @@ impl Scope<'_, '_> {
         }
         match val {
             Val::Compound(Tag::Tuple(_), items) => Ok(Value::i64(items.len() as i64)),
+            Val::Compound(Tag::Record, parts) if let Some(Element::Record(record)) = parts[0].element() => {
+                Ok(Value::i64(record.fields.len() as i64))
+            }
             Val::Compound(Tag::Range, _) => Ok(self.b.op(Op::RangeLength, &val.leaves())),
             Val::Compound(Tag::Iterator(Enumerate | Reversed, _), parts) => self.length(&parts[0]),
             Val::Compound(Tag::Iterator(Flat, _), parts) => Ok(self.product(parts[0].shape().unwrap_or_default())),
@@ -274,6 +277,7 @@ impl Scope<'_, '_> {
         let parts = val.parts();
         match val {
             Val::Compound(Tag::Tuple(_), _) => self.pick(parts, index),
+            Val::Compound(Tag::Record, _) => self.record_item(val, index),
             Val::Compound(Tag::Range, _) => {
                 Ok(Val::int(self.b.op(Op::RangeItem, &[&val.leaves()[..], &[index]].concat())))
             }
@@ -333,6 +337,7 @@ impl Scope<'_, '_> {
     /// All the items of a sequence whose length is constant.
     pub(super) fn expand(&mut self, val: &Val) -> Res<Vec<Val>> {
         let Some(length) = self.length(val)?.known() else {
+            self.typer.needs_extents |= val.shape().is_some();
             let message = format!("the length of this {} is not known when the kernel is compiled", val.describe());
             return self.refuse_with(message, "Loop over it, or index it.");
         };

@@ -150,6 +150,7 @@ impl Scope<'_, '_> {
                 record.fields.iter().map(read).collect::<Res<Vec<_>>>()?
             }
             (Val::Compound(Tag::Tuple(_), _), items) if items.len() == record.fields.len() => items.to_vec(),
+            (Val::Compound(Tag::Struct(_), _), _) => self.as_record(val, record)?,
             (Val::Number(_), _) => vec![val.clone(); record.fields.len()],
             _ => return self.refuse(format!("cannot store {} in {}", val.describe(), view.element)),
         };

@@ -37,6 +37,7 @@ mod convert;
 mod cuda;
 mod effects;
 mod expression;
+mod fields;
 mod index;
 mod integers;
 mod intrinsic;
@@ -51,7 +52,9 @@ mod private;
 mod python;
 mod reduction;
 mod reuse;
+mod special;
 mod statement;
+mod structs;
 mod subgroup;
 mod text;
 mod trace;
@@ -74,7 +77,7 @@ use crate::ir::{
     Allocation, Allocations, Body, Builder, Handle, Ids, Input, Label, Message, Op, Origins, Space, Type, Value,
 };
 use crate::source::{Sources, Span};
-use crate::syntax::{FunctionDef, Liveness};
+use crate::syntax::{FunctionDef, Liveness, Param};
 use crate::typed::{Annotation, Table, TypedKernel};
 use crate::{analysis, limits, passes};
 pub use reuse::forget_helpers;
@@ -130,12 +133,12 @@ const FIXED_EXTENTS: [Fixes; 4] =
 /// needs to store one is typed again with some of this launch's extents as constants.
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
     let mut first_refusal = None;
-    let mut spoilt_operands = FxHashSet::default();
+    let (mut spoilt_operands, mut fields) = (FxHashSet::default(), fields::Assigned::default());
     for fixes in FIXED_EXTENTS {
         let attempt = loop {
             let known = spoilt_operands.len();
-            let attempt = type_with_extents(env, request, fixes, &mut spoilt_operands);
-            if spoilt_operands.len() == known {
+            let attempt = type_with_extents(env, request, fixes, &mut spoilt_operands, &mut fields);
+            if fields.settle() && spoilt_operands.len() == known {
                 break attempt;
             }
         };
@@ -153,6 +156,7 @@ fn type_with_extents(
     request: &Request,
     fixes: Fixes,
     spoilt_operands: &mut FxHashSet<Span>,
+    fields: &mut fields::Assigned,
 ) -> (Result<TypedKernel, Error>, bool) {
     let mut typer = Typer {
         env,
@@ -167,6 +171,7 @@ fn type_with_extents(
         needs_warps: false,
         dynamic_shared: None,
         spoilt_operands,
+        fields,
         sources: Sources::default(),
         allocs: Allocations::default(),
         slot_names: Vec::new(),
@@ -235,6 +240,7 @@ struct Typer<'a> {
     dynamic_shared: Option<(Element, Allocation)>,
     /// The operands that must be stored, since something writes to their own operands before they are used.
     spoilt_operands: &'a mut FxHashSet<Span>,
+    fields: &'a mut fields::Assigned,
     sources: Sources,
     allocs: Allocations,
     slot_names: Vec<String>,
@@ -334,9 +340,18 @@ impl<'a> Typer<'a> {
         let options = Options::default().with(def.info.options);
         self.active.push(def.handle);
         let mut scope = self.scope(def.clone(), options, Ids::default());
-        let mut arguments = Vec::new();
-        for (position, ty) in request.arguments.iter().enumerate() {
-            let name = def.tree.params.get(position).map_or("args", |param| &def.tree.symbols[param.symbol].name);
+        let name_at = |position| {
+            def.tree.params.get(position).map_or("args", |param: &Param| &def.tree.symbols[param.symbol].name)
+        };
+        let (mut types, mut arguments) = (Vec::from_iter(request.arguments), Vec::new());
+        // A method takes the item after its object.
+        if let ([ArgumentType::Item(_) | ArgumentType::NdItem(_), ArgumentType::Tuple(..), ..], "self") =
+            (request.arguments, name_at(0))
+        {
+            types.swap(0, 1);
+        }
+        for (position, ty) in types.into_iter().enumerate() {
+            let name = name_at(position);
             arguments.push(scope.argument(ty, name)?);
         }
         let arguments = scope.match_arguments(&def, arguments, Vec::new())?;
@@ -461,9 +476,11 @@ impl Scope<'_, '_> {
                 self.local_accessor(slot, element, *ndim, name)?
             }
             ArgumentType::Tuple(items, class) => {
-                let items =
-                    items.iter().enumerate().map(|(index, item)| self.argument(item, &format!("{name}[{index}]")));
-                Val::compound(Tag::Tuple(class.clone()), items.collect::<Res<Vec<_>>>()?)
+                let items = items.iter().enumerate().map(|(index, item)| match class.fields.get(index) {
+                    Some(field) => self.argument(item, &format!("{name}.{field}")),
+                    None => self.argument(item, &format!("{name}[{index}]")),
+                });
+                Val::instance(class.clone(), items.collect::<Res<Vec<_>>>()?)
             }
             ArgumentType::Static(value) => self.import(value.clone(), name)?,
         })
@@ -507,7 +524,10 @@ impl Scope<'_, '_> {
             }
             HostValue::Str(text) => Val::Str(text.into()),
             HostValue::Huge(nearest) => Val::Huge(nearest.to_bits()),
-            HostValue::Tuple(items, class) => Val::compound(Tag::Tuple(class), all(items)?),
+            HostValue::Tuple(items, class) => Val::instance(class, all(items)?),
+            HostValue::Unbound { .. } | HostValue::Constructor(..) => {
+                return self.refuse(format!("`{name}` needs an instance"));
+            }
             HostValue::Range(start, stop, step) => {
                 Val::compound(Tag::Range, [start, stop, step].map(Value::i64).map(Val::int))
             }

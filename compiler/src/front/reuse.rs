@@ -75,6 +75,7 @@ impl Parsed {
 pub(super) enum Question {
     Global(Handle, String),
     Attribute(Handle, String),
+    Member(Handle, String),
     Constant(Handle, ConstantExpr),
     Operation(String, Vec<HostValue>),
 }
@@ -87,6 +88,7 @@ impl Question {
         match self {
             Question::Global(function, name) => Ok(env.global(*function, name)),
             Question::Attribute(object, name) => Ok(env.attribute(*object, name)),
+            Question::Member(class, name) => Ok(env.member(*class, name)),
             Question::Constant(function, expression) => Ok(env.constant(*function, expression)),
             Question::Operation(operator, operands) => env.operate(operator, operands).map(Some),
         }

@@ -9,6 +9,11 @@ use crate::ir::{Message, Value};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind, Symbol, Unsupported};
 use crate::typed::Annotation;
 
+/// Whether a target is a field of a struct, or an item of one that is no tuple.
+fn is_of_struct(target: &Expr, base: &Val) -> bool {
+    base.class().is_some() && (base.items().is_none() || matches!(target.kind, ExprKind::Attribute(..)))
+}
+
 impl Scope<'_, '_> {
     pub(super) fn block(&mut self, body: &[Stmt]) -> Res<()> {
         body.iter().try_for_each(|stmt| self.statement(stmt))
@@ -123,7 +128,13 @@ impl Scope<'_, '_> {
             }
             ExprKind::Starred(target) => self.assign(target, val, mark),
             _ => {
-                let (destination, _) = self.destination(target)?;
+                let (base, key) = self.base_and_key(target)?;
+                if is_of_struct(target, &base) {
+                    return self
+                        .require_fresh(val, mark)
+                        .and_then(|val| self.assign_to_struct(target, &base, &key, val));
+                }
+                let (destination, _) = self.destination(target, &base, &key)?;
                 let val = self.require_fresh(val, mark)?;
                 self.store_to(target, &destination, val)
             }
@@ -133,6 +144,17 @@ impl Scope<'_, '_> {
     fn store_to(&mut self, target: &Expr, destination: &super::View, val: Val) -> Res<()> {
         self.store(destination, val.clone(), &self.array_name(target))?;
         self.trace_store(&self.source_text(target), destination, &val)
+    }
+
+    fn assign_to_struct(&mut self, target: &Expr, base: &Val, key: &Val, val: Val) -> Res<()> {
+        match (&target.kind, base.class()) {
+            (ExprKind::Attribute(_, name), Some(class)) => {
+                self.assign_field(base, class, name, val.clone(), &self.array_name(target))?
+            }
+            _ if self.special(base, "setitem", &[key, &val])?.is_some() => {}
+            _ => return self.refuse(format!("{} has no `__setitem__`", base.describe())),
+        }
+        self.trace_assignment(&self.source_text(target), &val)
     }
 
     fn unpack(&mut self, val: &Val, targets: &[Expr]) -> Res<Vec<Val>> {
@@ -157,26 +179,39 @@ impl Scope<'_, '_> {
     }
 
     fn augment(&mut self, target: &Expr, op: BinaryOp, value: &Expr) -> Res<()> {
-        let span = self.b.span;
-        let (destination, current) = match target.kind {
+        let (span, mut holder) = (self.b.span, None);
+        let (destination, current) = match &target.kind {
             ExprKind::Name(_) => match self.eval(target)? {
                 boxed if boxed.boxed_number().is_some() => (None, self.unboxed(&boxed)?),
                 Val::View(view) => (Some((*view).clone()), Val::View(view)),
                 other => (None, other),
             },
-            _ => match self.destination(target)? {
-                (view, true) => (Some(view.clone()), self.load(&view)?),
-                (view, false) => (Some(view.clone()), view.into()),
+            _ => match self.base_and_key(target)? {
+                (base, key) if is_of_struct(target, &base) => {
+                    let current = match &target.kind {
+                        ExprKind::Attribute(_, name) => self.attribute(&base, name)?,
+                        _ => self.subscript(&base, &key, &self.array_name(target))?,
+                    };
+                    // An array is updated where it is, so the field itself stays.
+                    let view = if let Val::View(view) = &current { Some((**view).clone()) } else { None };
+                    holder = Some((base, key));
+                    (view, current)
+                }
+                (base, key) => match self.destination(target, &base, &key)? {
+                    (view, true) => (Some(view.clone()), self.load(&view)?),
+                    (view, false) => (Some(view.clone()), view.into()),
+                },
             },
         };
         let mark = self.effects.len();
         let operand = self.eval(value)?;
         self.b.span = span;
         let current = self.require_fresh(current, mark)?;
-        let result = self.binary(op, current.clone(), operand)?;
+        let result = self.in_place(op, current.clone(), operand)?;
         self.check_in_place(&current, &result)?;
         match (destination, &current) {
             (Some(view), _) => self.store_to(target, &view, result),
+            (None, _) if let Some((base, key)) = holder => self.assign_to_struct(target, &base, &key, result),
             (None, Val::Lazy(lazy)) => {
                 let updated = self.updated(lazy, result)?;
                 self.assign(target, updated, self.effects.len())
@@ -214,20 +249,25 @@ impl Scope<'_, '_> {
         Ok(())
     }
 
-    /// The memory that a subscript or attribute names, and whether it is a single element.
-    fn destination(&mut self, target: &Expr) -> Res<(super::View, bool)> {
-        let (base, key) = match &target.kind {
+    /// Evaluates the parts of a target that is a subscript or an attribute.
+    fn base_and_key(&mut self, target: &Expr) -> Res<(Val, Val)> {
+        let parts = match &target.kind {
             ExprKind::Subscript(base, index) => (self.eval(base)?, self.eval(index)?),
             ExprKind::Attribute(base, name) => (self.eval(base)?, Val::Str(name.clone())),
             _ => return self.refuse("cannot assign to this"),
         };
         self.b.span = target.span;
-        match &base {
+        Ok(parts)
+    }
+
+    /// The memory that a subscript or attribute names, and whether it is a single element.
+    fn destination(&mut self, target: &Expr, base: &Val, key: &Val) -> Res<(super::View, bool)> {
+        match base {
             _ if base.items().is_none() && base.any(&|part| matches!(part, Val::Lazy(_))) => {
                 self.refuse_unstored("a part of it is assigned here")
             }
             Val::View(_) | Val::Compound(Tag::Record | Tag::Iterator(IteratorKind::Flat, _), _) => {
-                self.locate(&base, &key, &self.array_name(target))
+                self.locate(base, key, &self.array_name(target))
             }
             Val::Compound(Tag::Tuple(_), _) => self.refuse_with(
                 "a tuple or list cannot be changed in a kernel",

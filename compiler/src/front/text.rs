@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::call::Args;
 use super::value::{Tag, Val};
 use super::{Res, Scope, Stop};
+use crate::host::HostValue;
 use crate::ir::{Conversion, Exception, Message, Op, Piece, Value};
 use crate::limits;
 use crate::syntax::Expr;
@@ -66,15 +67,18 @@ impl Scope<'_, '_> {
                 self.write(text, &parts[0], *conversion, spec)?
             }
             (_, Val::ScalarType(dtype)) => text.push(&format!("<class 'numpy.{}'>", dtype.name())),
-            (_, Val::Compound(Tag::Tuple(class), items)) if !class.fields.is_empty() => {
+            (_, Val::Compound(Tag::Tuple(_) | Tag::Struct(_), _))
+                if let Some(HostValue::Constructor(class, _)) = self.member(val, "__init__") =>
+            {
                 text.push(&format!("{}(", class.name));
-                for (index, (field, item)) in class.fields.iter().zip(&items[..]).enumerate() {
+                let items = self.fields_of(val, class.fields.iter().map(|field| field.as_str().into()))?;
+                for (index, (field, item)) in class.fields.iter().zip(&items).enumerate() {
                     text.push(&format!("{}{field}=", if index > 0 { ", " } else { "" }));
                     self.write(text, item, Conversion::Repr, "")?;
                 }
                 text.push(")");
             }
-            (_, Val::Compound(Tag::Tuple(class), items)) if !class.is_list => {
+            (_, Val::Compound(Tag::Tuple(class), items)) if !class.is_list() => {
                 text.push("(");
                 self.write_all(text, items, ", ", Conversion::Repr)?;
                 text.push(if items.len() == 1 { ",)" } else { ")" });

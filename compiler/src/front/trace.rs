@@ -82,7 +82,12 @@ impl Scope<'_, '_> {
                 shown.values.extend(Val::from(number).leaves().into_iter().map(|leaf| self.b.observe(leaf)));
                 return Ok(());
             }
-            (Val::Compound(Tag::Tuple(_), items), _) => (items.to_vec(), ["(", ")"]),
+            (Val::Compound(Tag::Tuple(_) | Tag::Struct(_), items), _) => {
+                shown.push(val.class().map_or("", |class| &class.name));
+                let items = (0..items.len()).map(|index| self.read_field(val, index)).collect::<Res<Vec<_>>>()?;
+                let end = if items.len() == 1 && val.class().is_none() { ",)" } else { ")" };
+                (items, ["(", end])
+            }
             (Val::View(view), _) if traced.shows_elements && is_small(view) => (self.expand_view(view)?, ["[", "]"]),
             _ => {
                 shown.push(&val.describe());

@@ -9,7 +9,7 @@ use super::builtin::Builtin;
 use super::effects::{Effect, Owner};
 use super::reduction::Reduction;
 use super::ufunc::Ufunc;
-use crate::host::{EnumClass, Member, TupleClass};
+use crate::host::{ClassKind, EnumClass, Member, TupleClass};
 use crate::ir::dtype::{DType, Element, Kind, Scalar, array_name};
 use crate::ir::{Const, Conversion, Handle, Ordering, Space, Type, Value};
 use crate::source::Span;
@@ -44,6 +44,12 @@ pub enum Val {
 pub enum Tag {
     /// A tuple or a list.
     Tuple(Arc<TupleClass>),
+    /// A dataclass or another object, by its fields. It is no sequence.
+    Struct(Arc<TupleClass>),
+    /// A field that the kernel assigns. The parts are views of private memory, one for each leaf of its value.
+    Cell,
+    /// The method `_replace` of a named tuple.
+    Replace,
     Slice,
     Range,
     /// A Python function and its `self`.
@@ -202,11 +208,29 @@ impl Val {
     }
 
     pub fn list(items: impl IntoIterator<Item = Val>) -> Val {
-        Val::compound(Tag::Tuple(Arc::new(TupleClass { is_list: true, ..TupleClass::default() })), items)
+        Val::compound(Tag::Tuple(Arc::new(TupleClass { kind: ClassKind::List, ..TupleClass::default() })), items)
     }
 
     pub fn is_list(&self) -> bool {
-        matches!(self, Val::Compound(Tag::Tuple(class), _) if class.is_list)
+        matches!(self, Val::Compound(Tag::Tuple(class), _) if class.is_list())
+    }
+
+    /// A tuple, a list or a struct, as its class has it.
+    pub fn instance(class: Arc<TupleClass>, parts: impl IntoIterator<Item = Val>) -> Val {
+        let is_sequence = matches!(class.kind, ClassKind::Tuple | ClassKind::List);
+        Val::compound(if is_sequence { Tag::Tuple(class) } else { Tag::Struct(class) }, parts)
+    }
+
+    /// The class of a named tuple or a struct.
+    pub fn class(&self) -> Option<&Arc<TupleClass>> {
+        match self {
+            Val::Compound(Tag::Tuple(class) | Tag::Struct(class), _) if class.handle.is_some() => Some(class),
+            _ => None,
+        }
+    }
+
+    pub fn has_cell(&self) -> bool {
+        self.any(&|part| matches!(part, Val::Compound(Tag::Cell, _)))
     }
 
     pub fn compound(tag: Tag, parts: impl IntoIterator<Item = Val>) -> Val {
@@ -355,13 +379,15 @@ impl Val {
             Val::Stale(Effect::Iteration(_), _) => "iterator".into(),
             Val::Stale(..) => "array expression".into(),
             Val::Compound(tag, parts) => match tag {
-                Tag::Tuple(class) => {
+                Tag::Tuple(class) | Tag::Struct(class) => {
                     let items: Vec<_> = parts.iter().map(Val::describe).collect();
-                    format!("{}[{}]", if class.is_list { "list" } else { "tuple" }, items.join(", "))
+                    let plain = if class.is_list() { "list" } else { "tuple" };
+                    format!("{}[{}]", if class.name.is_empty() { plain } else { &class.name }, items.join(", "))
                 }
+                Tag::Cell => "assigned field".into(),
                 Tag::Slice => "slice".into(),
                 Tag::Range => "range".into(),
-                Tag::Bound(_) | Tag::Method(..) => "method".into(),
+                Tag::Bound(_) | Tag::Method(..) | Tag::Replace => "method".into(),
                 Tag::Iterator(..) => "iterator".into(),
                 Tag::Record => parts[0].element().map_or_else(String::new, |record| record.to_string()),
                 Tag::AtomicRef(_) => "AtomicRef".into(),

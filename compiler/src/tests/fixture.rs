@@ -138,6 +138,10 @@ impl Host<'_> {
 }
 
 impl Environment for Host<'_> {
+    fn member(&mut self, _: Handle, _: &str) -> Option<HostValue> {
+        None
+    }
+
     fn function(&mut self, handle: Handle) -> Result<FunctionInfo, String> {
         let (function, file, text) = ("kernel".into(), "test".into(), self.functions[handle.0 as usize].into());
         let source = Arc::new(Source { function, file, first_line: 1, text, lambda: None });

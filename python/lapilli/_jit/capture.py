@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._language import constants, library
+from .._language import constants, library, structs
 from .._language.builtins import builtin_name
 from .._language.declarations import numpy_type
 from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.source.lookup import NoSourceError, source_of
 from .._language.source.rebuild import cells_of
+from .._language.substitutes import substitute
 from .._language.values import (
     LONGEST_LIST,
     ignored_behaviour,
+    ignored_behaviour_of,
     overridden_operators,
     plain_number,
     snapshot,
-    tuple_class,
 )
 from .._native import FunctionInfo, Read, TupleClass, Value
 from . import staging
 from .memory import DeviceArray
+from .objects import LeftOutError
 
 Variable = tuple[int, str]
 """The identity of what holds a captured value, and the user's name for it."""
@@ -99,6 +101,9 @@ class Capture:
         self._objects: list[Any] = [kernel]
         self._handles = {id(kernel): 0}
         self._answers: dict[Variable, tuple[Any, Value | None]] = {}
+        self._members: set[tuple[type, str]] = set()
+        self._left_out: set[tuple[type, str]] = set()
+        """The attributes of arguments that the launch has not passed."""
         self._captured: dict[int, tuple[object, Value]] = {}
 
     def exceptions(self) -> dict[int, type[BaseException]]:
@@ -205,6 +210,45 @@ class Capture:
     def attribute(self, handle: int, name: str) -> Value | None:
         return self._attribute(self._objects[handle], name)[1]
 
+    def member(self, handle: int, name: str) -> Value | None:
+        """For `__init__`, a string says why a kernel cannot make an instance."""
+        kind = self._objects[handle]
+        if (kind, name) in self._left_out:
+            raise LeftOutError(kind, name)
+        if name == "__init__":
+            return self._constructor(kind)
+        if (kind, name) not in self._members:
+            self._members.add((kind, name))
+            self._watch(kind, name)
+        found = structs.member(kind, name)
+        if isinstance(found, structs.Unbound):
+            return Value.Unbound(self._handle(found.function), found.is_property)
+        if isinstance(found, structs.ComparedFields):
+            return self._describe(found.names)
+        return None if found is structs.ABSENT else self._describe(found)
+
+    def _constructor(self, kind: Any) -> Value | None:
+        fields = structs.constructor(kind)
+        if not isinstance(fields, list):
+            return None if fields is None else Value.Str(fields)
+        defaults = (None if field.default is structs.ABSENT else self._describe(field.default) for field in fields)
+        return Value.Constructor(
+            self._tuple_class(
+                kind if issubclass(kind, tuple) else structs.instance_type(kind, structs.field_names(kind))
+            ),
+            [
+                (own.is_positional, own.is_keyword, default, own.is_factory)
+                for own, default in zip(fields, defaults, strict=True)
+            ],
+        )
+
+    def _tuple_class(self, kind: type) -> TupleClass:
+        if (own := structs.class_behind(kind)) is None:
+            return TupleClass("list" if issubclass(kind, list) else "tuple", None, "", [])
+        self._left_out |= {(own, name) for name in getattr(kind, "_left_out", ())}
+        how = "tuple" if own is kind else "frozen" if structs.is_frozen(own) else "mutable"
+        return TupleClass(how, self._handle(own), own.__name__, list(getattr(kind, "_fields", ())))
+
     def object(self, handle: int) -> Any:
         return self._objects[handle]
 
@@ -257,25 +301,28 @@ class Capture:
         function = library.find(name)
         return None if function is None else self._handle(function)
 
-    def tuple_argument(self, value: tuple[Any, ...]) -> TupleClass:
-        if ignored_behaviour(value):
-            self.argument(value)
-        return tuple_class(value)
+    def tuple_argument(self, kind: type) -> TupleClass:
+        if name := ignored_behaviour_of(kind):
+            raise CompileError(
+                f"`{self.kernel.__name__}` cannot take an instance of `{kind.__name__}`, whose own `{name}` a kernel would "
+                "ignore\nPass a plain tuple or a dataclass."
+            )
+        return self._tuple_class(kind)
 
     def argument(self, value: Any) -> Value:
         described = self._describe(value)
-        has_attributes = hasattr(value, "__dict__") and not ignored_behaviour(value)
+        has_attributes = hasattr(substitute(value), "__dict__") and not ignored_behaviour(value)
         if isinstance(described, Value.Huge):
             described = Value.Object(self._handle(value), "an integer of more than 64 bits")
         if isinstance(described, Value.Object) and not has_attributes:
             raise CompileError(
                 f"`{self._objects[0].__name__}` cannot take {described.description} as an argument\n"
-                "Pass arrays, numbers, tuples, functions, dtypes or a LocalAccessor."
+                "Pass arrays, numbers, tuples, objects, functions, dtypes or a LocalAccessor."
             )
         return described
 
     def _describe(self, value: Any) -> Value:
-        value = numpy_type(value)
+        value = substitute(numpy_type(value))
         if value is None or value is Ellipsis:
             return Value.Nothing() if value is None else Value.Ellipsis()
         if isinstance(value, enum.Enum):
@@ -289,7 +336,11 @@ class Capture:
         if isinstance(value, str):
             return Value.Str(value)
         if isinstance(value, tuple) or (type(value) is list and len(value) <= LONGEST_LIST):
-            return Value.Tuple([self._describe(item) for item in value], tuple_class(value))
+            return Value.Tuple([self._describe(item) for item in value], self._tuple_class(type(value)))
+        if structs.is_record(value):
+            names = structs.field_names(type(value))
+            fields = [self._read(value, name)[1] or Value.Nothing() for name in names]
+            return Value.Tuple(fields, self._tuple_class(structs.instance_type(type(value), names)))
         if isinstance(value, range):
             return Value.Range(value)
         if isinstance(value, slice):

@@ -20,6 +20,7 @@ from .._language.values import ignored_behaviour, plain_number
 from . import cuda, foreign, staging
 from .devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
 from .memory import DeviceArray, host_array
+from .objects import with_fields
 
 
 def by_slot(args: Args) -> list[Any]:
@@ -146,13 +147,17 @@ def with_arguments(
 ) -> None:
     """Calls `run` on the normalised arguments. What it wrote to other libraries' arrays then arrives in them."""
     given = _with_keywords(kernel, grid, args, keywords) if keywords else args
-    plain = normalise_arguments(kernel, grid, given, None)
-    written = set(map(id, run(plain)))
-    for original, array in zip(leaves(given), leaves(plain), strict=True):
-        if id(array) in written:
-            if isinstance(array, cuda.Copy):
-                array.write_back()
-            foreign.note_write(original)
+
+    def run_flat(flat: Args) -> None:
+        plain = normalise_arguments(kernel, grid, flat, None)
+        written = set(map(id, run(plain)))
+        for original, array in zip(leaves(flat), leaves(plain), strict=True):
+            if id(array) in written:
+                if isinstance(array, cuda.Copy):
+                    array.write_back()
+                foreign.note_write(original)
+
+    with_fields(kernel, grid, given, run_flat)
 
 
 def launch(
@@ -170,11 +175,14 @@ def launch(
 
 def prepare(kernel: Kernel, grid: _native.Grid, args: Args, keywords: dict[str, Any] | None = None) -> _native.Compiled:
     """Compiles for a launch without making it."""
-    args = normalise_arguments(kernel, grid, args, keywords)
-    device = device_for(args)
-    if device.index is None:
-        raise ValueError("the simulator runs Python and compiles nothing: select another device")
-    return kernel._prepare(grid, _staged(args, device), device.index)
+
+    def prepare_flat(flat: Args) -> _native.Compiled:
+        plain = normalise_arguments(kernel, grid, flat, None)
+        if (device := device_for(plain)).index is None:
+            raise ValueError("the simulator runs Python and compiles nothing: select another device")
+        return kernel._prepare(grid, _staged(plain, device), device.index)
+
+    return with_fields(kernel, grid, _with_keywords(kernel, grid, args, keywords) if keywords else args, prepare_flat)
 
 
 def result_types(typer: Kernel, grid: _native.Grid, args: Args) -> list[np.dtype[Any]] | None:

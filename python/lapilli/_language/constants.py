@@ -100,10 +100,26 @@ def number_of(value: Any) -> Any:
     return None if kind is None else kind(value)
 
 
+_OF_ANY_VALUE: dict[str, Callable[..., Any]] = {
+    "number": number_of,
+    "type": type,
+    "array_class": lambda: np.ndarray,
+    # In a kernel, our arrays and NumPy's are the same.
+    "issubclass": lambda kind, classes: issubclass(kind, classes) or (kind is np.ndarray and _has_our_array(classes)),
+}
+
+
+def _has_our_array(classes: Any) -> bool:
+    return any(map(_has_our_array, classes)) if isinstance(classes, tuple) else issubclass(classes, _native.Array)
+
+
 def operate(name: str, operands: list[Any]) -> Any:
-    """Applies a function of the `operator` module, or `number_of`, to values whose answer cannot change."""
-    if name == "number":
-        return number_of(*operands)
+    """Applies a function of the `operator` module, or one of those above, to values whose answer cannot change."""
+    if name in _OF_ANY_VALUE:
+        try:
+            return _OF_ANY_VALUE[name](*operands)
+        except TypeError as problem:
+            raise OperandError(str(problem)) from None
     for value in operands:
         by_identity = name in ("eq", "ne") and _equals_by_identity(value)
         if not (by_identity or value is None or isinstance(value, _IMMUTABLE)):

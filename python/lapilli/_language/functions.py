@@ -8,11 +8,13 @@ from typing import Any, NoReturn, Self
 from weakref import WeakSet, WeakValueDictionary
 
 from .. import _native
+from .bound import BoundKernel
 from .errors import CompileError
 from .inspectable import Inspectable
 from .overloads import CompiledKernel
 from .reload import Decorated, rebind
 from .signatures import Signature, example_launch
+from .structs import is_constant
 
 _serials = itertools.count()
 latest: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
@@ -77,6 +79,9 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
         if not self.can_launch:
             rebind(self, new)
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else BoundKernel(self, instance)
+
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         name = self.__name__
         raise CompileError(
@@ -108,9 +113,11 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
 
 
 def _launch_rules(function: types.FunctionType, declared: list[Signature]) -> tuple[int | None, bool]:
-    """The number of parameters, or None with `*args`, and whether there are signatures to check a launch against."""
+    """The number of parameters, or None with `*args`, and whether there are signatures or constants to see to at a launch."""
     code = function.__code__
-    return None if code.co_flags & inspect.CO_VARARGS else code.co_argcount, bool(declared)
+    return None if code.co_flags & inspect.CO_VARARGS else code.co_argcount, bool(declared) or any(
+        map(is_constant, function.__annotations__.values())
+    )
 
 
 class DeviceFunction(Inspectable, Decorated):

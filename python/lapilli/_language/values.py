@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .._native import TupleClass
-
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 LONGEST_LIST = 4096
 """A list is captured as a tuple, if it is no longer than this."""
@@ -22,7 +20,6 @@ _OPERATORS = [
     *(f"__{name}__" for name in "neg pos abs invert eq ne lt le gt ge bool int float index round contains".split()),
 ]
 _ACCESS = [f"__{name}__" for name in "getitem setitem iter reversed len getattribute".split()]
-_TEXT = ["__str__", "__repr__", "__format__"]
 _NUMPY_HOOKS = ["__array_ufunc__", "__array_function__", "__array_wrap__"]
 # Classes whose behaviour a kernel has, or that only store their items in another way.
 _UNDERSTOOD = (object, *_NUMBERS, str, tuple, list, np.ndarray, np.memmap, np.recarray)
@@ -43,34 +40,33 @@ def overridden_operators(kind: type) -> list[str]:
 
 
 def ignored_behaviour(value: object) -> str | None:
-    """For a subclass of an array, a sequence, a string or a number: something of its own that a kernel would ignore.
+    """For a subclass of an array, a sequence, a string or a number: something of its own that a kernel would ignore."""
+    return ignored_behaviour_of(type(value))
 
-    The operators of a tuple are left out, since the compiler refuses each where it is used.
-    """
-    kind = type(value)
-    if kind in _UNDERSTOOD or isinstance(value, np.generic | enum.Enum):
+
+def ignored_behaviour_of(kind: type) -> str | None:
+    """The operators of a tuple are left out, since a kernel calls them."""
+    if kind in _UNDERSTOOD or issubclass(kind, np.generic | enum.Enum):
         return None
-    if isinstance(value, np.ndarray):
+    if issubclass(kind, np.ndarray):
         names = [*_OPERATORS, *_ACCESS, *_NUMPY_HOOKS, *(name for name in vars(np.ndarray) if name[0] != "_")]
-    elif isinstance(value, tuple | list):
+    elif issubclass(kind, tuple | list):
         fields = getattr(kind, "_fields", ())
         if redefined := [name for name in fields if sum(name in vars(base) for base in kind.__mro__) > 1]:
             return str(redefined[0])
         names = _ACCESS
     else:
-        names = [*_OPERATORS, *_ACCESS] if isinstance(value, (*_NUMBERS, str)) else []
+        names = [*_OPERATORS, *_ACCESS] if issubclass(kind, (*_NUMBERS, str)) else []
     return next(iter(_overridden(kind, names)), None)
 
 
-def tuple_class(value: tuple[Any, ...] | list[Any]) -> TupleClass:
-    """Whether it is a list, the name and fields of a named tuple, and the special methods that its class overrides."""
-    kind = type(value)
-    fields = list(getattr(kind, "_fields", ()))
-    overrides = _overridden(kind, [*_OPERATORS, *_TEXT])
-    # Every named tuple has a `__repr__` from `collections`, which prints as a kernel does.
-    if fields and kind.__repr__.__module__ == "collections":
-        overrides.remove("__repr__")
-    return TupleClass(isinstance(value, list), kind.__name__ if fields or overrides else "", fields, overrides)
+class ConstantArgument:
+    """An argument that is part of the kernel's code, as a value from outside is."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
 
 
 def weak_reference(value: object, kernel: Any) -> Callable[[], Any] | None:
@@ -111,6 +107,8 @@ def is_same(current: Any, expected: Any) -> bool:
         return (current.dtype, current.shape, current.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
     if isinstance(current, tuple | list):
         return len(current) == len(expected) and all(map(is_same, current, expected))
+    if isinstance(current, ConstantArgument):
+        return is_same(current.value, expected.value)
     if type(current) in _NUMBERS:
         return repr(current) == repr(expected)
     return isinstance(current, str | range | slice | np.dtype | types.MethodType) and bool(current == expected)

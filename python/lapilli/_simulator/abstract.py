@@ -20,9 +20,10 @@ import numpy as np
 from .._language.atomic_ref import AtomicRef
 from .._language.registers import Register
 from .._language.scalars import BOOL, INTEGER, common, is_number, operand, rank, read_type
+from .._language.structs import Instance
 from .._language.values import plain_number
 from .._language.work_item import Group
-from . import arrays, functions, operations
+from . import arrays, functions, operations, structs
 
 # Operations on arrays take time for each element. No private array has more elements than this.
 _LARGEST_EXAMPLE = 1 << 16
@@ -228,7 +229,9 @@ def apply(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 
 def truth(value: Any) -> Truth:
-    found: Truth = bool(value) if isinstance(value, tuple) else apply(bool, value)
+    found: Truth
+    if (found := structs.truth(value)) is NotImplemented:
+        found = bool(value) if isinstance(value, tuple) else apply(bool, value)
     return found
 
 
@@ -251,7 +254,17 @@ def _dot(a: Any, b: Any) -> Any:
     return apply(arrays.dot, replace(a, shape=(*a.shape[:-1], 1)), replace(b, shape=(1, *b.shape[1:])))
 
 
+def unary(name: str, value: Any) -> Any:
+    return apply(functions.unary, name, value) if (own := structs.operator(name, value)) is NotImplemented else own
+
+
+def in_place(name: str, a: Any, b: Any) -> Any:
+    return binary(name, a, b) if (own := structs.in_place(name, a, b)) is NotImplemented else own
+
+
 def binary(name: str, a: Any, b: Any) -> Any:
+    if (own := structs.operator(name, a, b)) is not NotImplemented:
+        return own
     if name == "matmul":
         return _dot(a, b)
     operands = (a, b)
@@ -283,6 +296,10 @@ def compare(names: tuple[str, ...], a: Any, b: Any) -> Any:
             return negation(compare((name,), a, b))
         case ["is"], _, _ if not is_known((a, b)):
             return type(example(a)) is type(example(b)) and Unknown(bool)
+        case ["in"], _, _ if (own := structs.special(b, "contains", a)) is not NotImplemented:
+            return truth(own)
+        case [name], _, _ if name not in ("is", "in") and (own := structs.operator(name, a, b)) is not NotImplemented:
+            return own
         case ["in"], _, tuple() | Array() | Compound():
             return _any(compare(("equal",), a, other) for other in expand(b))
         case ["not_equal"], tuple(), tuple():
@@ -300,6 +317,8 @@ def _extent(extent: int | None) -> int | Unknown:
 
 def attribute(base: Any, name: str) -> Any:
     match base, name:
+        case _ if structs.class_of(base):
+            return structs.attribute(base, name)
         case tuple(), _ if not isinstance(base, enum.Enum):
             return getattr(base, name)
         case Array(shape=shape), "shape":
@@ -326,6 +345,8 @@ def _slice_length(extent: int, key: slice) -> int:
 
 def subscript(base: Any, key: Any) -> Any:
     """`base[key]`, unless it picks from a tuple by an index that is not known."""
+    if isinstance(base, Instance):
+        return structs.special(base, "getitem", key)
     if isinstance(base, tuple):
         return arrays.item(base, example(key))
     if isinstance(base, Compound):
@@ -354,6 +375,8 @@ def length(sequence: Any) -> int | Unknown:
     match sequence:
         case Array(shape=shape):
             return _extent(shape[0])
+        case Unknown(np.dtype() as record):
+            return len(record)
         case Compound(function, parts) if function is range:
             return len(example(sequence)) if is_known(parts) else Unknown(int)
         case Compound(function, parts) if function is zip:
@@ -408,6 +431,12 @@ def _getattr(base: Any, name: str, *default: Any) -> Any:
         return default[0]
 
 
+def _sum(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, tuple) and any(map(structs.class_of, (*iterable, start))):
+        return functools.reduce(functools.partial(binary, "add"), iterable, start)
+    return apply(sum, iterable, start)
+
+
 def _range(*bounds: Any) -> Compound:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     return Compound(range, (apply(int, start), apply(int, stop), apply(int, step)))
@@ -425,6 +454,7 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
     "builtins.range": _range,
     "builtins.reversed": lambda sequence: Compound(reversed, (sequence,)),
     "builtins.slice": lambda *parts: Compound(slice, (None, *parts, None) if len(parts) == 1 else (*parts, None)[:3]),
+    "builtins.sum": _sum,
     "builtins.tuple": expand,
     "builtins.zip": lambda *sequences: Compound(zip, sequences),
     "numpy.dot": _dot,

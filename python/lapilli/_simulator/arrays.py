@@ -20,7 +20,8 @@ from .._language.scalars import (
     read_type,
     strong,
 )
-from . import arithmetic
+from .._language.structs import Instance
+from . import arithmetic, structs
 
 Array = NDArray[Any]
 REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")
@@ -28,7 +29,7 @@ REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "a
 
 def each(sequence: Any) -> Any:
     """Iterates as a kernel does."""
-    return (read(item) for item in sequence) if isinstance(sequence, np.ndarray | np.flatiter) else sequence
+    return (read(item) for item in sequence) if isinstance(sequence, np.ndarray | np.flatiter | np.void) else sequence
 
 
 def _key(key: Any) -> Any:
@@ -38,6 +39,8 @@ def _key(key: Any) -> Any:
 
 
 def item(base: Any, key: Any) -> Any:
+    if isinstance(base, Instance):
+        return structs.special(base, "getitem", key)
     found = base[_key(key)]
     return read(found) if isinstance(base, np.ndarray | np.void | np.flatiter) else found
 
@@ -73,6 +76,8 @@ def _stored(value: Any, dtype: np.dtype[Any]) -> Any:
     if dtype.names is None:
         return from_nested(value, dtype) if isinstance(value, tuple) else cast(operand(value), dtype.type)
     record = np.zeros((), dtype)
+    if isinstance(value, Instance):
+        value = tuple(structs.attribute(value, name) for name in dtype.names)
     parts: Any = value if isinstance(value, tuple | np.void) else [value] * len(dtype.names)
     for name, part in zip(dtype.names, parts, strict=True):
         record[name] = _stored(part, dtype[name].base)

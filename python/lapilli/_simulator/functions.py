@@ -11,7 +11,7 @@ import numpy as np
 from .._language.running import error_model
 from .._language.scalars import FLOAT, INTEGER, cast, index_value, is_number, operand, rank, read_type, unboxed
 from .._language.values import overridden_operators
-from . import arithmetic, arrays, integers
+from . import arithmetic, arrays, integers, structs
 from .arrays import each
 
 Function = Callable[..., Any]
@@ -30,6 +30,8 @@ def _is_left_to_python(value: Any, other: Any) -> bool:
 
 def binary(name: str, a: Any, b: Any) -> Any:
     """An operator or a comparison, by the name of its ufunc."""
+    if (isinstance(a, tuple) or isinstance(b, tuple)) and (own := structs.operator(name, a, b)) is not NotImplemented:
+        return own
     if _is_left_to_python(a, b) or _is_left_to_python(b, a):
         return (arithmetic.OPERATORS | arithmetic.COMPARISONS)[name](a, b)
     if is_number(a) and is_number(b):
@@ -49,6 +51,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
 
 
 def unary(name: str, value: Any) -> Any:
+    if (own := structs.operator(name, value)) is not NotImplemented:
+        return own
     if isinstance(value, enum.Enum) and name != "absolute":
         return arithmetic.UNARY[name](value)
     return arithmetic.unary(name, value) if is_number(value) else arrays.ufunc(name, value)

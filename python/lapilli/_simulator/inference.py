@@ -25,10 +25,13 @@ from .._language.reload import python_function
 from .._language.scalars import is_number
 from .._language.source.lookup import source_of
 from .._language.source.rebuild import cells_of, definition_of
-from . import abstract, functions, operations
+from .._language.structs import Instance
+from . import abstract, operations, structs
 from .abstract import Array, Compound, OneOf, Truth, Unknown, apply, identity, is_known, number_types, truth
+from .inferred_structs import Inferring, suits
 from .liveness import Liveness, names_in
 from .operations import Typing
+from .running_structs import ImplicitCall, Running
 from .stand_in import standing_in
 from .syntax import COMPARISON_LINKS, OPERATOR_NAMES, VALUE, Place, Site, constant_tree, site_of
 
@@ -63,12 +66,22 @@ class _Loop:
     continues: list[Variables] = field(default_factory=list)
 
 
-def infer(function: types.FunctionType, args: tuple[Any, ...], grid: _native.Grid) -> Typing:
+def infer(function: types.FunctionType, args: tuple[Any, ...], grid: _native.Grid) -> tuple[Typing, Running]:
     """Types a kernel, and the functions that it calls, for some abstract arguments."""
     sys.setrecursionlimit(sys.getrecursionlimit() + _EXTRA_FRAMES)
     try:
-        with standing_in(grid):
-            return _Function(function, _Program(grid)).typed(_bound(function, args, {}).arguments).typing
+        fields: dict[structs.Key, Any] | None = {}
+        while fields is not None:
+            program = _Program(grid, Inferring(fields))
+            try:
+                with standing_in(grid), structs.in_mode(program.structs):
+                    typing = _Function(function, program).typed(_bound(function, args, {}).arguments).typing
+            except Exception:
+                # Until every assigned field is known, the kernel may seem to do what a valid one cannot.
+                if program.structs.widened() is None:
+                    raise
+            fields = program.structs.widened()
+        return typing, program.structs.found
     finally:
         sys.setrecursionlimit(sys.getrecursionlimit() - _EXTRA_FRAMES)
 
@@ -99,8 +112,8 @@ def _joined(paths: list[Variables], names: Iterable[str]) -> Variables:
 class _Program:
     """What the functions of one kernel share."""
 
-    def __init__(self, grid: _native.Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: _native.Grid, inferring: Inferring) -> None:
+        self.grid, self.structs = grid, inferring
         self._trees: dict[types.FunctionType, tuple[ast.FunctionDef, Liveness]] = {}
         # Each entry keeps its arguments alive, since its key may hold their addresses.
         self._instances: dict[Hashable, tuple[_Instance, object]] = {}
@@ -120,11 +133,13 @@ class _Program:
         values = tuple(bound.arguments.values())
         key = (function, identity(values))
         if key not in self._instances:
+            touches = self.structs.touches
             instance = _Function(function, self).typed(bound.arguments)
+            instance = instance._replace(is_pure=instance.is_pure and touches == self.structs.touches)
             if instance.is_pure and is_known(values) and not is_known(tuple(instance.results)):
                 # The result follows from constants alone, so running the call shows it, unless the call fails.
                 bound.arguments.update(zip(bound.arguments, abstract.example(values), strict=True))
-                with contextlib.suppress(Exception), standing_in(self.grid):
+                with contextlib.suppress(Exception), standing_in(self.grid), structs.in_mode(self.structs.found):
                     result = instance.typing.rewritten(function)(*bound.args, **bound.kwargs)
                     instance = instance._replace(results=[abstract.from_constant(result)])
             self._instances[key] = instance, values
@@ -150,11 +165,15 @@ class _Function:
         self._unrolled: list[tuple[Site, int]] = []
         self._returns: list[Variables] = []
         self._is_pure = True
+        self._lines = range(0)
 
     def typed(self, arguments: Variables) -> _Instance:
         self._variables = dict(arguments)
+        mode = self._program.structs
+        outer, mode.invoke = getattr(mode, "invoke", self._implicit_call), self._implicit_call
         with contextlib.suppress(_PathEndsError):
             self._block([*self._definition.body, ast.Return(None)])
+        mode.invoke = outer
         results = _joined(self._returns, [VALUE])
         self._record("return", None, self._returns, results)
         return _Instance(Typing(self._details), list(results.values()), self._is_pure)
@@ -209,6 +228,8 @@ class _Function:
             self._statement(statement)
 
     def _statement(self, node: ast.stmt) -> None:
+        if hasattr(node, "lineno"):
+            self._lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         match node:
             case ast.Expr(value):
                 self._value(value)
@@ -221,11 +242,17 @@ class _Function:
             case ast.AugAssign(ast.Name(name) as target, op, value):
                 current, operand = self._value(target), self._value(value)
                 if not isinstance(current, Array) or not (current.shape or current.is_writable):
-                    current = abstract.binary(OPERATOR_NAMES[type(op)], current, operand)
+                    current = abstract.in_place(OPERATOR_NAMES[type(op)], current, operand)
                 self._variables[name] = current
-            case ast.AugAssign(target, _, value):
-                self._assign(target, None)
-                self._value(value)
+            case ast.AugAssign(ast.Attribute() | ast.Subscript() as target, op, value):
+                base, *key = self._operands_of(target)
+                if not structs.class_of(base):
+                    self._value(value)
+                    return
+                current = abstract.subscript(base, *key) if key else abstract.attribute(base, target.attr)
+                operand = self._value(value)
+                if not isinstance(current, Array):
+                    self._store(target, base, key, abstract.in_place(OPERATOR_NAMES[type(op)], current, operand))
             case ast.If(test, body, orelse):
                 paths = self._fork(self._condition(test), lambda: self._block(body), lambda: self._block(orelse))
                 self._join("after", node, paths, self._liveness.after[node])
@@ -262,7 +289,15 @@ class _Function:
                 for part, item in zip(targets, items, strict=True):
                     self._assign(part, item)
             case _:
-                self._operands_of(target)
+                base, *key = self._operands_of(target)
+                if structs.class_of(base):
+                    self._store(target, base, key, value)
+
+    def _store(self, target: ast.expr, base: Any, key: list[Any], value: Any) -> None:
+        if isinstance(target, ast.Attribute):
+            structs.assign(base, target.attr, value)
+        else:
+            structs.special(base, "setitem", *key, value)
 
     def _loop(self, node: ast.For | ast.While) -> None:
         sequence = self._value(node.iter) if isinstance(node, ast.For) else None
@@ -397,13 +432,13 @@ class _Function:
                 return self._one_of(node, [abstract.attribute(each, name) for each in bases])
             case ast.Subscript():
                 base, key = self._operands_of(node)
-                if isinstance(base, tuple) and not is_known(key):
+                if isinstance(base, tuple) and not isinstance(base, Instance) and not is_known(key):
                     return self._one_of(node, abstract.candidates(base))
                 return abstract.subscript(base, key)
             case ast.UnaryOp(ast.Not()):
                 return self._condition(node)
             case ast.UnaryOp(op, operand):
-                return apply(functions.unary, OPERATOR_NAMES[type(op)], self._value(operand))
+                return abstract.unary(OPERATOR_NAMES[type(op)], self._value(operand))
             case ast.BinOp(left, ast.Sub() | ast.BitXor() as op, right) if self._is_one_integer(left, right):
                 return abstract.binary(OPERATOR_NAMES[type(op)], *[abstract.example(self._value(left))] * 2)
             case ast.BinOp(left, op, right):
@@ -429,6 +464,23 @@ class _Function:
     def _call(self, node: ast.Call) -> Any:
         callee, args = self._value(node.func), self._values(node.args)
         keywords = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
+        return self._call_value(
+            callee, args, keywords, lambda typing: self._details.update({self._place("call", node): typing})
+        )
+
+    def _implicit_call(self, function: Any, args: tuple[Any, ...]) -> Any:
+        def note(typing: Typing) -> None:
+            self._program.structs.found.calls.append(
+                ImplicitCall(self._lines, function, functools.partial(suits, args), typing)
+            )
+
+        return self._call_value(function, args, {}, note)
+
+    def _call_value(
+        self, callee: Any, args: tuple[Any, ...], keywords: Variables, note: Callable[[Typing], None]
+    ) -> Any:
+        if (result := structs.call(callee := structs.function_of(callee), args, keywords)) is not NotImplemented:
+            return result
         if isinstance(callee, types.MethodType):
             args, callee = (callee.__self__, *args), callee.__func__
         if name := builtin_name(callee):
@@ -438,9 +490,11 @@ class _Function:
         if not isinstance(python_function(callee), types.FunctionType):
             return apply(callee, *args, **keywords)
         instance = self._program.instance(callee, args, keywords)
-        self._details[self._place("call", node)] = instance.typing
+        note(instance.typing)
         self._is_pure &= instance.is_pure
-        return self._one_of(node, instance.results)
+        if not instance.results:
+            raise _PathEndsError
+        return instance.results[0]
 
     def _call_builtin(self, qualified: str, callee: Any, args: tuple[Any, ...], keywords: Variables) -> Any:
         module, _, name = qualified.partition(".")

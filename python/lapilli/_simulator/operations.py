@@ -21,7 +21,9 @@ from .._language.reload import python_function
 from .._language.running import work_item
 from .._language.scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand, rank, read
 from .._language.signatures import ArrayType, ScalarType
-from . import arrays, functions, integers, rewrite
+from .._language.structs import Instance, field_names, instance_type, is_record
+from .._language.substitutes import substitute
+from . import arrays, functions, integers, rewrite, structs
 from .arrays import each, item
 from .functions import binary, unary
 from .scheduler import Position
@@ -64,6 +66,9 @@ def captured(value: Any) -> Any:
     """A global, a closure variable or an attribute of one, as a kernel sees it."""
     if isinstance(value, Register):
         return work_item().read(value)
+    if is_record(value := substitute(value)):
+        names = field_names(type(value))
+        return instance_type(type(value), names)(captured(getattr(value, name)) for name in names)
     if isinstance(value, _native.Array):
         return work_item().launch.mirror.of(value)
     if isinstance(value, np.ndarray):
@@ -84,6 +89,8 @@ def constant(tree: constants.Tree, variables: Mapping[str, Any]) -> Any:
 
 
 def attribute(base: Any, name: str) -> Any:
+    if structs.class_of(base):
+        return structs.attribute(base, name)
     if isinstance(base, np.ndarray | np.void) and name in (base.dtype.names or ()):
         if isinstance(base, np.void) or name not in ("shape", "size", "ndim", "dtype", "T", "flat"):
             return read(base[name])
@@ -105,32 +112,48 @@ def _attribute_or(base: Any, name: str, *default: Any) -> Any:
 
 
 class Target:
-    """Stands for an array on the left of an assignment. A field is named by a string."""
+    """Stands for an array or a struct on the left of an assignment. An attribute is named by a string."""
 
-    def __init__(self, base: Any) -> None:
-        self._base = base
+    def __init__(self, base: Any, is_attribute: bool) -> None:
+        self._base, self._is_attribute = base, is_attribute
+
+    def __getitem__(self, key: Any) -> Any:
+        return attribute(self._base, key) if self._is_attribute else item(self._base, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        arrays.store(self._base, key, value)
+        if not isinstance(self._base, Instance):
+            arrays.store(self._base, key, value)
+        elif self._is_attribute:
+            structs.assign(self._base, key, value)
+        else:
+            structs.special(self._base, "setitem", key, value)
 
 
-def updating(base: Any, key: Any) -> tuple[Any, Any, Any]:
+def updating(target: Target, key: Any) -> tuple[Target, Any, Any]:
     """Reads the target of an augmented assignment, before its right side is evaluated."""
-    return base, key, attribute(base, key) if isinstance(key, str) else item(base, key)
+    return target, key, target[key]
 
 
-def update(name: str, target: tuple[Any, Any, Any], value: Any) -> None:
-    base, key, current = target
-    arrays.store(base, key, binary(name, current, value))
+def update(name: str, place: tuple[Target, Any, Any], value: Any) -> None:
+    target, key, current = place
+    if not structs.class_of(target._base):
+        target[key] = binary(name, current, value)
+    elif (result := in_place(name, current, value)) is not current or not isinstance(current, np.ndarray):
+        target[key] = result
 
 
 def in_place(name: str, current: Any, value: Any) -> Any:
     """An augmented assignment to a variable, which updates an array and replaces anything else."""
-    result = binary(name, current, value)
+    if (result := structs.in_place(name, current, value)) is NotImplemented:
+        result = binary(name, current, value)
     if not isinstance(current, np.ndarray) or not (current.ndim or current.flags.writeable):
         return result
     arrays.store(current, ..., result)
     return current
+
+
+def truth(value: Any) -> Any:
+    return value if not isinstance(value, tuple) or (own := structs.truth(value)) is NotImplemented else own
 
 
 def compare(names: tuple[str, ...], left: Any, right: Any) -> Any:
@@ -138,6 +161,8 @@ def compare(names: tuple[str, ...], left: Any, right: Any) -> Any:
     match names:
         case ["is"]:
             return left is right
+        case ["in"] if (own := structs.special(right, "contains", left)) is not NotImplemented:
+            return bool(truth(own))
         case ["in"] if isinstance(right, str | frozenset | enum.Flag | enum.EnumType):
             return left in right
         case ["in"]:
@@ -179,6 +204,8 @@ def callee(function: Any, position: Position, typing: Typing | None) -> Any:
 
 
 def _call(function: Any, position: Position, typing: Typing | None, /, *args: Any, **keywords: Any) -> Any:
+    if (made := structs.call(function := structs.function_of(function), args, keywords)) is not NotImplemented:
+        return made
     if isinstance(function, type) and issubclass(function, np.generic):
         return arrays.astype(args[0], function)
     if function is getattr:

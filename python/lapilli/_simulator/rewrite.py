@@ -193,7 +193,9 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(target, ast.Name):
             return _assign(target.id, _operation("in_place", name, _load(target.id), self.visit(node.value)))
         key = target.attr if isinstance(target, ast.Attribute) else self.visit(target.slice)
-        place = _operation("updating", self.visit(target.value), key)
+        place = _operation(
+            "updating", _operation("Target", self.visit(target.value), isinstance(target, ast.Attribute)), key
+        )
         return ast.Expr(_operation("update", name, place, self.visit(node.value)))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -216,7 +218,7 @@ class _Rewriter(ast.NodeTransformer):
         base = self.visit(node.value)
         if isinstance(node.ctx, ast.Load):
             return _operation(reading, base, key)
-        return ast.Subscript(_operation("Target", base), key, node.ctx)
+        return ast.Subscript(_operation("Target", base, isinstance(node, ast.Attribute)), key, node.ctx)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         return self._access(node, "item", self.visit(node.slice))

@@ -1,9 +1,11 @@
 """Finds the compiled code that a tool is asked to show."""
 
+import functools
 from typing import Any
 
 from .._jit.launch import normalise_arguments, prepare
 from .._language.arguments import stand_ins
+from .._language.bound import BoundKernel
 from .._language.functions import DeviceFunction, Kernel, live
 from .._language.source.lookup import source_of
 from .._native import Compiled, Grid, Launcher, NdRange, Range
@@ -17,6 +19,12 @@ class NothingToShow(ValueError):
 
 def compiled_for(subject: Any, args: tuple[Any, ...]) -> Compiled:
     """The variant of a kernel, a launcher or a device function for these arguments, or with none, its last."""
+    if isinstance(subject, functools.partial):
+        return compiled_for(subject.func, (*subject.args, *args))
+    if isinstance(subject, BoundKernel):
+        own, instance = subject._kernel_and_object
+        start = int(bool(args) and isinstance(args[0], Range | NdRange))
+        return compiled_for(own, (*args[:start], instance, *args[start:]) if args else ())
     if isinstance(subject, Launcher):
         kernel: Any = subject.kernel
         return prepare(kernel, subject.grid, args)
@@ -70,6 +78,7 @@ def _last_user(function: Any) -> Compiled:
 
 def kernel_of(subject: Any, compiled: Compiled) -> Kernel:
     """The kernel that `compiled_for` took this code from."""
+    subject = getattr(subject, "_kernel_and_object", [getattr(subject, "func", subject)])[0]
     kernel = getattr(subject, "kernel", subject)
     if isinstance(kernel, Kernel):
         return kernel

@@ -1,0 +1,124 @@
+"""Turns the objects among a launch's arguments into tuples of their attributes, and marks its constants.
+
+Only the attributes that the kernel reads are passed, so an object may hold anything else. They are first guessed from the
+names in the code. If the compiler then asks for one more, the launch starts again with it.
+"""
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _native
+from .._language import structs
+from .._language.arguments import Args, leaves
+from .._language.errors import CompileError
+from .._language.functions import Kernel
+from .._language.reload import python_function
+from .._language.values import ConstantArgument
+from . import foreign
+
+_T = TypeVar("_T")
+
+_DEEPEST = 16
+_NOT_OBJECTS = (type, types.ModuleType, types.FunctionType, types.MethodType, enum.Enum, BaseException)
+_DATA = (int, float, complex, str, list, dict, set, np.ndarray, np.generic, _native.Array)
+# The classes of these packages stand for functions and types.
+_PACKAGES = ("builtins", "functools", "lapilli", "numba", "numpy")
+
+_read: "WeakKeyDictionary[Kernel, dict[type, frozenset[str]]]" = WeakKeyDictionary()
+"""The attributes of each class that a kernel may read."""
+
+
+class LeftOutError(Exception):
+    """The compiler needs an attribute that was not passed. The arguments are its class and its name."""
+
+
+@functools.lru_cache(1024)
+def _is_object_class(kind: type) -> bool:
+    return not issubclass(kind, _NOT_OBJECTS + _DATA) and kind.__module__.partition(".")[0] not in _PACKAGES
+
+
+def _guess(kernel: Kernel, kind: type) -> frozenset[str]:
+    """The names in the kernel, and in the methods and properties that those names lead to."""
+    names, pending = set[str](), list(kernel.py_func.__code__.co_names)
+    while pending:
+        if (name := pending.pop()) not in names:
+            names.add(name)
+            if isinstance(found := structs.member(kind, name), structs.Unbound):
+                pending += getattr(getattr(python_function(found.function), "__code__", None), "co_names", ())
+    return frozenset(names)
+
+
+@functools.lru_cache(1024)
+def _layout(
+    kind: type, held: tuple[str, ...], read: frozenset[str] | None
+) -> tuple[type[structs.Instance], list[bool]]:
+    """The tuple for an object that holds these attributes, and which of its items are constants."""
+    order = structs.field_names(kind) if read is None else held
+    names = tuple(name for name in order if read is None or name in read)
+    annotations = {name: own for base in reversed(kind.__mro__) for name, own in inspect.get_annotations(base).items()}
+    constants = [structs.is_constant(annotations.get(name)) for name in names]
+    return structs.instance_type(kind, names, frozenset(held) - set(names)), constants
+
+
+def _constant(kernel: Kernel, value: Any) -> ConstantArgument:
+    if type(value) is ConstantArgument:
+        return value
+    if any(isinstance(leaf, np.ndarray | _native.Array | list) for leaf in leaves((value,))):
+        raise CompileError(
+            f"a constant argument of `{kernel.__name__}` cannot be an array or a list\nPass a number or a tuple."
+        )
+    return ConstantArgument(value)
+
+
+def _flattened(kernel: Kernel, value: Any, depth: int) -> Any:
+    kind = type(value)
+    if isinstance(value, tuple) and not isinstance(value, enum.Enum):
+        items = [_flattened(kernel, item, depth) for item in value]
+        return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(kind, items)
+    if not (_is_object_class(kind) or kind is types.SimpleNamespace) or foreign.is_foreign(value):
+        return value
+    if not (held := structs.attribute_names(value)) and not hasattr(value, "__dict__"):
+        return value
+    if depth > _DEEPEST:
+        raise CompileError(
+            f"`{kernel.__name__}` cannot take objects that are nested more than {_DEEPEST} deep, or hold themselves"
+        )
+    if kind not in (read := _read.setdefault(kernel, {})):
+        read[kind] = _guess(kernel, kind)
+    # A dataclass of numbers is passed whole, so that it has the same type as those that the kernel makes.
+    instance, constants = _layout(kind, held, None if structs.is_record(value) else read[kind])
+    return instance(
+        _constant(kernel, getattr(value, name)) if is_constant else _flattened(kernel, getattr(value, name), depth + 1)
+        for name, is_constant in zip(instance._fields, constants, strict=True)
+    )
+
+
+def _with_constants(kernel: Kernel, grid: _native.Grid, args: Args) -> Args:
+    names = kernel.py_func.__code__.co_varnames[: kernel.py_func.__code__.co_argcount]
+    if grid.is_sycl and len(args) != len(names):
+        # The item takes the first parameter, or in a method the second.
+        names = names[:1] + names[2:] if names[:1] == ("self",) else names[1:]
+    annotations = kernel.py_func.__annotations__
+    marked = (
+        _constant(kernel, arg) if structs.is_constant(annotations.get(name)) else arg
+        for name, arg in zip(names, args, strict=False)
+    )
+    return (*marked, *args[len(names) :])
+
+
+def with_fields(kernel: Kernel, grid: _native.Grid, args: Args, run: Callable[[Args], _T]) -> _T:
+    """Calls `run` with the arguments as tuples and constants."""
+    args = _with_constants(kernel, grid, args) if kernel.launch_rules[1] else args
+    while True:
+        try:
+            return run(_flattened(kernel, args, 0))
+        except LeftOutError as missing:
+            kind, name = missing.args
+            _read[kernel][kind] |= {name}
