@@ -6,6 +6,7 @@ use lapilli_compiler::Variant;
 use lapilli_compiler::inspect::{self, PassReport};
 use lapilli_compiler::source::{Annotated, Line};
 use lapilli_runtime::{Ready, compiler_thread};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -62,6 +63,15 @@ impl Compiled {
         match &self.code {
             Code::Runnable(ready) => &ready.program.variant,
             Code::Helper(variant) | Code::Imagined(variant) => variant,
+        }
+    }
+
+    fn refuse_helper(&self, what: &str) -> PyResult<()> {
+        match self.code {
+            Code::Helper(_) => {
+                Err(PyValueError::new_err(format!("a device function has {what} only as part of a kernel")))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -151,6 +161,7 @@ impl Compiled {
     }
 
     fn passes(&self, py: Python) -> PyResult<Vec<Pass>> {
+        self.refuse_helper("passes")?;
         let convert = |PassReport { name, language, time, text, missed }| {
             let missed = missed.into_iter().map(|(line, reason)| (place(line), reason)).collect();
             Pass { name, language, seconds: time.as_secs_f64(), text, missed }
@@ -188,11 +199,7 @@ impl Compiled {
 
     /// The variant that has SPIR-V: this one, or else what a GPU would get.
     fn on_gpu(&self, py: Python) -> PyResult<Compiled> {
-        if let Code::Helper(_) = self.code {
-            return Err(pyo3::exceptions::PyValueError::new_err(
-                "a device function has SPIR-V only as part of a kernel",
-            ));
-        }
+        self.refuse_helper("SPIR-V")?;
         let imagined = self.derive(py, |own| Ok(own.variant().on_gpu()?))?;
         Ok(Compiled {
             code: imagined.map_or(self.code.clone(), |variant| Code::Imagined(Arc::new(variant))),
@@ -217,6 +224,7 @@ impl Compiled {
 
     /// The driver's statistics, and the name and text of each listing that it offers. The machine code comes last.
     fn executable(&self, py: Python) -> PyResult<[Vec<(String, String)>; 2]> {
+        self.refuse_helper("machine code")?;
         self.derive(py, |own| match &own.code {
             Code::Runnable(_) if own.is_native() => {
                 Ok([Vec::new(), vec![("Assembly".to_owned(), own.variant().assembly()?)]])

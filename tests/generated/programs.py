@@ -8,6 +8,7 @@ from .compare import Case
 from .grammar.arrays import RUN_TIME_PREFIX
 from .grammar.control import guard_test
 from .grammar.memory import observation, own_element, storable
+from .grammar.structs import with_classes
 from .grammar.variables import any_sort
 from .tree import ENCLOSURE, STATEMENT, Node, Sort, block
 from .writer import NoRuleError, Scope, Writer
@@ -44,7 +45,7 @@ class Program(NamedTuple):
             source = f"{helper}\n\n\n{source}" if re.search(r"def (\w+)", helper)[1] in _names(source) else source
         captured = [name for name in captured if name in _names(source)]
         kept = tuple(launch.restricted_to(arguments, captured) for launch in self.launches)
-        return Case(source, self.options, kept, self.fault, may_be_refused=RUN_TIME_PREFIX in source)
+        return Case(with_classes(source), self.options, kept, self.fault, may_be_refused=RUN_TIME_PREFIX in source)
 
 
 def _names(text):

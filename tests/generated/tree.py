@@ -31,6 +31,9 @@ UNIFORM = Sort("uniform")
 # A real number of any type, so that a variable of this sort is promoted where paths join.
 MIXED = Sort("mixed")
 
+# A stream of random numbers.
+STREAM = Sort("stream")
+
 MOST_ITERATIONS = 11
 
 
@@ -85,6 +88,11 @@ def fresh(dtype, shape):
 def record(writable):
     """A reference to an element of a structured array."""
     return Sort("record", writable=writable)
+
+
+def struct(kind, name):
+    """An instance of a "Tuple", "Frozen" or "Mutable" class, whose two fields have the named type."""
+    return Sort("struct", (kind, name))
 
 
 def pair(first, second):

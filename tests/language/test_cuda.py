@@ -417,13 +417,13 @@ def test_random_numbers_follow_the_published_generator(device):
 
 def documented(heading):
     """Each name in the first column of the table under a heading, with the last column."""
-    page = (Path(__file__).parents[2] / "docs/cuda.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/porting.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|(?:.*\|)? (.*?) ?\|$", page.split(f"## {heading}\n")[1].split("\n#")[0], re.M)
     return {name: remark for names, remark in rows for name in re.findall(r"`(\w+)`", names)}
 
 
 def test_the_manual_lists_every_name_as_what_it_is():
-    working, refused = documented("Names that work"), documented("Names that are refused")
+    working, refused = documented("numba-cuda's names that work"), documented("numba-cuda's names that are refused")
     vectors = [
         name
         for name in vars(cuda)

@@ -1,8 +1,9 @@
 """Random numbers in kernels."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pytest
-from scipy import stats
 
 import lapilli as lp
 
@@ -36,10 +37,14 @@ def test_every_device_gives_the_same_bits(compiled):
 
 def test_the_distributions(compiled):
     out = drawn(-1, 500, 100)
-    laws = {0: stats.uniform(), 1: stats.uniform(2, 3), 2: stats.norm(), 4: stats.uniform(), 5: stats.norm(1, 0.3)}
-    assert all(stats.kstest(out[row].ravel(), law.cdf).pvalue > 1e-3 for row, law in laws.items())
+    laws = {0: float, 1: lambda x: (x - 2) / 3, 2: NormalDist().cdf, 4: float, 5: NormalDist(1, 0.3).cdf}
+    for row, cdf in laws.items():
+        # The test of Kolmogorov and Smirnov, at the level 0.001.
+        shares = np.sort(list(map(cdf, out[row].ravel())))
+        assert abs(shares - np.linspace(0, 1, shares.size)).max() < 1.95 / shares.size**0.5
     values, counts = np.unique(out[3], return_counts=True)
-    assert values.tolist() == list(range(-3, 4)) and stats.chisquare(counts).pvalue > 1e-3
+    # Chi-squared with 6 degrees of freedom, at the same level.
+    assert values.tolist() == list(range(-3, 4)) and ((counts - counts.mean()) ** 2 / counts.mean()).sum() < 22.46
     neighbours = [out[0, 1:, 1:], out[0, :-1, 1:], out[0, 1:, :-1], out[1, 1:, 1:], drawn(0, 500, 100)[0, 1:, 1:]]
     assert abs(np.corrcoef([own.ravel() for own in neighbours]) - np.eye(5)).max() < 0.02
 

@@ -3,6 +3,7 @@
 import dataclasses  # noqa: F401  (The programs use it.)
 import enum
 import math
+import sys
 import types
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -324,3 +325,14 @@ def test_a_refusal_points_at_the_line_and_says_what_to_write(body, message):
     with pytest.raises(lp.CompileError, match=message) as raised:
         kernel.forall(1)(np.zeros(2), Tally())
     assert body in str(raised.value)
+
+
+def test_a_helper_may_be_one_of_numbas(device, monkeypatch):
+    class CPUDispatcher:
+        def __init__(self, function):
+            self.py_func = function
+
+    monkeypatch.setitem(sys.modules, "numba.core.registry", types.SimpleNamespace(CPUDispatcher=CPUDispatcher))
+    triple = CPUDispatcher(lambda value: 3 * value)
+    lp.kernel(lambda x, given: x.fill(triple(x[0]) + given(1))).forall(1)(x := np.ones(1), triple)
+    assert x[0] == 6

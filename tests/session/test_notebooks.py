@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 NAMES = sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb"))
-WITH_PICTURES = ("tour", "arrays", "reductions", "finding_a_bug", "from_cuda")
+WITH_PICTURES = ("tour", "arrays", "reductions", "finding_a_bug", "from_cuda", "path_tracer", "particles")
 PATIENCE = 120_000
 
 

@@ -21,6 +21,7 @@ def run(expression, x, y=1.0, dtype=np.float32, out=None):
     ("expression", "x", "y", "message"),
     [
         ("x / y", 1, 0, "1.0 / 0.0 gives inf"),
+        ("x * 2 - y", math.inf, math.inf, "inf - inf gives nan"),
         ("x / y", 0, 0, "0.0 / 0.0 gives nan"),
         ("x % y", 1, 0, "1.0 % 0.0 gives nan"),
         ("x * y + 1", 2.0**100, -(2.0**100), "1.2676506e+30 * -1.2676506e+30 gives -inf"),
@@ -43,7 +44,7 @@ def test_the_first_operation_is_named_with_its_operands(compiled, expression, x,
 @pytest.mark.parametrize(
     ("expression", "x", "expected"),
     [
-        ("x * 2 - y", math.inf, math.inf),
+        ("x * 2 + y", math.inf, math.inf),
         ("math.sqrt(x) + y", math.nan, math.nan),
         ("min(math.inf, x)", 3, 3),
         ("y / x if x else 0", 0, 0),

@@ -191,7 +191,7 @@ fn type_with_extents(
         // The CPU's subgroups can have any size.
         Err(_) if typer.needs_warps && request.target.cpu.is_some() => {
             let target = Target { subgroup_size: cuda::WARP, ..request.target.clone() };
-            return type_with_extents(env, &Request { target: &target, ..*request }, fixes, spoilt_operands);
+            return type_with_extents(env, &Request { target: &target, ..*request }, fixes, spoilt_operands, fields);
         }
         Err(Stop::Refused(refusal)) => Err(refusal.resolve(&typer.sources)),
         Err(Stop::Diverged) => Err(Error::bug("a path that ends escaped its function")),

@@ -1,7 +1,7 @@
-//! Makes each float operation fault if it gives a NaN or an infinity from finite operands.
+//! Makes each float operation fault if it gives an infinity from finite operands, or a NaN from operands that have none.
 //!
 //! ```text
-//! y = log x   =>   y = log x; check.FloatingPointError (finite y or not finite x), x, y
+//! y = log x   =>   y = log x; check.FloatingPointError (finite y or nan x or infinite x and not nan y), x, y
 //! ```
 //!
 //! It runs on each of the user's functions as it is typed, while a math function is still one operation.
@@ -54,8 +54,11 @@ fn check(b: &mut Builder, inst: &Inst) {
         other => (other, are_finite(b, &results)),
     };
     let were_finite = are_finite(b, &operands);
-    let was_not = b.not(were_finite);
-    let is_innocent = b.or(is_finite, was_not);
+    let (were_numbers, are_numbers) = (have_no_nan(b, &operands), have_no_nan(b, &results));
+    let (had_infinity, had_nan) = (b.not(were_finite), b.not(were_numbers));
+    let passes_infinity_on = b.and(had_infinity, are_numbers);
+    let is_inherited = b.or(had_nan, passes_infinity_on);
+    let is_innocent = b.or(is_finite, is_inherited);
     b.check(is_innocent, message(name, &operands, &results), &[operands, results].concat());
 }
 
@@ -64,6 +67,13 @@ fn are_finite(b: &mut Builder, values: &[Value]) -> Value {
         let size = b.math(Math::Abs, &[value]);
         let is_finite = b.lt(size, Value::float(value.ty(), f64::INFINITY));
         b.and(all, is_finite)
+    })
+}
+
+fn have_no_nan(b: &mut Builder, values: &[Value]) -> Value {
+    values.iter().filter(|value| value.ty().is_float()).fold(Value::TRUE, |all, &value| {
+        let is_number = b.eq(value, value);
+        b.and(all, is_number)
     })
 }
 

@@ -110,8 +110,7 @@ def _is_generated(member: object) -> bool:
     """Whether Python wrote this method, for a dataclass or a named tuple."""
     code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
     return code is not None and (
-        (code.co_filename == "<string>"
-        and "__create_fn__" in code.co_qualname)
+        (code.co_filename == "<string>" and "__create_fn__" in code.co_qualname)
         or getattr(member, "__module__", "").startswith(("collections", "namedtuple_"))
     )
 

@@ -120,6 +120,8 @@ class profile(Display):
             if own
         ]
         self._page = parts_html(summary) + "".join(plots) + parts_html(details)
+        if kind is None:
+            _native.synchronize()  # Raises the block's fault, if it had one.
 
     def _summary(self) -> list[Row]:
         heading = [
@@ -151,6 +153,8 @@ class profile(Display):
         """Fills in what a sampled run tells of an activity, and gives the rows to show for it."""
         if sample.problem:
             return [[(f"{sample.what} has no counts: {sample.problem}", "note")]]
+        if not sample.counts:
+            return []
         costs = Costs(sample)
         activity.lines = list(costs.lines.values())
         if not sample.was_cut_short and costs.bytes and activity.seconds:

@@ -173,10 +173,11 @@ impl Gpu {
                 }
             }
         };
+        let starts_launch = part.start == 0;
         Profile::around(
             &mut work.profile,
             commands,
-            || is_first.then(|| Activity::Launch(launched())),
+            || starts_launch.then(|| Activity::Launch(launched())),
             || Stopwatch::around(&mut work.stopwatch, trial, commands, time, || part.for_each(record_chunk)),
         );
         work.backlog += count as u32;

@@ -4,7 +4,7 @@ Programs are free of races, since a work-item writes only its own elements, or u
 terminate, since every loop has a small bound. Their floats are exact, since every operation is correctly rounded.
 """
 
-from . import arrays, atomics, control, faults, groups, helpers, indices, memory, numbers, records, variables
+from . import arrays, atomics, control, faults, groups, helpers, indices, memory, numbers, records, structs, variables
 
 __all__ = [
     "arrays",
@@ -17,5 +17,6 @@ __all__ = [
     "memory",
     "numbers",
     "records",
+    "structs",
     "variables",
 ]

@@ -30,6 +30,12 @@ def _is_private(sort):
     return sort is not None and (sort.kind == "private" or sort.space not in ("", "global", "shared"))
 
 
+def _is_mutable(sort):
+    if sort.kind == "pair":
+        return any(map(_is_mutable, sort.dtype))
+    return sort.kind == "stream" or (sort.kind == "struct" and sort.dtype[0] == "Mutable")
+
+
 def _new_helper(s, result):
     w = s.writer
     known = [variable.sort for variable in s.variables if variable.sort.kind not in ("position", "uniform")]
@@ -71,6 +77,8 @@ def _argument(s, sort):
 
 def _call(s, result):
     if s.is_pure or s.calls == 0 or (result and result.kind == "pair" and any(map(_is_private, result.dtype))):
+        return None
+    if result and _is_mutable(result):
         return None
     w = s.writer
     existing = [helper for helper in w.helpers if (helper.result, helper.context) == (result, _context(s))]

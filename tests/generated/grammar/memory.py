@@ -250,6 +250,10 @@ def observation(s, variable):
             return Node(STATEMENT, f"{target}[{index}, :{sort.shape[-1]}] = {whole}")
         case "record":
             dtype, value = s.writer.fields["x"], f"{name}.x"
+        case "struct":
+            dtype, value = sort.dtype[1], f"{name}.gap"
+        case "stream":
+            dtype, value = "float32", f"{name}.random()"
         case "pair":
             items = [variable._replace(name=f"{name}[{at}]", sort=item) for at, item in enumerate(sort.dtype)]
             return block(*(observation(s, item) for item in items))

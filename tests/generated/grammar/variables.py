@@ -1,12 +1,13 @@
 """Variables of every sort: declaring, assigning and reading them, and the tuples that group them."""
 
-from ..tree import BOOL, INDEX, INT, MIXED, STATEMENT, block, line, pair, record
+from ..tree import BOOL, INDEX, INT, MIXED, STATEMENT, STREAM, block, line, pair, record
 from ..writer import rule
 from .arrays import any_private
 from .memory import any_view, observation, update_operator
 from .numbers import float_number, partner
+from .structs import any_struct
 
-VALUES = "number mixed index line view private record pair"
+VALUES = "number mixed index line view private record pair struct stream"
 
 
 def any_sort(s, with_pairs=True):
@@ -24,6 +25,10 @@ def any_sort(s, with_pairs=True):
         options.append((any_private(s), 14))
     if "records" in w.features:
         options.append((record(w.chance(0.3)), 5))
+    if "structs" in w.features:
+        options.append((any_struct(w), 12))
+    if "random" in w.features:
+        options.append((STREAM, 6))
     if "tuples" in w.features and with_pairs:
         options.append((pair(any_sort(s, False), any_sort(s, False)), 2))
     return w.weighted(dict(options))
