@@ -141,8 +141,10 @@ def shared_names(ours, numpys):
 
 NAMES = shared_names(lp, np)
 UFUNCS = [name for name in NAMES if isinstance(getattr(lp, name), Ufunc) and getattr(lp, name).__name__ == name]
-# `vectorize` shares only its name with NumPy's.
-FUNCTIONS = [name for name in NAMES if not isinstance(getattr(lp, name), Ufunc | type) and name != "vectorize"]
+# `vectorize` and `void` share only their names with NumPy's.
+FUNCTIONS = [
+    name for name in NAMES if not isinstance(getattr(lp, name), Ufunc | type) and name not in ("vectorize", "void")
+]
 
 
 @pytest.fixture(params=["cpu", "sim"], autouse=True)

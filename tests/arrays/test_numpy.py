@@ -305,7 +305,7 @@ def test_the_packages_functions_work_in_kernels(device):
 def test_philox_gives_its_published_answers(compiled):
     words = [np.uint64(word) for word in (0x85A308D3_243F6A88, 0x03707344_13198A2E, 0x299F31D0_A4093822)]
     with np.errstate(over="ignore"):
-        assert lp.random._philox(*words) == (0x94FDCCEB_D16CFE09, 0x24126EA1_5001E420)
+        assert lp.random.philox(*words) == (0x94FDCCEB_D16CFE09, 0x24126EA1_5001E420)
 
 
 def test_random_streams_are_seeded_and_the_same_on_every_device():

@@ -154,8 +154,6 @@ REFUSED = {
     "n % 2**64": "64 bits",
     "n + 10**30": "64 bits",
     "10**10**10": "million bits",
-    "(POINT * 2)[0]": "__mul__",
-    "POINT == (0, 0)": "__eq__",
     "CYCLIC[5]": "Cyclic",
     "ANGLE + n": "Angle",
     "CENTRED[0]": "Centred",
@@ -173,7 +171,6 @@ REFUSED = {
 @pytest.mark.parametrize("expression", REFUSED)
 def test_what_a_kernel_would_get_wrong_is_refused(expression):
     names = {
-        "POINT": Point(1, 2),
         "CYCLIC": Cyclic((1, 2)),
         "ANGLE": Angle(359),
         "CENTRED": np.ones(2).view(Centred),

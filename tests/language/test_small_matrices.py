@@ -66,7 +66,7 @@ def test_cross_products(device):
         ("np.linalg.inv(a[:2])", 3, np.linalg.LinAlgError),
         ("np.linalg.det(a)", 5, ValueError),
         ("np.linalg.norm(a, 2)", 3, NotImplementedError),
-        ("np.cross(v, w)", 4, lp.CompileError),
+        ("np.cross(v, w)", 4, ValueError),
     ],
 )
 def test_an_error_names_the_users_line(compiled, expression, size, error):

@@ -147,6 +147,7 @@ PROGRAMS = {
     "operators": "v = Vec(x[0], x[1]) + 2 * Vec(x[2]) + -Vec(y=1, x=x[0]) * 3\nout[:3] = v.x, v.y, v * v",
     "members": "v = Vec.diagonal(x[1]).swapped + Vec.zero() + Vec(x[0]).diagonal(2)\nout[:3] = *v, v.UNIT",
     "protocols": "v = Vec(x[2], 4)\nout[:6] = abs(v), v > Vec(9), v == Vec(3, 4), v != (3, 4), not Vec(x[0]), len(v)",
+    "compared as tuples": "v = Vec(x[2], 4)\nout[:3] = v > Vec(9), Vec(9) < v, (x[0], 5) >= (1, x[2])",
     "declined": "out[:2] = Vec(x[0], x[1]) * Scale(x[2])",
     "callable": "out[:3] = Scale(x[1])(3), DOUBLE(x[2], times=2), Loud(x[1])(1)",
     "from outside": "out[:4] = *(ORIGIN + ORIGIN), *(ORIGIN * DOUBLE)",

@@ -107,7 +107,7 @@ def test_the_arrays_of_a_failed_cell_are_freed(notebook, failure):
 def pytest_on(folder, source):
     (folder / "test_mine.py").write_text(source)
     # Loading no other plugin keeps this quick.
-    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "lapilli._pytest_plugin", "-qrA"]
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "pytest_lapilli", "-qrA"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120).stdout
 
 
@@ -143,4 +143,4 @@ def test_good():
 
 def test_the_pytest_plugin_loads_nothing_for_tests_that_do_not_use_the_package(tmp_path):
     source = "import sys\ndef test_it():\n    print(sorted(name for name in sys.modules if name.startswith(('lapilli', 'numpy'))))"
-    assert "['lapilli', 'lapilli._pytest_plugin']" in pytest_on(tmp_path, source)
+    assert "[]" in pytest_on(tmp_path, source)

@@ -1,4 +1,4 @@
-"""The cases that `test_cuda.py` runs, in a process where `fake_cuda.c` is CUDA's driver."""
+"""The cases that `test_cuda_memory.py` runs, in a process where `fake_cuda.c` is CUDA's driver."""
 
 import ctypes
 import gc

@@ -70,7 +70,7 @@ def test_the_first_example(notebook):
     assert notebook.value("y[:3]") == "ndarray([1., 3., 5.], dtype=float32)"
     for magic, text in [
         ("%ir saxpy", "define void @saxpy("),
-        ("%spirv saxpy", "OpEntryPoint"),
+        ("%spirv saxpy", "%saxpy = OpFunction"),
         ("%devices", "subgroups of"),
     ]:
         shown = notebook.run(magic)[2]["display_data"]["data"]

@@ -111,9 +111,8 @@ def test_the_sampled_run_neither_prints_nor_faults_nor_is_timed(compiled, capsys
         "kernel[4, 256]"
     ]
     assert not [what for what, _ in profile.events if "download" in what]
-    profiled("b[40 * i] = 1")
     with pytest.raises(IndexError) as raised:
-        lp.synchronize()
+        profiled("b[40 * i] = 1")
     assert not hasattr(raised.value, "__notes__")
 
 

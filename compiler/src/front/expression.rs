@@ -324,6 +324,13 @@ impl Scope<'_, '_> {
                 Err([left, right]) if op == CompareOp::Ne => {
                     self.equal(&left, &right).map(|equal| self.b.not(equal))?
                 }
+                Err([ref left, ref right])
+                    if let Some((a, b)) = left.items().zip(right.items())
+                        && a.len() == b.len()
+                        && left.is_list() == right.is_list() =>
+                {
+                    self.compare_in_order(op, a, b)?
+                }
                 Err([left, right]) => {
                     let (symbol, left, right) = (op.symbol(), left.describe(), right.describe());
                     return self.refuse(format!("`{symbol}` does not apply to {left} and {right}"));

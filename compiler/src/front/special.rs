@@ -98,8 +98,16 @@ impl Scope<'_, '_> {
             same => same,
         };
         let Some(names) = op.function().zip(mirrored.function()) else { return Ok(None) };
+        // A tuple has every comparison, so only a subclass on the right can come before it.
+        let own = format!("__{}__", names.0);
+        if left.items().is_some() && right.items().is_some() && self.member(left, &own).is_none() {
+            let classes = [self.class_of(right)?, self.class_of(left)?];
+            let is_derived = classes[0] != classes[1] && self.is_subclass(classes[0].clone(), classes[1].clone())?;
+            return if is_derived { self.special(right, names.1, &[left]) } else { Ok(None) };
+        }
         match self.either_side(names.into(), left, right)? {
             None if op == Ne
+                && left.items().is_none()
                 && let Some(equal) = self.either_side(["eq"; 2], left, right)? =>
             {
                 let equal = self.truth(&equal)?;
@@ -110,7 +118,7 @@ impl Scope<'_, '_> {
     }
 
     /// Compares two rows of values as tuples compare: the first pair that differs decides.
-    fn compare_in_order(&mut self, op: CompareOp, left: &[Val], right: &[Val]) -> Res<Value> {
+    pub(super) fn compare_in_order(&mut self, op: CompareOp, left: &[Val], right: &[Val]) -> Res<Value> {
         let if_equal = Value::bool(matches!(op, CompareOp::Eq | CompareOp::Le | CompareOp::Ge));
         left.iter().zip(right).rev().try_fold(if_equal, |rest, (a, b)| {
             let [equal, holds] =

@@ -340,7 +340,7 @@ class Capture:
         if structs.is_record(value):
             names = structs.field_names(type(value))
             fields = [self._read(value, name)[1] or Value.Nothing() for name in names]
-            return Value.Tuple(fields, self._tuple_class(structs.instance_type(type(value), names)))
+            return Value.Tuple(fields, self._tuple_class(structs.instance_type(value.__class__, names)))
         if isinstance(value, range):
             return Value.Range(value)
         if isinstance(value, slice):

@@ -25,7 +25,7 @@ from . import foreign
 
 _T = TypeVar("_T")
 
-_DEEPEST = 16
+_DEEPEST = 8
 _NOT_OBJECTS = (type, types.ModuleType, types.FunctionType, types.MethodType, enum.Enum, BaseException)
 _DATA = (int, float, complex, str, list, dict, set, np.ndarray, np.generic, _native.Array)
 # The classes of these packages stand for functions and types.
@@ -77,25 +77,26 @@ def _constant(kernel: Kernel, value: Any) -> ConstantArgument:
     return ConstantArgument(value)
 
 
-def _flattened(kernel: Kernel, value: Any, depth: int) -> Any:
-    kind = type(value)
+def _flattened(kernel: Kernel, value: Any, holders: tuple[int, ...]) -> Any:
+    """An object that holds itself, or lies too deep, stays whole. The kernel then takes it as a value from outside."""
+    kind: Any = type(value := structs.without_numba(value))
     if isinstance(value, tuple) and not isinstance(value, enum.Enum):
-        items = [_flattened(kernel, item, depth) for item in value]
+        items = [_flattened(kernel, item, holders) for item in value]
         return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(kind, items)
     if not (_is_object_class(kind) or kind is types.SimpleNamespace) or foreign.is_foreign(value):
         return value
     if not (held := structs.attribute_names(value)) and not hasattr(value, "__dict__"):
         return value
-    if depth > _DEEPEST:
-        raise CompileError(
-            f"`{kernel.__name__}` cannot take objects that are nested more than {_DEEPEST} deep, or hold themselves"
-        )
+    if id(value) in holders or len(holders) > _DEEPEST:
+        return value
     if kind not in (read := _read.setdefault(kernel, {})):
         read[kind] = _guess(kernel, kind)
     # A dataclass of numbers is passed whole, so that it has the same type as those that the kernel makes.
     instance, constants = _layout(kind, held, None if structs.is_record(value) else read[kind])
     return instance(
-        _constant(kernel, getattr(value, name)) if is_constant else _flattened(kernel, getattr(value, name), depth + 1)
+        _constant(kernel, getattr(value, name))
+        if is_constant
+        else _flattened(kernel, getattr(value, name), (*holders, id(value)))
         for name, is_constant in zip(instance._fields, constants, strict=True)
     )
 
@@ -118,7 +119,7 @@ def with_fields(kernel: Kernel, grid: _native.Grid, args: Args, run: Callable[[A
     args = _with_constants(kernel, grid, args) if kernel.launch_rules[1] else args
     while True:
         try:
-            return run(_flattened(kernel, args, 0))
+            return run(_flattened(kernel, args, ()))
         except LeftOutError as missing:
             kind, name = missing.args
             _read[kernel][kind] |= {name}

@@ -4,10 +4,11 @@ import dataclasses
 import enum
 import functools
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -47,21 +48,18 @@ class Instance(tuple[Any, ...]):
     truth: Callable[[Any], Any] = staticmethod(lambda _: True)
     """The simulator replaces this, since Python's own `if` asks an instance for it."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._fields:
-            raise AttributeError(name)
-        return self[self._fields.index(name)]
-
     def __bool__(self) -> bool:
         return bool(Instance.truth(self))
 
     def __repr__(self) -> str:
-        return f"{self._class.__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._fields)})"
+        return f"{self._class.__name__}({', '.join(f'{name}={value!r}' for name, value in zip(self._fields, self, strict=True))})"
 
 
 @functools.lru_cache(1024)
-def instance_type(kind: type, fields: tuple[str, ...], left_out: frozenset[str] = frozenset()) -> type[Instance]:
-    return type(kind.__name__, (Instance,), {"__slots__": (), "_class": kind, "_fields": fields, "_left_out": left_out})
+def instance_type(kind: Any, fields: tuple[str, ...], left_out: frozenset[str] = frozenset()) -> type[Instance]:
+    getters = {name: property(operator.itemgetter(index)) for index, name in enumerate(fields)}
+    own = {"__slots__": (), "_class": kind, "_fields": fields, "_left_out": left_out}
+    return type(kind.__name__, (Instance,), getters | own)
 
 
 def class_behind(kind: type) -> type | None:
@@ -79,13 +77,13 @@ def field_names(kind: Any) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else kind._fields
 
 
-def attribute_names(value: object) -> tuple[str, ...]:
+def attribute_names(value: Any) -> tuple[str, ...]:
     """Those that an object holds itself, in a dictionary or in slots."""
-    return (*filter(functools.partial(hasattr, value), _slots(type(value))), *getattr(value, "__dict__", ()))
+    return (*(name for name in _slots(value.__class__) if hasattr(value, name)), *getattr(value, "__dict__", ()))
 
 
 @functools.lru_cache(1024)
-def _slots(kind: type) -> tuple[str, ...]:
+def _slots(kind: Any) -> tuple[str, ...]:
     members = (member for base in reversed(kind.__mro__) for member in vars(base).items())
     return tuple(name for name, member in members if isinstance(member, types.MemberDescriptorType))
 
@@ -159,11 +157,16 @@ class Field(NamedTuple):
 
 def constructor(kind: Any) -> list[Field] | str | None:
     """How a class's fields get their values. A string says why a kernel cannot make one, and None that it has no fields."""
-    if not isinstance(kind, type) or kind.__module__ == "builtins" or issubclass(kind, enum.Enum | np.generic):
+    if (
+        not isinstance(cast(object, kind), type)
+        or kind.__module__ == "builtins"
+        or issubclass(kind, enum.Enum | np.generic)
+    ):
         return None
     is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_field_defaults")
     if not is_named_tuple and not dataclasses.is_dataclass(kind):
-        return f"a kernel cannot make an instance of `{kind.__name__}`"
+        is_users = kind.__module__.partition(".")[0] not in ("numpy", *sys.stdlib_module_names)
+        return f"a kernel cannot make an instance of `{kind.__name__}`" if is_users else None
     for name in "__new__", "__init__", "__setattr__", "__getattribute__":
         if (own := member(kind, name)) is not ABSENT and not _is_generated(own):
             return f"a kernel cannot make an instance of `{kind.__name__}`, which has its own `{name}`"

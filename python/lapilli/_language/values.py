@@ -52,7 +52,9 @@ def ignored_behaviour_of(kind: type) -> str | None:
         names = [*_OPERATORS, *_ACCESS, *_NUMPY_HOOKS, *(name for name in vars(np.ndarray) if name[0] != "_")]
     elif issubclass(kind, tuple | list):
         fields = getattr(kind, "_fields", ())
-        if redefined := [name for name in fields if sum(name in vars(base) for base in kind.__mro__) > 1]:
+        if redefined := [
+            name for name in fields if sum(name in vars(base) for base in kind.__mro__ if base is not tuple) > 1
+        ]:
             return str(redefined[0])
         names = _ACCESS
     else:

@@ -376,7 +376,7 @@ def length(sequence: Any) -> int | Unknown:
         case Array(shape=shape):
             return _extent(shape[0])
         case Unknown(np.dtype() as record):
-            return len(record)
+            return len(record.names or ())
         case Compound(function, parts) if function is range:
             return len(example(sequence)) if is_known(parts) else Unknown(int)
         case Compound(function, parts) if function is zip:

@@ -27,9 +27,12 @@ Array = NDArray[Any]
 REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")
 
 
+_IN_MEMORY: Any = (np.ndarray, np.flatiter, np.void)
+
+
 def each(sequence: Any) -> Any:
     """Iterates as a kernel does."""
-    return (read(item) for item in sequence) if isinstance(sequence, np.ndarray | np.flatiter | np.void) else sequence
+    return map(read, sequence) if isinstance(sequence, _IN_MEMORY) else sequence
 
 
 def _key(key: Any) -> Any:

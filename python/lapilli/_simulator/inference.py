@@ -28,7 +28,7 @@ from .._language.source.rebuild import cells_of, definition_of
 from .._language.structs import Instance
 from . import abstract, operations, structs
 from .abstract import Array, Compound, OneOf, Truth, Unknown, apply, identity, is_known, number_types, truth
-from .inferred_structs import Inferring, suits
+from .inferred_structs import Inferring, matcher
 from .liveness import Liveness, names_in
 from .operations import Typing
 from .running_structs import ImplicitCall, Running
@@ -249,7 +249,9 @@ class _Function:
                 if not structs.class_of(base):
                     self._value(value)
                     return
-                current = abstract.subscript(base, *key) if key else abstract.attribute(base, target.attr)
+                current = (
+                    abstract.subscript(base, *key) if key else abstract.attribute(base, getattr(target, "attr", ""))
+                )
                 operand = self._value(value)
                 if not isinstance(current, Array):
                     self._store(target, base, key, abstract.in_place(OPERATOR_NAMES[type(op)], current, operand))
@@ -470,9 +472,7 @@ class _Function:
 
     def _implicit_call(self, function: Any, args: tuple[Any, ...]) -> Any:
         def note(typing: Typing) -> None:
-            self._program.structs.found.calls.append(
-                ImplicitCall(self._lines, function, functools.partial(suits, args), typing)
-            )
+            self._program.structs.found.calls.append(ImplicitCall(self._lines, function, matcher(args), typing))
 
         return self._call_value(function, args, {}, note)
 

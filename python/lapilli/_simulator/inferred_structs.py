@@ -5,8 +5,10 @@ again until that settles.
 """
 
 import contextlib
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -28,20 +30,23 @@ class _Cell:
         return Box(None)
 
 
-def suits(abstract_values: tuple[Any, ...], values: tuple[Any, ...]) -> bool:
-    """Whether values are among those that abstract ones stand for."""
-
-    def one(wanted: Any, value: Any) -> bool:
-        match wanted:
-            case tuple() if isinstance(value, tuple):
-                return type(wanted) is type(value) and len(wanted) == len(value) and all(map(one, wanted, value))
-            case Array(dtype, shape):
-                return isinstance(value, np.ndarray) and (value.dtype, value.ndim) == (dtype, len(shape))
-            case Unknown() if kind := number_types(wanted):
-                return type(value) is kind
-        return not abstract.is_known(wanted) or identity(wanted) == identity(abstract.from_constant(value))
-
-    return one(tuple(abstract_values), tuple(values))
+def matcher(wanted: Any) -> Callable[[Any], bool]:
+    """Tells whether a value is among those that an abstract one stands for. It keeps no object of the user's alive."""
+    match wanted:
+        case tuple():
+            kind, parts = type(wanted), list(map(matcher, wanted))
+            return lambda value: type(value) is kind and len(value) == len(parts) and all(map(call, parts, value))
+        case Array(dtype, shape):
+            return lambda value: isinstance(value, np.ndarray) and (value.dtype, value.ndim) == (dtype, len(shape))
+        case Unknown() if number := number_types(wanted):
+            return lambda value: type(value) is number
+    if not abstract.is_known(wanted):
+        return lambda _: True
+    if hasattr(holder := getattr(wanted, "__self__", wanted), "__dict__") and not isinstance(wanted, enum.Enum):
+        address = id(holder)
+        return lambda value: id(getattr(value, "__self__", value)) == address
+    known = identity(wanted)
+    return lambda value: known == identity(abstract.from_constant(value))
 
 
 class Inferring:

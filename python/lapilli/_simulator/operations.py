@@ -67,8 +67,8 @@ def captured(value: Any) -> Any:
     if isinstance(value, Register):
         return work_item().read(value)
     if is_record(value := substitute(value)):
-        names = field_names(type(value))
-        return instance_type(type(value), names)(captured(getattr(value, name)) for name in names)
+        names = field_names(value.__class__)
+        return instance_type(value.__class__, names)(captured(getattr(value, name)) for name in names)
     if isinstance(value, _native.Array):
         return work_item().launch.mirror.of(value)
     if isinstance(value, np.ndarray):

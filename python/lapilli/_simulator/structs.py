@@ -105,8 +105,14 @@ def operator(name: str, *operands: Any) -> Any:
         return special(operands[0], _METHOD_OF_UFUNC[name])
     if name not in _COMPARISONS:
         return _either_side((_METHOD_OF_UFUNC[name], f"r{_METHOD_OF_UFUNC[name]}"), *operands)
+    (left, right), (own, mirrored) = operands, _COMPARISONS[name]
+    are_tuples = all(isinstance(each, tuple) and not isinstance(each, Instance) for each in operands)
+    if are_tuples and member(type(left), f"__{own}__") is ABSENT:
+        # A tuple has every comparison, so only a subclass on the right can come before it.
+        is_derived = type(right) is not type(left) and isinstance(right, type(left))
+        return special(right, mirrored, left) if is_derived else NotImplemented
     result = _either_side(_COMPARISONS[name], *operands)
-    if result is NotImplemented and name == "not_equal":
+    if result is NotImplemented and name == "not_equal" and isinstance(left, Instance):
         result = operator("equal", *operands)
         return result if result is NotImplemented else _state.mode.truth(result, negated=True)
     return False if result is NotImplemented and any(isinstance(own, Instance) for own in operands) else result

@@ -96,7 +96,7 @@ def field_assignment(s, sort):
 
 @rule("stream", 5, leaf=True)
 def new_stream(s, sort):
-    return "lp.random.stream({0}, {1})", INT, INT
+    return "lp.random.stream({0}, {1})", s.but(is_pure=True).leaf(), s.but(is_pure=True).leaf()
 
 
 @rule("number", 10, "random", leaf=True, writes=True)

@@ -13,7 +13,10 @@ _LARGEST = 4
 
 
 def cross(a: Array, b: Array) -> Array:
-    (ax, ay, az), (bx, by, bz) = np.array(a), np.array(b)
+    first, second = np.array(a), np.array(b)
+    if len(first) != 3 or len(second) != 3:
+        raise ValueError("in a kernel, `cross` takes two vectors of three elements")
+    (ax, ay, az), (bx, by, bz) = first, second
     return np.array((ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx))
 
 

@@ -1,7 +1,7 @@
 """A pytest plugin that waits for the device after each phase of a test, so that a fault fails the test that caused it.
 
-pytest loads this wherever Lapilli is installed. It imports nothing more of the package, and does nothing until a test
-has. `-p no:lapilli` turns it off.
+pytest loads this wherever Lapilli is installed. It lies outside the package so that it loads none of it, and it does
+nothing until a test has. `-p no:lapilli` turns it off.
 """
 
 import sys
