@@ -1,6 +1,8 @@
 //! A kernel's specialisations, one for each signature, device and set of captured values.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::abi::schedule::Schedule;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
@@ -53,6 +55,8 @@ pub struct KernelBase {
     parameters: Option<usize>,
     /// Whether every launch must go through the package, which checks it against declared signatures.
     pub is_declared: bool,
+    /// Whether `_shortcut` can turn the objects and constants among a launch's arguments into what the package would.
+    pub has_shortcut: AtomicBool,
     /// Whether it is the package's own, and so runs even after an interrupt.
     #[pyo3(get)]
     pub is_essential: bool,
@@ -181,6 +185,7 @@ impl KernelBase {
             name,
             parameters,
             is_declared,
+            has_shortcut: AtomicBool::new(false),
             is_essential,
             is_probe,
             specs: Mutex::default(),
@@ -325,8 +330,13 @@ impl KernelBase {
         self.specs.lock().retain(|spec| !dead.iter().any(|other| Arc::ptr_eq(spec, other)));
     }
 
+    fn _open_shortcut(&self) {
+        self.has_shortcut.store(true, Relaxed);
+    }
+
     /// Drops all that has been compiled.
     fn _forget(&self) {
+        self.has_shortcut.store(false, Relaxed);
         let specs = std::mem::take(&mut *self.specs.lock());
         drop(specs);
     }

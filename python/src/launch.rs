@@ -13,9 +13,9 @@ use lapilli_compiler::abi::watch::Watch;
 use lapilli_compiler::front::{Probes, Purpose};
 use lapilli_runtime::tuning::Routed;
 use lapilli_runtime::{Device, Dispatch, Error, Geometry, Kernel, Ready, Tag, session};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use pyo3::{ffi, intern};
 
 use crate::arguments::Arguments;
 use crate::callbacks::callbacks;
@@ -82,10 +82,17 @@ pub fn launch(
     device: Option<&Bound<PyAny>>,
 ) -> PyResult<()> {
     let _inside = Inside::enter(kernel.py());
-    let is_plain = keywords.is_none_or(|keywords| keywords.is_empty()) && device.is_none() && !kernel.get().is_declared;
-    let is_direct = is_plain && (kernel.get().is_essential || !IS_SIMULATING.load(Relaxed));
-    if is_direct && with_arguments(args, |workspace| launch_directly(kernel, grid, args, workspace))? {
-        return Ok(());
+    let (own, is_plain) = (kernel.get(), keywords.is_none_or(|keywords| keywords.is_empty()) && device.is_none());
+    if is_plain && (own.is_essential || !IS_SIMULATING.load(Relaxed)) {
+        let direct = match own.has_shortcut.load(Relaxed) {
+            true => kernel.call_method1(intern!(kernel.py(), "_shortcut"), (args,))?.cast_into().ok(),
+            false => (!own.is_declared).then(|| args.clone()),
+        };
+        if let Some(args) = direct
+            && with_arguments(&args, |workspace| launch_directly(kernel, grid, &args, workspace))?
+        {
+            return Ok(());
+        }
     }
     let py = kernel.py();
     // The callback returns the user's error rather than raising it, so the traceback has none of the package's frames.

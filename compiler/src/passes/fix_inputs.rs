@@ -5,13 +5,18 @@
 //! ```
 //!
 //! A division then becomes a product, a loop gets a known length, and the rows of an array get a known alignment.
+//! The length of a small vector that a loop walks is always fixed, since it is seldom anything but part of the program.
 
 use super::simplify;
 use crate::abi::conditions::ConditionBuilder;
 use crate::abi::grid::Grid;
+use crate::abi::launch::Launch;
 use crate::abi::schedule::Fixed;
 use crate::ir::*;
 use crate::typed::TypedKernel;
+
+/// The most elements along an inner axis that make it a small vector.
+const SMALL_VECTOR: u64 = 4;
 
 /// The inputs that can be fixed, in the order of the bits of a [`Fixed`].
 pub fn fixable_inputs(typed: &TypedKernel) -> Vec<(Input, Type)> {
@@ -34,6 +39,23 @@ pub fn fixable_inputs(typed: &TypedKernel) -> Vec<(Input, Type)> {
     inputs
 }
 
+/// The short inner axes over which a loop counts.
+fn small_vectors(body: &[Stmt], sample: &Launch) -> Vec<(Input, Type)> {
+    let (mut short, mut walked) = (Vec::new(), Vec::new());
+    walk(body, &mut |stmt| match stmt {
+        Stmt::Inst(Inst { op: Op::Input(input @ Input::Extent(_, 1..)), results, .. })
+            if sample.input(*input).is_some_and(|extent| (2..=SMALL_VECTOR).contains(&extent)) =>
+        {
+            short.push((Value::from(results[0]), *input))
+        }
+        Stmt::Loop { counter: Some((_, count)), .. } => {
+            walked.extend(short.iter().filter(|own| own.0 == *count).map(|own| (own.1, Type::I64)))
+        }
+        _ => {}
+    });
+    walked
+}
+
 pub fn fix_inputs(
     function: &mut Function,
     allocs: &mut Allocations,
@@ -41,9 +63,15 @@ pub fn fix_inputs(
     typed: &TypedKernel,
     fixed: Fixed,
 ) {
-    let Some(sample) = conditions.sample.filter(|_| fixed != 0) else { return };
-    let chosen = (0..).zip(fixable_inputs(typed)).filter(|(bit, _)| fixed >> bit & 1 == 1);
-    chosen.for_each(|(_, (input, ty))| conditions.fix(input, ty));
+    let Some(sample) = conditions.sample else { return };
+    let mut chosen = small_vectors(&function.body, sample);
+    if fixed != 0 {
+        chosen.extend((0..).zip(fixable_inputs(typed)).filter(|(bit, _)| fixed >> bit & 1 == 1).map(|input| input.1));
+    }
+    if chosen.is_empty() {
+        return;
+    }
+    chosen.into_iter().for_each(|(input, ty)| conditions.fix(input, ty));
     allocs.fix_accessors(|slot| {
         let axes = 0..sample.local_shape(slot)?.len() as u8;
         axes.map(|axis| conditions.fixed(Input::LocalExtent(slot, axis)).map(|extent| extent as u64)).product()

@@ -7,6 +7,7 @@ names in the code. If the compiler then asks for one more, the launch starts aga
 import enum
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -114,12 +115,48 @@ def _with_constants(kernel: Kernel, grid: _native.Grid, args: Args) -> Args:
     return (*marked, *args[len(names) :])
 
 
+def _repeater(given: Any, flat: Any) -> Callable[[Any], Any] | None:
+    """A quick function that flattens a value as `given` was flattened. None if that left it as it was.
+
+    A value of another kind comes out whole, and then finds no code that was compiled for it.
+    """
+    if flat is given:
+        return None
+    if not isinstance(flat, tuple):
+        return ConstantArgument if type(flat) is ConstantArgument else structs.without_numba
+    kind, flat_kind, held = type(given), type(flat), tuple(getattr(given, "__dict__", ()))
+    names = None if isinstance(given, tuple) else flat_kind._fields  # type: ignore[attr-defined]
+
+    def items(value: Any) -> list[Any]:
+        return list(value) if names is None else [getattr(value, name, None) for name in names]
+
+    inner, length = [(at, own) for at, own in enumerate(map(_repeater, items(given), flat)) if own], len(flat)
+
+    def repeat(value: Any) -> Any:
+        if (
+            type(value) is not kind
+            or tuple(getattr(value, "__dict__", ())) != held
+            or len(parts := items(value)) != length
+        ):
+            return value
+        for at, own in inner:
+            parts[at] = own(parts[at])
+        return tuple.__new__(flat_kind, parts)
+
+    return repeat
+
+
 def with_fields(kernel: Kernel, grid: _native.Grid, args: Args, run: Callable[[Args], _T]) -> _T:
     """Calls `run` with the arguments as tuples and constants."""
-    args = _with_constants(kernel, grid, args) if kernel.launch_rules[1] else args
+    marked = _with_constants(kernel, grid, args) if kernel.launch_rules[1] else args
     while True:
         try:
-            return run(_flattened(kernel, args, ()))
+            result = run(flat := _flattened(kernel, marked, ()))
         except LeftOutError as missing:
             kind, name = missing.args
             _read[kernel][kind] |= {name}
+            continue
+        if not kernel.declared and any(map(operator.is_not, args, flat)) and (repeat := _repeater(args, flat)):
+            kernel._shortcut = lambda given, repeat=repeat: None if (own := repeat(given)) is given else own
+            kernel._open_shortcut()
+        return result

@@ -39,6 +39,8 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
     """The last value of each captured number, and how often it has changed."""
     previous: _native.Compiled | None
     """The variant that an earlier definition of the same name last ran, for `%ir --diff`."""
+    _shortcut: Any
+    """Flattens the arguments of a launch that is like the last one with objects or constants, or gives None."""
     dynamic_shared_bytes = 0
     """The size of the memory that `cuda.shared.array(0, dtype)` names."""
 
