@@ -63,10 +63,13 @@ def test_cross_products(device):
     ("expression", "size", "error"),
     [
         ("np.linalg.solve(a * 0, v)", 3, np.linalg.LinAlgError),
-        ("np.linalg.inv(a[:2])", 3, np.linalg.LinAlgError),
-        ("np.linalg.det(a)", 5, ValueError),
-        ("np.linalg.norm(a, 2)", 3, NotImplementedError),
-        ("np.cross(v, w)", 4, ValueError),
+        ("np.linalg.inv(a * v[:, None] * 3)", 3, np.linalg.LinAlgError),
+        ("np.linalg.inv(a[:2])", 3, lp.CompileError),
+        ("np.cross(a, v)", 3, lp.CompileError),
+        ("np.outer(a, v)", 3, lp.CompileError),
+        ("np.linalg.det(a)", 5, lp.CompileError),
+        ("np.linalg.norm(a, 2)", 3, lp.CompileError),
+        ("np.cross(v, w)", 4, lp.CompileError),
     ],
 )
 def test_an_error_names_the_users_line(compiled, expression, size, error):
@@ -74,3 +77,9 @@ def test_an_error_names_the_users_line(compiled, expression, size, error):
         on_rows(expression, *np.ones((2, 1, size, size)), *np.ones((2, 1, size)), shape=(size,), dtype=float)
         lp.synchronize()
     assert expression in str(raised.value) and "linear_algebra" not in str(raised.value)
+
+
+def test_a_determinant_of_large_entries_does_not_cancel(device):
+    a = (1e4 + np.float32([[[1, 0, 0], [0, 1, 0], [0, 0, 1]]])).astype(np.float32)
+    got = on_rows("np.linalg.det(a)", a, a, a[0], a[0], shape=(), dtype=np.float32)
+    np.testing.assert_allclose(got, 30001, rtol=2e-3)

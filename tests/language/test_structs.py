@@ -1,8 +1,10 @@
 """Named tuples, dataclasses and objects in kernels. Each program also runs in CPython, which gives the right answer."""
 
-import dataclasses  # noqa: F401  (The programs use it.)
+import copy
+import dataclasses
 import enum
 import math
+import pickle
 import sys
 import types
 from dataclasses import dataclass, field
@@ -92,6 +94,14 @@ class Tally:
     def __len__(self):
         return self.count
 
+    @property
+    def half(self):
+        return self.total / 2
+
+    @half.setter
+    def half(self, value):
+        self.total = 2 * value
+
 
 @dataclass(slots=True)
 class Pair:
@@ -162,6 +172,7 @@ PROGRAMS = {
     "made in a loop": "old = new = Tally()\nfor own in x:\n    old, new = new, Tally(own)\n    new.add(old.total)\nout[:2] = old.total, new.total",
     "replaced": "a = started(x[1])\nb = dataclasses.replace(a, count=4)\nb.add(1)\nout[:4] = a.total, b.total, b.count, b.is_odd",
     "compared": "a, b = Tally(x[0], 2), Tally(1, int(x[2]))\nout[:6] = a == b, a != b, a < b, a >= b, a == Tally(1, 2, ORIGIN), a == 1",
+    "setter": "t = Tally()\nt.half = x[1]\nt.half += 1\nout[0] = t.total",
     "truth": "t = Tally()\nout[0] = 1 if t else 2\nt.add(x[0])\nout[1] = 1 if t and Scale(0) else 2",
     "items": "w = Wrapped(out[:3])\nw[4] = x[1]\nw[7] += w[1] + 1\nw.data *= 2\nout[4] = 10 in w",
     "a private array": "w = Wrapped(x * 2)\nw.data[0] = 9\nw.data += 1\nout[:3] = w.data",
@@ -296,6 +307,40 @@ def test_a_constant_argument_sizes_a_shared_array(device):
         assert x.asnumpy().tolist() == (np.arange(8).reshape(-1, size)[:, ::-1].ravel() + 3 * size).tolist()
 
 
+def test_an_argument_joins_with_an_instance_that_the_kernel_makes(device):
+    class Size(NamedTuple):
+        count: lp.Constant
+
+    @dataclass
+    class Settings:
+        out: np.ndarray
+        unread: float
+
+    @lp.kernel
+    def kernel(settings, size, flag):
+        settings = Settings(settings.out, 5.0) if flag else dataclasses.replace(settings)
+        settings.out[0] = np.ones(size.count).sum()
+
+    kernel.forall(1)(settings := Settings(np.zeros(1), 1.0), Size(3), True)
+    assert settings.out[0] == 3
+
+
+def test_a_bound_kernel_is_a_value():
+    cloth = Cloth(np.zeros((1, 2)), np.zeros((1, 2)))
+    assert copy.copy(cloth.step) == cloth.step != cloth.with_item and len({cloth.step, cloth.step}) == 1
+    assert pickle.loads(pickle.dumps(cloth.step)).__name__ == "step"
+
+
+class Indexed(Vec):
+    def __getitem__(self, index):
+        return 0
+
+
+class Undecorated(Scale):
+    def __post_init__(self):
+        pass
+
+
 class Plain:
     def __init__(self):
         self.x = 1
@@ -314,6 +359,11 @@ class Plain:
         ("Vec()", "missing its argument `x`"),
         ("Pair(Tally(), Tally())", "too many arguments"),
         ("Vec(1, z=2)", "takes no `z`"),
+        ("Indexed(1)", "its own `__getitem__`"),
+        ("Undecorated(1)", "made for another class"),
+        ("super()", "Base.method"),
+        ("lp.random.stream(0.5)", "must be integers"),
+        ("lp.random.stream(1).random(3)", "one number at a time"),
         ("Plain()", "Make it a dataclass"),
         ("Vec(1) * None", "`__mul__` of Vec.* does not take None"),
         ("Scale(1) + 1", "does not apply to Scale"),

@@ -122,6 +122,9 @@ impl Scope<'_, '_> {
                 let [value] = self.take(dtype.name(), args, ["value"])?;
                 self.astype(value, *dtype)
             }
+            Val::Object(_, description) if &**description == "`super`" => {
+                self.refuse_with("`super` cannot be called in a kernel", "Name the class, as in `Base.method(self)`.")
+            }
             Val::Object(_, description) => self.refuse_with(
                 format!("{description} cannot be called in a kernel"),
                 "A kernel can call Python functions, `math`, NumPy's ufuncs and reductions, and the kernel API. \

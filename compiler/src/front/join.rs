@@ -211,6 +211,9 @@ impl Scope<'_, '_> {
             _ if a.val.class().is_some() && a.val.has_cell() != b.val.has_cell() => {
                 "One comes from outside the kernel, and the other's fields are assigned: copy it with `dataclasses.replace`."
             }
+            (Val::View(a), Val::View(b)) if a.space.alloc().is_some() != b.space.alloc().is_some() => {
+                "One is a view of an argument, and the other a new array: start from a `.copy()` of the view."
+            }
             _ if first == second => "It must be known when the kernel is compiled: use it within each branch.",
             _ => "Use a separate variable for each type.",
         };

@@ -5,7 +5,7 @@
 
 use super::effects::Owner;
 use super::index::Window;
-use super::value::{Lazy, Val, View};
+use super::value::{Lazy, Tag, Val, View};
 use super::{Res, Scope};
 use crate::abi::grid::Grid;
 use crate::ir::dtype::{DType, Element, Kind, Scalar};
@@ -99,7 +99,7 @@ impl Scope<'_, '_> {
             Some(shape) => Ok(shape),
             None => self.refuse_with(
                 "the size of an array made in a kernel must be known when it is compiled",
-                "Use a constant, or pass in a device array or a `LocalAccessor` of the size you need.",
+                "Use a constant, annotate the parameter as `lp.Constant`, or pass in a device array or a `LocalAccessor` of the size you need.",
             ),
         }
     }
@@ -182,7 +182,13 @@ impl Scope<'_, '_> {
     pub(super) fn copy_returned_arrays(&mut self, val: &Val, callee: u32, seen: &mut Vec<Allocation>) -> Res<Val> {
         let Val::View(view) = val else {
             let parts = val.parts().iter().map(|part| self.copy_returned_arrays(part, callee, seen));
-            return Ok(val.with_parts(parts.collect::<Res<_>>()?));
+            return match parts.collect() {
+                Err(_) if matches!(val, Val::Compound(Tag::Cell, _)) => self.refuse_with(
+                    "this function returns an object with assigned fields that may be one it was given, or may be new",
+                    "Return a copy in every case, as `dataclasses.replace(x)` makes.",
+                ),
+                parts => Ok(val.with_parts(parts?)),
+            };
         };
         let Space::Private(alloc) = view.space else { return Ok(val.clone()) };
         let allocs = &self.typer.allocs;

@@ -4,7 +4,7 @@ use super::effects::{Effect, Owner};
 use super::join::{Binding, JoinPoint};
 use super::value::{IteratorKind, Lazy, LazyOp, Tag, Val};
 use super::{Purpose, Res, Scope, Stop};
-use crate::host::Role;
+use crate::host::{HostValue, Role};
 use crate::ir::{Message, Value};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind, Symbol, Unsupported};
 use crate::typed::Annotation;
@@ -148,6 +148,11 @@ impl Scope<'_, '_> {
 
     fn assign_to_struct(&mut self, target: &Expr, base: &Val, key: &Val, val: Val) -> Res<()> {
         match (&target.kind, base.class()) {
+            (ExprKind::Attribute(_, name), _)
+                if let Some(HostValue::Unbound { function, .. }) = self.member(base, &format!("{name}.setter")) =>
+            {
+                self.call_with(function, [base.clone(), val.clone()])?;
+            }
             (ExprKind::Attribute(_, name), Some(class)) => {
                 self.assign_field(base, class, name, val.clone(), &self.array_name(target))?
             }

@@ -219,7 +219,7 @@ class Capture:
             return self._constructor(kind)
         if (kind, name) not in self._members:
             self._members.add((kind, name))
-            self._watch(kind, name)
+            self._watch(kind, name.removesuffix(".setter"))
         found = structs.member(kind, name)
         if isinstance(found, structs.Unbound):
             return Value.Unbound(self._handle(found.function), found.is_property)

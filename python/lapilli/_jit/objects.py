@@ -57,15 +57,16 @@ def _guess(kernel: Kernel, kind: type) -> frozenset[str]:
 
 
 @functools.lru_cache(1024)
-def _layout(
-    kind: type, held: tuple[str, ...], read: frozenset[str] | None
-) -> tuple[type[structs.Instance], list[bool]]:
-    """The tuple for an object that holds these attributes, and which of its items are constants."""
-    order = structs.field_names(kind) if read is None else held
-    names = tuple(name for name in order if read is None or name in read)
+def _constant_fields(kind: type, names: tuple[str, ...]) -> frozenset[int]:
     annotations = {name: own for base in reversed(kind.__mro__) for name, own in inspect.get_annotations(base).items()}
-    constants = [structs.is_constant(annotations.get(name)) for name in names]
-    return structs.instance_type(kind, names, frozenset(held) - set(names)), constants
+    return frozenset(at for at, name in enumerate(names) if structs.is_constant(annotations.get(name)))
+
+
+@functools.lru_cache(1024)
+def _layout(kind: type, held: tuple[str, ...], read: frozenset[str] | None) -> type[structs.Instance]:
+    """The tuple for an object that holds these attributes."""
+    names = structs.field_names(kind) if read is None else tuple(name for name in held if name in read)
+    return structs.instance_type(kind, names, frozenset(held) - set(names))
 
 
 def _constant(kernel: Kernel, value: Any) -> ConstantArgument:
@@ -82,8 +83,7 @@ def _flattened(kernel: Kernel, value: Any, holders: tuple[int, ...]) -> Any:
     """An object that holds itself, or lies too deep, stays whole. The kernel then takes it as a value from outside."""
     kind: Any = type(value := structs.without_numba(value))
     if isinstance(value, tuple) and not isinstance(value, enum.Enum):
-        items = [_flattened(kernel, item, holders) for item in value]
-        return value if all(map(lambda a, b: a is b, items, value)) else tuple.__new__(kind, items)
+        return _items_flattened(kernel, value, _constant_fields(kind, getattr(kind, "_fields", ())), holders)
     if not (_is_object_class(kind) or kind is types.SimpleNamespace) or foreign.is_foreign(value):
         return value
     if not (held := structs.attribute_names(value)) and not hasattr(value, "__dict__"):
@@ -92,14 +92,18 @@ def _flattened(kernel: Kernel, value: Any, holders: tuple[int, ...]) -> Any:
         return value
     if kind not in (read := _read.setdefault(kernel, {})):
         read[kind] = _guess(kernel, kind)
-    # A dataclass of numbers is passed whole, so that it has the same type as those that the kernel makes.
-    instance, constants = _layout(kind, held, None if structs.is_record(value) else read[kind])
-    return instance(
-        _constant(kernel, getattr(value, name))
-        if is_constant
-        else _flattened(kernel, getattr(value, name), (*holders, id(value)))
-        for name, is_constant in zip(instance._fields, constants, strict=True)
-    )
+    # A dataclass is passed whole if that adds only numbers, so that it has the same type as those that the kernel makes.
+    instance = _layout(kind, held, None if structs.is_record(value, read[kind]) else read[kind])
+    fields = instance(getattr(value, name) for name in instance._fields)
+    return _items_flattened(kernel, fields, _constant_fields(kind, instance._fields), (*holders, id(value)))
+
+
+def _items_flattened(kernel: Kernel, given: Args, constants: frozenset[int], holders: tuple[int, ...]) -> Args:
+    items = [
+        _constant(kernel, item) if at in constants else _flattened(kernel, item, holders)
+        for at, item in enumerate(given)
+    ]
+    return given if all(map(operator.is_, items, given)) else tuple.__new__(type(given), items)
 
 
 def _with_constants(kernel: Kernel, grid: _native.Grid, args: Args) -> Args:

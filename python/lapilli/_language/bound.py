@@ -1,6 +1,7 @@
 """A kernel that is a method, together with its object."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,18 @@ class BoundKernel:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._kernel_and_object[0], name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kernel, instance = self._kernel_and_object
+        return getattr, (instance, kernel.__name__)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BoundKernel) and all(
+            map(operator.is_, self._kernel_and_object, other._kernel_and_object)
+        )
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self._kernel_and_object)))
 
     def __repr__(self) -> str:
         kernel, instance = self._kernel_and_object

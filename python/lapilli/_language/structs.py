@@ -33,6 +33,7 @@ class Constant:
 
 def is_constant(annotation: object) -> bool:
     """Also where annotations are kept as text."""
+    annotation = getattr(annotation, "__forward_arg__", annotation)
     is_text = isinstance(annotation, str)
     return annotation is Constant or (is_text and str(annotation).partition("[")[0].rpartition(".")[2] == "Constant")
 
@@ -56,10 +57,14 @@ class Instance(tuple[Any, ...]):
 
 
 @functools.lru_cache(1024)
-def instance_type(kind: Any, fields: tuple[str, ...], left_out: frozenset[str] = frozenset()) -> type[Instance]:
+def _instance_type(kind: Any, fields: tuple[str, ...], left_out: frozenset[str]) -> type[Instance]:
     getters = {name: property(operator.itemgetter(index)) for index, name in enumerate(fields)}
     own = {"__slots__": (), "_class": kind, "_fields": fields, "_left_out": left_out}
     return type(kind.__name__, (Instance,), getters | own)
+
+
+def instance_type(kind: Any, fields: tuple[str, ...], left_out: frozenset[str] = frozenset()) -> type[Instance]:
+    return _instance_type(kind, fields, left_out)
 
 
 def class_behind(kind: type) -> type | None:
@@ -88,12 +93,14 @@ def _slots(kind: Any) -> tuple[str, ...]:
     return tuple(name for name, member in members if isinstance(member, types.MemberDescriptorType))
 
 
-def is_record(value: object) -> bool:
-    """Whether it is an instance of a dataclass that holds only numbers, so that a kernel may as well take it whole."""
+def is_record(value: object, excepted: frozenset[str] = frozenset()) -> bool:
+    """Whether it is an instance of a dataclass whose fields, but for those excepted, hold only numbers."""
     if not dataclasses.is_dataclass(value) or isinstance(value, type | enum.Enum):
         return False
     names = attribute_names(value)
-    return set(names) == set(field_names(type(value))) and all(_is_plain(getattr(value, name), 0) for name in names)
+    return set(names) == set(field_names(type(value))) and all(
+        _is_plain(getattr(value, name), 0) for name in set(names) - excepted
+    )
 
 
 def _is_plain(value: object, depth: int) -> bool:
@@ -125,11 +132,17 @@ class ComparedFields(NamedTuple):
 
 
 def member(kind: type, name: str) -> Any:
-    """What a class has under a name for its instances, or `ABSENT`. What comes from `object` or `tuple` is absent."""
+    """What a class has under a name for its instances, or `ABSENT`. What comes from `object` or `tuple` is absent.
+
+    `NAME.setter` asks for the setter of a property.
+    """
     if name == "__class__":
         return kind
+    name, is_setter = name.removesuffix(".setter"), name.endswith(".setter")
     holder = next((base for base in kind.__mro__ if name in vars(base) and base not in (object, tuple)), None)
     found = ABSENT if holder is None else vars(holder)[name]
+    if is_setter:
+        return Unbound(found.fset, False) if isinstance(found, property) and found.fset else ABSENT
     if name == "_replace" and _is_generated(found):
         return dataclasses.replace
     if _is_generated(found):
@@ -143,7 +156,8 @@ def member(kind: type, name: str) -> Any:
         return Unbound(found.fget, True)
     if isinstance(found, types.FunctionType | Decorated):
         return Unbound(found, False)
-    return found if found is ABSENT else getattr(kind, name)
+    # Any other descriptor stays as it is, so that a kernel cannot take it for a value.
+    return getattr(kind, name) if isinstance(found, staticmethod | classmethod) else found
 
 
 class Field(NamedTuple):
@@ -167,11 +181,18 @@ def constructor(kind: Any) -> list[Field] | str | None:
     if not is_named_tuple and not dataclasses.is_dataclass(kind):
         is_users = kind.__module__.partition(".")[0] not in ("numpy", *sys.stdlib_module_names)
         return f"a kernel cannot make an instance of `{kind.__name__}`" if is_users else None
-    for name in "__new__", "__init__", "__setattr__", "__getattribute__":
+    of_sequences = ("__getitem__", "__iter__") * is_named_tuple
+    for name in "__new__", "__init__", "__setattr__", "__getattribute__", *of_sequences:
         if (own := member(kind, name)) is not ABSENT and not _is_generated(own):
             return f"a kernel cannot make an instance of `{kind.__name__}`, which has its own `{name}`"
     if is_named_tuple:
-        return [Field(name, True, True, kind._field_defaults.get(name, ABSENT), False) for name in kind._fields]
+        defaults = dict(zip(kind._fields[::-1], (kind.__new__.__defaults__ or ())[::-1], strict=False))
+        return [Field(name, True, True, defaults.get(name, ABSENT), False) for name in kind._fields]
+    maker = next(base for base in kind.__mro__ if "__init__" in vars(base))
+    if vars(maker).get("__dataclass_fields__") is not kind.__dataclass_fields__ or (
+        hasattr(kind, "__post_init__") and not hasattr(maker, "__post_init__")
+    ):
+        return f"a kernel cannot make an instance of `{kind.__name__}`, whose `__init__` was made for another class"
     if set(inspect.signature(kind).parameters) != {field.name for field in dataclasses.fields(kind) if field.init}:
         return f"a kernel cannot make an instance of `{kind.__name__}`, whose parameters are not its fields"
 

@@ -147,6 +147,9 @@ def attribute(base: Any, name: str) -> Any:
 
 
 def assign(base: Instance, name: str, value: Any) -> None:
+    if isinstance(setter := member(base._class, f"{name}.setter"), Unbound):
+        _state.mode.call(setter.function, base, value)
+        return
     _state.mode.write((base._class, name), base[base._fields.index(name)], value)
 
 

@@ -7,21 +7,31 @@ from typing import Any
 
 import numpy as np
 
+from ..functions import DeviceFunction
+from .intrinsics import refuse
+
 Array = Any
 
 _LARGEST = 4
 
 
+def _vector(a: Array) -> Array:
+    vector = np.array(a)
+    if vector.ndim != 1:
+        refuse("in a kernel, `cross` and `outer` take vectors", "Index the array down to one axis.")
+    return vector
+
+
 def cross(a: Array, b: Array) -> Array:
-    first, second = np.array(a), np.array(b)
-    if len(first) != 3 or len(second) != 3:
-        raise ValueError("in a kernel, `cross` takes two vectors of three elements")
+    first, second = _vector(a), _vector(b)
+    if len(tuple(first)) != 3 or len(tuple(second)) != 3:
+        refuse("in a kernel, `cross` takes vectors of three elements", "In a plane, write `a[0] * b[1] - a[1] * b[0]`.")
     (ax, ay, az), (bx, by, bz) = first, second
     return np.array((ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx))
 
 
 def outer(a: Array, b: Array) -> Array:
-    return np.array(a)[:, None] * np.array(b)[None, :]
+    return _vector(a)[:, None] * _vector(b)[None, :]
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
@@ -47,7 +57,7 @@ def trace(a: Array) -> Any:
 def norm(x: Array, ord: Any = None, axis: int | None = None) -> Any:
     values = (np.array(x) if isinstance(x, tuple) else x) * 1.0
     if ord is not None and ord != "fro" and values.ndim > 1 and axis is None:
-        raise NotImplementedError("a kernel has no norm of a matrix but Frobenius's")
+        refuse("a kernel has no norm of a matrix but Frobenius's", "Leave out `ord`, or give an `axis`.")
     if ord is None or ord in ("fro", 2):
         is_complex = values.dtype.kind == "c"
         return np.sqrt(
@@ -65,11 +75,12 @@ def norm(x: Array, ord: Any = None, axis: int | None = None) -> Any:
 def _square(a: Array) -> Array:
     """A copy in floats."""
     matrix = np.array(a) * 1.0
-    _, _ = matrix.shape
-    if len(tuple(matrix)) != len(tuple(matrix.T)):
-        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
-    if len(matrix) > _LARGEST:
-        raise ValueError("in a kernel, `det`, `inv` and `solve` take matrices up to 4 by 4")
+    if matrix.ndim != 2:
+        refuse("in a kernel, `det`, `inv` and `solve` take one matrix", "Index the array down to two axes.")
+    if len(tuple(matrix)) != len(tuple(matrix.T)) or len(matrix) > _LARGEST:
+        refuse(
+            "in a kernel, `det`, `inv` and `solve` take square matrices up to 4 by 4", "Solve larger ones on the host."
+        )
     return matrix
 
 
@@ -97,13 +108,13 @@ def _eliminate(matrix: Array, right: Array) -> Any:
     return is_odd
 
 
+# Every device must meet a zero pivot alike.
+_eliminate_unfused = DeviceFunction(_eliminate, {"fma": False}, [])  # type: ignore[arg-type]
+
+
 def det(a: Array) -> Any:
     m = _square(a)
-    if len(m) == 2:
-        return m[0, 0] * m[1, 1] - m[0, 1] * m[1, 0]
-    if len(m) == 3:
-        return m[0] @ cross(m[1], m[2])
-    product = m.dtype.type(-1 if _eliminate(m, m[:, :0]) else 1)
+    product = m.dtype.type(-1 if _eliminate_unfused(m, m[:, :0]) else 1)
     for index in range(len(m)):
         product *= m[index, index]
     return product
@@ -115,8 +126,8 @@ def solve(a: Array, b: Array) -> Array:
     matrix, result = square.astype(dtype), given.astype(dtype)
     right = result[:, None] if result.ndim == 1 else result
     if len(tuple(right)) != len(matrix):
-        raise ValueError("the right side of `solve` must have a row for each of the matrix")
-    _eliminate(matrix, right)
+        refuse("the right side of `solve` must have a row for each of the matrix", "Check the two shapes.")
+    _eliminate_unfused(matrix, right)
     for row in range(len(matrix) - 1, -1, -1):
         if matrix[row, row] == 0:
             raise np.linalg.LinAlgError("Singular matrix")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..functions import DeviceFunction
+from .intrinsics import refuse
 
 _ROUNDS = tuple(range(10))
 
@@ -96,6 +97,8 @@ class Stream:
 
     def random(self, dtype: Any = np.float32) -> Any:
         """Uniform in [0, 1)."""
+        if isinstance(dtype, (int, tuple)):
+            refuse("in a kernel, a stream gives one number at a time", "Call it in a loop. Its argument is a dtype.")
         return fraction(self._word(), dtype)
 
     @_unfused
@@ -116,4 +119,6 @@ class Stream:
 
 def stream(seed: Any, index: Any = 0) -> Stream:
     """In a kernel: the stream with this index, usually the work-item's, of those that a seed gives."""
-    return Stream(np.uint64(seed | 0), np.uint64(index | 0))
+    if not isinstance(seed, (int, np.integer)) or not isinstance(index, (int, np.integer)):
+        refuse("the seed and the index of a stream must be integers", "Cast them with `int(...)`.")
+    return Stream(np.uint64(seed), np.uint64(index))
