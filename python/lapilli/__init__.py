@@ -7,12 +7,13 @@ import typing as _typing
 from ._language.source import strings as _strings  # noqa: F401  (It must see what `exec` compiles from here on.)
 
 if _typing.TYPE_CHECKING:
-    from . import atomic, cuda, kernel_api, local, random, shared, subgroup, types  # noqa: F401
+    from . import atomic, cuda, fft, kernel_api, linalg, local, random, shared, subgroup, types  # noqa: F401
     from ._api import *  # noqa: F403
     from ._arrays.ufunc_names import *  # noqa: F403
     from ._native import __version__ as __version__
 else:
-    _SUBMODULES = ("atomic", "kernel_api", "local", "random", "shared", "subgroup", "types")
+    _SUBMODULES = ("atomic", "fft", "kernel_api", "linalg", "local", "random", "shared", "subgroup", "types")
+    _SPECIAL = ("__all__", "__version__", "__array_api_version__", "__array_namespace_info__")
 
     def __getattr__(name: str) -> object:
         """The names load on first use, so that a Jupyter kernel starts without waiting for NumPy."""
@@ -20,14 +21,17 @@ else:
         # `cuda` stays out of `import *`, which would replace the one that a program took from Numba.
         if name in (*_SUBMODULES, "cuda"):
             return _importlib.import_module(f"{__name__}.{name}")
-        if not name.startswith("_") or name in ("__all__", "__version__"):
+        if not name.startswith("_") or name in _SPECIAL:
             from . import _api, _native, _peers
-            from ._arrays import dispatch, ufunc_names, ufuncs
+            from ._arrays import dispatch, standard, ufunc_names, ufuncs
 
             names = {key: value for key, value in vars(ufunc_names).items() if isinstance(value, ufuncs.Ufunc)}
             names |= {key: value for key, value in vars(_api).items() if not key.startswith("_")}
             names["__version__"] = _native.__version__
             globals().update(names, __all__=[*names, *_SUBMODULES])
+            globals().update(
+                __array_api_version__=standard.VERSIONS[-1], __array_namespace_info__=standard.NamespaceInfo
+            )
             if name in globals():
                 return globals()[name]
             if name in _peers.REFUSED:

@@ -2,6 +2,7 @@
 
 from numpy import (
     bool_ as bool_,
+    broadcast_shapes as broadcast_shapes,
     can_cast as can_cast,
     cdouble as cdouble,
     complex64 as complex64,
@@ -26,6 +27,7 @@ from numpy import (
     intc as intc,
     integer as integer,
     intp as intp,
+    isdtype as isdtype,
     issubdtype as issubdtype,
     nan as nan,
     ndim as ndim,
@@ -46,6 +48,13 @@ from numpy import (
 
 from . import _stored  # noqa: F401  (It registers how our types are pickled.)
 from ._arrays.array import ndarray as ndarray
+from ._arrays.contractions import (
+    cross as cross,
+    einsum as einsum,
+    inner as inner,
+    tensordot as tensordot,
+    vecdot as vecdot,
+)
 from ._arrays.copying import astype as astype, copy as copy, copyto as copyto
 from ._arrays.creation import (
     arange as arange,
@@ -70,18 +79,55 @@ from ._arrays.creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from ._arrays.dispatch import publish as _publish
 from ._arrays.dpjit import dpjit as dpjit, prange as prange
 from ._arrays.gufuncs import guvectorize as guvectorize
-from ._arrays.indexing import flatnonzero as flatnonzero, nonzero as nonzero, take as take
+from ._arrays.histograms import bincount as bincount, histogram as histogram, histogram_bin_edges as histogram_bin_edges
+from ._arrays.indexing import (
+    argwhere as argwhere,
+    compress as compress,
+    flatnonzero as flatnonzero,
+    nonzero as nonzero,
+    put_along_axis as put_along_axis,
+    take as take,
+    take_along_axis as take_along_axis,
+)
+from ._arrays.nans import (
+    nan_to_num as nan_to_num,
+    nanargmax as nanargmax,
+    nanargmin as nanargmin,
+    nancumprod as nancumprod,
+    nancumsum as nancumsum,
+    nanmax as nanmax,
+    nanmean as nanmean,
+    nanmin as nanmin,
+    nanprod as nanprod,
+    nanstd as nanstd,
+    nansum as nansum,
+    nanvar as nanvar,
+)
+from ._arrays.padding import pad as pad
+from ._arrays.patterns import diag as diag, repeat as repeat, tile as tile, tril as tril, triu as triu
 from ._arrays.products import dot as dot, matmul as matmul, outer as outer
+from ._arrays.quantiles import (
+    median as median,
+    nanmedian as nanmedian,
+    nanpercentile as nanpercentile,
+    nanquantile as nanquantile,
+    percentile as percentile,
+    quantile as quantile,
+)
 from ._arrays.reductions import (
     all as all,
     any as any,
     argmax as argmax,
     argmin as argmin,
+    average as average,
     count_nonzero as count_nonzero,
     cumprod as cumprod,
     cumsum as cumsum,
+    cumulative_prod as cumulative_prod,
+    cumulative_sum as cumulative_sum,
     max as max,
     mean as mean,
     min as min,
@@ -92,10 +138,15 @@ from ._arrays.reductions import (
     trace as trace,
     var as var,
 )
+from ._arrays.searching import digitize as digitize, interp as interp, isin as isin, searchsorted as searchsorted
 from ._arrays.shapes import (
+    append as append,
+    array_split as array_split,
     atleast_1d as atleast_1d,
     atleast_2d as atleast_2d,
+    broadcast_arrays as broadcast_arrays,
     broadcast_to as broadcast_to,
+    column_stack as column_stack,
     concatenate as concatenate,
     diagonal as diagonal,
     diff as diff,
@@ -103,17 +154,27 @@ from ._arrays.shapes import (
     flip as flip,
     hstack as hstack,
     imag as imag,
+    matrix_transpose as matrix_transpose,
     meshgrid as meshgrid,
     moveaxis as moveaxis,
     ravel as ravel,
     real as real,
     reshape as reshape,
     roll as roll,
+    split as split,
     squeeze as squeeze,
     stack as stack,
     swapaxes as swapaxes,
     transpose as transpose,
+    unstack as unstack,
     vstack as vstack,
+)
+from ._arrays.sorting import (
+    argpartition as argpartition,
+    argsort as argsort,
+    lexsort as lexsort,
+    partition as partition,
+    sort as sort,
 )
 from ._arrays.ufuncs import (
     allclose as allclose,
@@ -123,6 +184,13 @@ from ._arrays.ufuncs import (
     isclose as isclose,
     round as round,
     where as where,
+)
+from ._arrays.unique import (
+    unique as unique,
+    unique_all as unique_all,
+    unique_counts as unique_counts,
+    unique_inverse as unique_inverse,
+    unique_values as unique_values,
 )
 from ._arrays.vectorize import vectorize as vectorize
 from ._jit.compile_log import clear_cache as clear_cache, compile_stats as compile_stats
@@ -229,8 +297,6 @@ from .types import (
 )
 
 amax, amin, bool, device_type = max, min, bool_, DeviceType
+concat, permute_dims = concatenate, transpose
 
-# A pickle names a function or a class by its `__module__`, which must stay right when private modules move.
-for _value in [value for name, value in globals().items() if not name.startswith("_")]:
-    if getattr(_value, "__module__", "").startswith("lapilli._"):
-        _value.__module__ = "lapilli"
+_publish(globals(), "lapilli")

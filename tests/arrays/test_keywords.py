@@ -17,7 +17,7 @@ from random_arrays import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-ERRORS = (TypeError, ValueError, IndexError)
+ERRORS = (TypeError, ValueError, IndexError, AttributeError)
 
 # Neither row-major nor column-major, and with fractions that a wrong cast would lose.
 CUBE = (np.arange(18.0) * 7 % 11 / 4 + 0.25).reshape(3, 2, 3).swapaxes(0, 1)
@@ -64,8 +64,29 @@ OPERANDS = {
     "swapaxes": (CUBE, 0, 2),
     "take": (CUBE, np.array([1, -2, 2])),
     "where": (MASK, MATRIX, 0),
+    "bincount": (INTEGERS[0],),
+    "broadcast_arrays": (MATRIX, CUBE),
+    "compress": (MASK[:2], CUBE),
+    ".compress": (CUBE, MASK[:2]),
+    "diag": (MATRIX[0],),
+    "digitize": (CUBE, np.array([0.5, 1, 2])),
+    "einsum": ("ij,jk", MATRIX, INTEGERS),
+    "interp": (CUBE, np.array([0.5, 1, 2]), MATRIX[0]),
+    "isin": (CUBE, MATRIX[0]),
+    "nan_to_num": (np.array([1, np.nan, np.inf, -np.inf]),),
+    "pad": (CUBE, 2),
+    "put_along_axis": (MATRIX, INTEGERS[:, :1] % 3, 7, 1),
+    "searchsorted": (np.array([0.5, 1, 2]), CUBE),
+    "take_along_axis": (MATRIX, INTEGERS % 3),
+    **dict.fromkeys(["append", "cross", "inner", "tensordot", "vecdot"], (MATRIX, INTEGERS)),
+    **dict.fromkeys(["array_split", "repeat", "split", "tile"], (CUBE, 2)),
+    **dict.fromkeys(["nanpercentile", "nanquantile", "percentile", "quantile"], (CUBE, 0.3)),
+    **dict.fromkeys(["histogram", "histogram_bin_edges"], (MATRIX[0],)),
+    # Only a partition at every place has one right answer.
+    **dict.fromkeys(["argpartition", "partition"], (MATRIX[0], (0, 1, 2))),
+    **dict.fromkeys(["argsort", "unique_values"], (np.sort(MATRIX[0])[::-1],)),
     **dict.fromkeys(["empty", "ones", "zeros"], ((2, 3),)),
-    **dict.fromkeys(["concatenate", "hstack", "stack", "vstack"], ([MATRIX, INTEGERS],)),
+    **dict.fromkeys(["column_stack", "concat", "concatenate", "hstack", "stack", "vstack"], ([MATRIX, INTEGERS],)),
     **dict.fromkeys(["all", "any", "count_nonzero"], (np.floor(CUBE),)),
 }
 """The positional arguments of each function that takes more than `CUBE`. A method has the same."""
@@ -114,11 +135,30 @@ VALUES = {
     "stop": [20],
     "subok": [False],
     "where": [MASK, INTEGERS],
+    "bins": [3, np.array([0, 1, 2.5])],
+    "constant_values": [(1, 2)],
+    "kind": ["stable", "table", "introselect"],
+    "method": ["nearest", "hazen"],
+    "minlength": [30],
+    "range": [(0.5, 2)],
+    "side": ["right"],
+    "sorter": [np.arange(3)],
+    "stable": [True],
+    "weights": [MATRIX[1]],
+    **{name: [0] for name in ("axisa", "axisb", "axisc")},
+    **{name: [1.5] for name in ("left", "nan", "neginf", "period", "posinf", "right")},
+    **{name: [True] for name in ("assume_unique", "density", "include_initial", "invert", "returned", "sorted")},
+    **{name: [True] for name in ("return_counts", "return_index", "return_inverse")},
+    "overwrite_input": [False],
+    # With any other value, NumPy ignores `casting`.
+    "optimize": [False],
 }
 
 # NumPy's signatures show these as `**kwargs`.
 FORWARDED = {
     "clip": ["where", "dtype", "casting", "order", "subok", "signature"],
+    "einsum": ["dtype", "order", "casting"],
+    "pad": ["constant_values"],
     "outer": ["out", "where", "dtype", "casting", "order", "subok", "signature"],
     "reduce": ["keepdims", "initial", "where"],
     "view": ["dtype", "type"],
@@ -126,6 +166,8 @@ FORWARDED = {
 VALUES["type"] = [np.recarray]
 
 REFUSED = {"signature", "ndmax", "type", ("matmul", "axes"), ("matmul", "axis"), ("matmul", "keepdims")}
+REFUSED |= {("vecdot", keyword) for keyword in ("axes", "keepdims", "order", "subok")}
+REFUSED |= {(name, "weights") for name in ("nanpercentile", "nanquantile", "percentile", "quantile")}
 """The keywords that a device does not take, alone or with the one function that does not."""
 
 
@@ -239,7 +281,9 @@ def is_lenient(name, keywords):
     """Whether NumPy refuses a call for a reason of its own, although it has one clear meaning."""
     if name in (".std", ".var"):
         return "correction" in keywords
-    return "out" in keywords and name.lstrip(".") in ("argmax", "argmin", "dot", "take")
+    if name == "einsum":
+        return keywords.get("order", "K") is None
+    return "out" in keywords and name.lstrip(".") in ("argmax", "argmin", "nanargmax", "nanargmin", "dot", "take")
 
 
 def check_keywords(name, call, args, keywords, together=2):
@@ -266,9 +310,10 @@ def test_functions(name):
     check_keywords(name, call, args, keywords_of(getattr(np, name), len(args)))
 
 
-@pytest.mark.parametrize("name", shared_names(lp.ndarray, np.ndarray))
+# NumPy's `to_device` knows only the host.
+@pytest.mark.parametrize("name", [name for name in shared_names(lp.ndarray, np.ndarray) if name != "to_device"])
 def test_methods(name):
-    args = OPERANDS.get(name, (CUBE,))
+    args = OPERANDS.get(f".{name}") or OPERANDS.get(name, (CUBE,))
     keywords = keywords_of(getattr(np.ndarray, name), len(args))
     check_keywords(f".{name}", lambda xp, a, *args, **keywords: getattr(a, name)(*args, **keywords), args, keywords, 1)
 

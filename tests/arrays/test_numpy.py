@@ -29,9 +29,7 @@ def test_the_public_ufuncs_are_those_that_a_device_has():
 def test_each_ufunc(compiled, name):
     source, ufunc = Source(list(name.encode())), getattr(np, name)
     for dtype in source.random.permutation(DTYPES)[: 4 * ROUNDS]:
-        if (dtype.kind == "c" and name.startswith(("arc", "expm1", "log1p"))) or (
-            name == "nextafter" and dtype.itemsize < 4
-        ):
+        if name == "nextafter" and dtype.itemsize < 4:
             continue
         pairs = [source.pair((60,), np.int32 if (name, n) == ("ldexp", 1) else dtype) for n in range(ufunc.nin)]
         if name == "reciprocal" and dtype.kind in "biu":
@@ -273,11 +271,16 @@ def test_views_share_memory_and_orders_are_kept(device):
 
 def test_what_is_missing_says_so():
     a = lp.ones(3)
-    for attempt in (lambda: np.sort(a), lambda: np.linalg.norm(a), lambda: np.modf(a), lambda: np.arcsin(a * 1j)):
-        with pytest.raises(TypeError, match=r"lapilli has no `\w+`.*lp.asnumpy"):
+    for attempt in (
+        lambda: np.unwrap(a),
+        lambda: np.linalg.tensorinv(a),
+        lambda: np.modf(a),
+        lambda: np.subtract.reduce(a),
+    ):
+        with pytest.raises(TypeError, match=r"lapilli has no `[\w.]+`.*lp.asnumpy"):
             attempt()
-    with pytest.raises(AttributeError, match="lapilli has no `einsum`"):
-        lp.einsum  # noqa: B018
+    with pytest.raises(AttributeError, match="lapilli has no `polyfit`"):
+        lp.polyfit  # noqa: B018
 
 
 def test_an_array_with_no_axes_serves_as_a_number(device):

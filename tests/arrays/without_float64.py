@@ -15,7 +15,7 @@ UFUNCS = [
     name
     for name in lp.__all__
     if isinstance(own := getattr(np, name, None), np.ufunc)
-    and name != "matmul"
+    and name not in ("matmul", "vecdot")
     and any(types.startswith("f" * own.nin + "-") for types in own.types)
 ]
 EXPRESSIONS = """
@@ -31,6 +31,12 @@ np.isclose(a, b, 0.1); np.allclose(a, a + 1e-7); np.isclose(a, 0.5, atol=0.1); n
 a.astype(np.int32); (a * 9).astype(np.int64).astype(f32); a[a > 0.5]; a[[0, 2]]; np.take(a, [1, 5]); np.nonzero(a > 0.5)[1]
 np.concatenate([a, b]); np.stack([a, b], 2); np.roll(a, 3); a.T.copy(); np.full_like(a, 0.1); np.meshgrid(a[0], b[0])[0]
 xp.arange(5, dtype=f32); xp.arange(0.5, 3, 0.1, dtype=f32); xp.linspace(0, 1, 7, dtype=f32); xp.eye(3, dtype=f32)
+np.sort(a); np.argsort(a, 0); np.unique(a); np.searchsorted(np.sort(a[0]), b); np.searchsorted(np.sort(a[0]), 0.5); np.isin(a, b)
+np.median(a, 1); np.quantile(a, 0.3); np.nanpercentile(a, 40, 0); np.histogram(a, 5)[0]; np.histogram(a, [0, 0.5, 1], weights=b)[0]
+np.nanmean(a); np.nanstd(a, 1, ddof=1); np.nanmax(a, 0); np.nanargmin(a); np.nan_to_num(a); np.average(a, 1, b); np.average(a)
+np.pad(a, 2, "linear_ramp"); np.pad(a, 1, constant_values=0.5); np.pad(a, 1, "mean"); np.einsum("ij,kj", a, b); np.tril(a)
+np.fft.irfft(np.fft.rfft(a + 1)); np.fft.fft(a[:, :1] + 1j, 8); np.linalg.norm(a); np.linalg.norm(a, 3, 1); np.linalg.svdvals(a)
+np.arcsin(a + 1j * b); np.arctanh(a * 1j + 0.5); np.log1p(a + 1j * b); np.expm1(a + 1j); np.logaddexp.reduce(a)
 xp.full(3, 0.1, f32); xp.ones(3, f32); xp.asarray([0.1, 0.2], f32)
 """
 

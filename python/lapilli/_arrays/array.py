@@ -18,7 +18,9 @@ from .._jit.queues import SyclQueue
 from .._jit.streams import Stream, on_stream
 from .._jit.views import address_of
 from .._language.arguments import numpy_view
-from .methods import Methods
+from .methods import FUNCTIONS, Methods
+
+_BYTE = np.dtype(np.uint8)
 
 
 class ndarray(DeviceArray, Methods):
@@ -57,7 +59,7 @@ class ndarray(DeviceArray, Methods):
 
     def _sibling(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> "ndarray":
         """A new array in the same kind of memory."""
-        return ndarray._empty(shape, np.dtype(dtype), self.device, order, self.usm_type)
+        return ndarray._empty(shape, np.dtype(dtype), self.device, order, self._memory.usm_type)
 
     def _view(self, layout: NDArray[Any], writable: bool = True) -> "ndarray":
         offset = address_of(layout) - self._space()[1] if layout.size else 0
@@ -99,6 +101,11 @@ class ndarray(DeviceArray, Methods):
         on_stream(stream, self.device)
         self[...] = source
         return self
+
+    def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> "ndarray":
+        """This array if it is on the device, and otherwise a copy there."""
+        moved: ndarray = FUNCTIONS[np.astype](self, self.dtype, copy=False, device=on_stream(stream, device))
+        return moved
 
     @property
     def is_contiguous(self) -> bool:
@@ -173,16 +180,14 @@ class ndarray(DeviceArray, Methods):
     def __iter__(self) -> Iterator[Any]:
         """Reads each element when the loop reaches it, since the loop may have written to it."""
         if self.ndim == 1 and not (self._is_simulated or self.dtype.names):
-            return self._numbers()
+            return (self._number(index * self.strides[0]) for index in range(len(self)))
         return map(self.__getitem__, range(len(self)))
 
-    def _numbers(self) -> Iterator[Any]:
-        """The elements of a vector, fetched one at a time but without making a view of each."""
-        number, stride = np.empty(1, self.dtype), self.strides[0]
-        room = as_bytes(number)
-        for index in range(len(self)):
-            self._memory.download(self._offset + index * stride, room)
-            yield number[0]
+    def _number(self, offset: int) -> Any:
+        """Fetches the element that is this many bytes after the first, without making a view of it."""
+        room = np.empty(self.dtype.itemsize, _BYTE)
+        self._memory.download(self._offset + offset, room)
+        return room.view(self.dtype)[0]
 
     def _only(self) -> NDArray[Any]:
         """The contents, if there is one element. Any other array is refused by NumPy with nothing fetched."""
@@ -277,7 +282,7 @@ class Scalar(ndarray):
     def _only(self) -> Any:
         """The value is fetched once. That also gives a NaN, which Python hashes by identity, a constant hash."""
         if not hasattr(self, "_fetched"):
-            self._fetched = self.asnumpy()[()]
+            self._fetched = self.asnumpy()[()] if self._is_simulated else self._number(0)
         return self._fetched
 
     def __hash__(self) -> int:  # type: ignore[override]

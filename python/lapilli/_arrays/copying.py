@@ -1,5 +1,6 @@
 """Copies, casts and assignment."""
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 from .._jit.devices import DeviceLike, get_device
 from .._jit.memory import host_array, unmasked
 from .._jit.order import Shape, order_like
+from .._native import Buffer
 from .array import ndarray
 from .dispatch import implements, imported, mask_of, on_device
 from .expression import Expression
@@ -19,9 +21,14 @@ from .ufuncs import cast, check_cast
 
 def as_bits(array: ndarray) -> ndarray:
     """A view whose elements are plain words. Moving those keeps every NaN, and needs no float64 on the device."""
-    word = np.dtype(f"u{math.gcd(array.itemsize, 8)}")
-    bits = word if word.itemsize == array.itemsize else np.dtype([("words", word, array.itemsize // word.itemsize)])
+    bits = _words(array.dtype.itemsize)
     return ndarray(array._memory, array._offset, array.shape, array.strides, bits, array._writable)
+
+
+@functools.cache
+def _words(size: int) -> np.dtype[Any]:
+    word = np.dtype(f"u{math.gcd(size, 8)}")
+    return word if word.itemsize == size else np.dtype([("words", word, size // word.itemsize)])
 
 
 def host_shape(value: Any, dtype: np.dtype[Any]) -> Shape:
@@ -48,6 +55,9 @@ def assign(destination: ndarray, value: Any) -> None:
     if isinstance(value, Expression):
         cast(value, destination.dtype).compute(destination)
         return
+    if type(value) is ndarray and type(own := destination._memory) is type(value._memory) is Buffer:
+        if own.index == value._memory.index:
+            return _assign_array(destination, value)
     value = imported(value)
     if destination._is_simulated:
         destination._simulated()[...] = unmasked(value)
@@ -70,7 +80,8 @@ def _assign_array(destination: ndarray, source: ndarray) -> None:
     elif (
         source.shape == destination.shape
         and source._memory is not destination._memory
-        and destination._order() == (source._order() or "none")
+        and source.strides == destination.strides
+        and source._order()
     ):
         destination._memory.copy_from(destination._offset, source._memory, source._offset, source.nbytes)
     else:
@@ -101,7 +112,8 @@ def astype(
     device: DeviceLike = None,
 ) -> ndarray:
     array, wanted, order = on_device(x), np.dtype(dtype), order or "K"
-    check_cast(array.dtype, wanted, casting)
+    if casting != "unsafe" or array.dtype.names:
+        check_cast(array.dtype, wanted, casting)
     target = array.device if device is None else get_device(device)
     if not copy and (wanted, target) == (array.dtype, array.device) and _has_order(array, order):
         return array

@@ -15,6 +15,7 @@ from .._jit.memory import host_array
 from .._jit.order import Order, as_shape, check_order, order_like
 from .._jit.streams import Stream, on_stream
 from .._language.builtins import builtin
+from .._native import Buffer
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
 from .expression import generate
@@ -25,8 +26,8 @@ def _allocated(shape: Any, dtype: DTypeLike | None, order: Order, device: Device
     dtype = np.dtype(dtype)
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
     result = ndarray._empty(as_shape(shape), native, device_to_use(device), order, usm_type or "device")
-    if not result._is_simulated:
-        result._memory.mark_unset(result.nbytes)
+    if type(memory := result._memory) is Buffer:
+        memory.mark_unset(result.size * native.itemsize)
     return result
 
 
@@ -39,6 +40,11 @@ def _filled(result: ndarray, value: Any) -> ndarray:
             result._memory.fill(int(np.frombuffer(repeated, np.uint32)[0]))
             return result
     result[...] = value
+    return result
+
+
+def _zeroed(result: ndarray) -> ndarray:
+    result._memory.fill(0)
     return result
 
 
@@ -70,7 +76,7 @@ def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str
 @builtin("numpy.zeros")
 def zeros(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
     """An array of zeros. It takes `device` and `usm_type`."""
-    return full(shape, np.zeros((), dtype), dtype, order, **placement)
+    return _zeroed(empty(shape, dtype, order, **placement))
 
 
 @constructs(np.ones)
@@ -104,8 +110,7 @@ def empty_like(
 @implements(np.zeros_like, launches=False)
 def zeros_like(a: Any, *args: Any, **options: Any) -> ndarray:
     """An array of zeros. It takes the arguments of `empty_like`."""
-    result = empty_like(a, *args, **options)
-    return _filled(result, np.zeros((), result.dtype))
+    return _zeroed(empty_like(a, *args, **options))
 
 
 @implements(np.ones_like, launches=False)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._jit import cuda, foreign
-from .._jit.devices import SIMULATOR, Device, device_to_use
-from .._jit.memory import host_array, unmasked
+from .._jit.devices import Device, device_to_use
+from .._jit.memory import USM_TYPES, host_array, unmasked
 from .._language.builtins import builtin, builtin_name
+from .._native import Buffer
 from .array import ndarray
 from .methods import FUNCTIONS
 
@@ -79,6 +80,8 @@ def needs_copy(value: Any) -> bool:
 
 def on_device(value: Any, *others: Any) -> ndarray:
     """An operand as an array beside the others."""
+    if type(value) is ndarray:
+        return value
     value = imported(value)
     return value if isinstance(value, ndarray) else ndarray._from_host(host_array(value), device_of(*others))
 
@@ -93,35 +96,38 @@ def mask_of(where: Any, *others: Any) -> ndarray:
 
 def common_placement(arrays: list[ndarray]) -> tuple[Device, str]:
     """The device and the kind of memory for the result of an operation on these arrays."""
-    if len({array.device for array in arrays}) > 1:
-        raise ValueError("these arrays are on different devices. Move them with `asarray(a, device=...)`.")
-    usm_type = min((array.usm_type for array in arrays), key=["device", "shared", "host"].index, default="device")
-    return device_of(arrays), usm_type
+    device = arrays[0].device if arrays else device_to_use()
+    for array in arrays[1:]:
+        if array.device is not device and array.device != device:
+            raise ValueError("these arrays are on different devices. Move them with `asarray(a, device=...)`.")
+    return device, max([array._memory.usm_type for array in arrays], key=USM_TYPES.index, default="device")
 
 
 def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
-    """Runs an operation on arrays of the simulator, whose memory is NumPy's own."""
+    """Runs an operation on the host. Arrays of the simulator are NumPy's own memory, and any others are copied."""
     args, keywords = tuple(map(imported, args)), {name: imported(value) for name, value in keywords.items()}
     given = tuple(map(unmasked, (*args, *keywords.values())))
-    usm_type = common_placement(list(_arrays(given)))[1]
+    device, usm_type = common_placement(list(_arrays(given)))
     # A result that is one of the arguments is an `out`, and the caller gets back what it passed.
     originals: dict[int, Any] = {id(value): value for value in given if isinstance(value, np.ndarray)}
 
     def unwrapped(array: ndarray) -> NDArray[Any]:
-        host = array._simulated()
+        host = array._simulated() if array._is_simulated else array.asnumpy()
         originals[id(host)] = array
         return host
 
     def wrapped(value: Any) -> Any:
         if id(value) in originals or not hasattr(value, "dtype"):
             return originals.get(id(value), value)
-        array = ndarray._from_host(np.asarray(value), SIMULATOR, "K", usm_type)
+        array = ndarray._from_host(np.asarray(value), device, "K", usm_type)
         return array._as_result() if isinstance(value, np.generic) else array
 
     args, keywords = _map_arrays(unwrapped, (args, keywords))
     with np.errstate(all="ignore"):
         result = function(*args, **keywords)
-    return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
+    if isinstance(result, tuple | list):
+        return getattr(result, "_make", type(result))(map(wrapped, result))
+    return wrapped(result)
 
 
 def implements(original: Function, *aliases: Function, launches: bool = True) -> Callable[[_F], _F]:
@@ -133,16 +139,31 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
     def register(function: _F) -> _F:
         @functools.wraps(function)
         def anywhere(*args: Any, **keywords: Any) -> Any:
-            if device_of(*args, *keywords.values()).index is None:
+            is_compiled = args and type(args[0]) is ndarray and type(args[0]._memory) is Buffer
+            if not is_compiled and device_of(*args, *keywords.values()).index is None:
                 return by_numpy(original, args, keywords)
             return function(*args, **keywords)
 
         chosen = anywhere if launches else function
-        chosen.__doc__ = function.__doc__ or f"As `numpy.{original.__name__}`, on a device."
+        name = f"{getattr(original, '__module__', None) or 'numpy'}.{original.__name__}"
+        chosen.__doc__ = function.__doc__ or f"As `{name}`, on a device."
         FUNCTIONS.update(dict.fromkeys((original, *aliases), chosen))
-        return cast(_F, builtin(builtin_name(original) or f"numpy.{original.__name__}")(chosen))
+        return cast(_F, builtin(builtin_name(original) or name)(chosen))
 
     return register
+
+
+def named_as(original: Function, function: Function, launches: bool = True) -> Function:
+    """As `implements`, for a function that was made by another, and so has no name of its own yet."""
+    function.__name__ = function.__qualname__ = original.__name__
+    return implements(original, launches=launches)(function)
+
+
+def publish(namespace: dict[str, Any], module: str) -> None:
+    """A pickle names a function or a class by its `__module__`, which must stay right when private modules move."""
+    for name, value in namespace.items():
+        if not name.startswith("_") and getattr(value, "__module__", "").startswith("lapilli._"):
+            value.__module__ = module
 
 
 def constructs(*originals: Function) -> Callable[[_F], _F]:

@@ -46,11 +46,12 @@ class Expression(Operand):
                 structure.append(operand._structure(leaves))
                 continue
             # An array that a fused expression uses twice is read once. A single operation has one kernel regardless.
-            known = (
-                index for index, leaf in enumerate(leaves[:earlier]) if leaf is operand and isinstance(leaf, ndarray)
-            )
-            structure.append(next(known, len(leaves)))
-            if structure[-1] == len(leaves):
+            for index in range(earlier):
+                if leaves[index] is operand and isinstance(operand, ndarray):
+                    structure.append(index)
+                    break
+            else:
+                structure.append(len(leaves))
                 leaves.append(operand)
         return tuple(structure)
 

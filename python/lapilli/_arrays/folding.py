@@ -43,27 +43,36 @@ class Fold:
         if combine is None:
             raise TypeError(f"a device cannot reduce an array of dtype {dtype}")
         if ufunc.identity is not None:
-            return cls(combine, dtype.type(ufunc.identity))
+            # That of `bitwise_and` is -1, which wraps.
+            return cls(combine, np.array(ufunc.identity).astype(dtype)[()])  # type: ignore[arg-type]
+        seeks_least = ufunc in (np.minimum, np.fmin)
         if dtype.kind in "biu":
             low, high = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            return cls(combine, dtype.type(high if ufunc is np.minimum else low))
-        far = math.inf if ufunc is np.minimum else -math.inf
+            return cls(combine, dtype.type(high if seeks_least else low))
+        far = math.nan if ufunc in (np.fmin, np.fmax) else math.inf if seeks_least else -math.inf
         return cls(combine, dtype.type(complex(far, far) if dtype.kind == "c" else far))
 
 
-def _row_major(memory: Any, offset: int, shape: Shape, dtype: np.dtype[Any], writable: bool) -> ndarray:
-    """A contiguous view. An axis of one element gets a stride of zero, so that it cannot prevent vector loads."""
-    outer, middle, inner = contiguous_strides(shape, dtype.itemsize)
-    strides = (outer * (shape[0] > 1), middle * (shape[1] > 1), inner * (shape[2] > 1))
-    return ndarray(memory, offset, shape, strides, dtype, writable)
+@functools.lru_cache(256)
+def _strides(shape: Shape, itemsize: int) -> Shape:
+    """They are contiguous. An axis of one element gets a stride of zero, so that it cannot prevent vector loads."""
+    return tuple(
+        stride * (extent > 1) for extent, stride in zip(shape, contiguous_strides(shape, itemsize), strict=True)
+    )
+
+
+@functools.lru_cache(256)
+def _three_extents(whole: Shape, first: int, end: int) -> Shape:
+    return math.prod(whole[:first]), math.prod(whole[first:end]), math.prod(whole[end:])
 
 
 def with_three_axes(array: ndarray, first: int, end: int) -> ndarray:
     """The axes before, within and after a range, each as one. It is a copy if the layout allows no such view."""
-    whole = array.shape
-    shape = (math.prod(whole[:first]), math.prod(whole[first:end]), math.prod(whole[end:]))
-    view: ndarray = array if array._is_row_major else array.reshape(shape)
-    return _row_major(view._memory, view._offset, shape, view.dtype, view._writable) if view._is_row_major else view
+    shape, dtype = _three_extents(array.shape, first, end), array.dtype
+    if not array._is_row_major:
+        view: ndarray = array.reshape(shape)
+        return with_three_axes(view, 1, 2) if view._is_row_major else view
+    return ndarray(array._memory, array._offset, shape, _strides(shape, dtype.itemsize), dtype, array._writable)
 
 
 @functools.cache
@@ -78,6 +87,18 @@ def reader(source: np.dtype[Any], *stages: np.dtype[Any]) -> Function:
         return value
 
     return read
+
+
+@functools.cache
+def term_reader(term: Function, read: Function, dtype: np.dtype[Any]) -> Function:
+    """Reads a function of an element, which then needs no array. It also gets the row's element of `extra`, if any."""
+    kind = dtype.type
+
+    def read_term(x: Any, extra: Any, a: int, r: int, b: int) -> Any:
+        value = read(x, None, a, r, b)
+        return kind(term(value) if extra is None else term(value, extra[a, 0, b]))
+
+    return read_term
 
 
 @functools.cache
@@ -122,7 +143,8 @@ def _like(x: ndarray, length: int, dtype: np.dtype[Any]) -> ndarray:
     """A new array with another length along the middle axis."""
     (rows, _, columns), memory = x.shape, x._memory
     buffer = Buffer(memory.index, rows * length * columns * dtype.itemsize, memory.usm_type)
-    return _row_major(buffer, 0, (rows, length, columns), dtype, True)
+    shape = (rows, length, columns)
+    return ndarray(buffer, 0, shape, _strides(shape, dtype.itemsize), dtype, True)
 
 
 def _totals(x: ndarray, fold: Fold, read: Function, run: int, extra: ndarray | None = None) -> ndarray:

@@ -13,19 +13,21 @@ from .._jit.decorators import essential
 from .._jit.memory import host_array
 from .._jit.order import Shape
 from .._language.work_item import global_id
-from .._native import Range, call_kernel
+from .._native import Buffer, Range, call_kernel
 from .array import Scalar, element, ndarray
+from .compaction import compacted
 from .copying import as_bits, assign, host_shape
 from .dispatch import by_numpy, implements, imported, on_device
 from .expression import computed
 from .folding import with_three_axes
-from .shapes import broadcast_to
+from .gathering import check_bounds, gather
+from .shapes import broadcast_to, stack
 from .ufuncs import cast, choice, clipped, into, lazily, mapped
 
 _INDEX = np.dtype(np.int64)
 
 
-def _parts(key: Any) -> list[Any]:
+def parts_of(key: Any) -> list[Any]:
     """Each part of a key as None, `...`, a slice, an int, or an array of integers or bools."""
 
     def normalise(part: Any) -> Any:
@@ -68,14 +70,8 @@ def _append_index(so_far: Any, index: Any, extent: Any) -> Any:
     return so_far * extent + (index + extent if index < 0 else index)
 
 
-def _check_bounds(index: Any, axis: int, extent: int) -> None:
-    for end in (index,) if isinstance(index, int) else (int(index.min()), int(index.max())):
-        if not -extent <= end < extent:
-            raise IndexError(f"index {end} is out of bounds for axis {axis} with size {extent}")
-
-
 @dataclass
-class _Selection:
+class Selection:
     """The axes of `view` from `first` to `end` are indexed together, as one, by `places`."""
 
     view: ndarray
@@ -88,11 +84,16 @@ class _Selection:
     def shape(self) -> Shape:
         return self.view.shape[: self.first] + self.places.shape + self.view.shape[self.end :]
 
+    def write_back(self, flattened: ndarray) -> None:
+        """Completes a write to `view` with three axes, if that had to be a copy."""
+        if flattened._memory is not self.view._memory:
+            assign(self.view, flattened.reshape(self.view.shape))
+
     def arranged(self, selected: ndarray) -> ndarray:
         return as_bits(with_three_axes(selected, self.first, self.first + self.places.ndim))
 
 
-def _select(array: ndarray, parts: list[Any]) -> _Selection:
+def select(array: ndarray, parts: list[Any]) -> Selection:
     is_advanced = [_is_array(part) or isinstance(part, int) for part in parts]
     # NumPy checks the number of indices, and the slices.
     whole: list[Any] = [slice(None)]
@@ -116,7 +117,7 @@ def _select(array: ndarray, parts: list[Any]) -> _Selection:
                 index = flatnonzero(on_device(part, array))
             else:
                 if isinstance(part, int):
-                    _check_bounds(part, own_axis, extents[0])
+                    check_bounds(part, own_axis, extents[0])
                 else:
                     unchecked.append((part, own_axis, extents[0]))
                 index = on_device(part, array)
@@ -129,19 +130,13 @@ def _select(array: ndarray, parts: list[Any]) -> _Selection:
         raise IndexError(f"the indexing arrays do not match: {problem}") from None
     # Arrays of indices that broadcast to nothing select nothing, so as in NumPy, none of them is out of bounds.
     for indices in unchecked if places.size else ():
-        _check_bounds(*indices)
+        check_bounds(*indices)
     may_repeat = bool(unchecked)
     start = is_advanced.index(True)
     if all(is_advanced[start : start + sum(is_advanced)]):
-        return _Selection(view, axes[0], axes[-1] + 1, places, may_repeat)
+        return Selection(view, axes[0], axes[-1] + 1, places, may_repeat)
     others = [axis for axis in range(view.ndim) if axis not in axes]
-    return _Selection(view.transpose(axes + others), 0, len(axes), places, may_repeat)
-
-
-@essential
-def _gather(out: Any, source: Any, places: Any) -> None:
-    a, n, b = global_id(2), global_id(1), global_id(0)
-    out[a, n, b] = source[a, places[n], b]
+    return Selection(view.transpose(axes + others), 0, len(axes), places, may_repeat)
 
 
 @essential
@@ -161,10 +156,57 @@ def _note_use(last_uses: Any, places: Any, is_first_pass: bool) -> None:
         atomic.max(last_uses, places[n], n)
 
 
+def _plainly_indexed(array: ndarray, key: Any, fetches: bool) -> Any:
+    """Indexes by ints and slices, several times faster than through NumPy. Anything else, or an error, gives None."""
+    extents, steps, key = array.shape, array.strides, key if type(key) is tuple else (key,)
+    if len(key) > len(extents) or 0 in extents or type(array) is not ndarray:
+        return None
+    offset, shape, strides = 0, [], []
+    for part, extent, step in zip(key, extents, steps):  # noqa: B905
+        if type(part) is int and -extent <= part < extent:
+            offset += part % extent * step
+        elif type(part) is slice and len(chosen := range(extent)[part]) > 1:
+            offset += chosen.start * step
+            shape.append(len(chosen))
+            strides.append(chosen.step * step)
+        else:
+            return None
+    shape += extents[len(key) :]
+    if fetches and not shape:
+        return array._number(offset)
+    strides += steps[len(key) :]
+    return ndarray(array._memory, array._offset + offset, shape, strides, array.dtype, array._writable)
+
+
+def _taken(array: ndarray, first: int, end: int, places: ndarray, unchecked_axis: int | None = None) -> ndarray:
+    """Indexes the axes from `first` to `end` as one."""
+    result = array._sibling(array.shape[:first] + places.shape + array.shape[end:], array.dtype)
+    out, source = with_three_axes(result, first, first + places.ndim), with_three_axes(array, first, end)
+    gather(out, source, places if places.ndim == 1 else places.reshape(-1), unchecked_axis)
+    return result
+
+
+def _by_one_array(array: ndarray, axis: int, index: Any) -> ndarray | None:
+    """Indexes from an axis on with one array, which needs no pass to combine places. None if it does not fit."""
+    if index.dtype == bool:
+        if index.shape == array.shape:
+            return compacted(on_device(index, array).reshape(-1), array.reshape(-1)) if axis == 0 else None
+        fits = index.shape == array.shape[axis : axis + index.ndim]
+        return _taken(array, axis, axis + index.ndim, flatnonzero(on_device(index, array))) if fits else None
+    if isinstance(index, ndarray):
+        return _taken(array, axis, axis + 1, index, axis)
+    if index.size:
+        check_bounds(index, axis, array.shape[axis])
+    return _taken(array, axis, axis + 1, on_device(index, array))
+
+
 def get(array: Any, key: Any) -> Any:
+    if type(array._memory) is Buffer and not array.dtype.names:
+        if (found := _plainly_indexed(array, key, fetches=True)) is not None:
+            return found
     if isinstance(key, str):
         return array._view(array._layout()[key])
-    parts = _parts(key)
+    parts = parts_of(key)
     if not any(map(_is_array, parts)):
         view = _view(array, parts)
         if not (view.ndim or _has_ellipsis(parts)):
@@ -172,18 +214,21 @@ def get(array: Any, key: Any) -> Any:
         return view.copy() if _holds_array(key) else view
     if array._is_simulated:
         return by_numpy(operator.getitem, (array, tuple(parts)), {})
-    selection = _select(array, parts)
-    result = array._sibling(selection.shape, array.dtype)
-    out, source = selection.arranged(result), with_three_axes(selection.view, selection.first, selection.end)
-    call_kernel(_gather, Range(*out.shape), out, as_bits(source), selection.places.reshape(-1))
-    return result
+    *before, last = parts
+    if len(parts) <= array.ndim and all(type(part) is slice and part == slice(None) for part in before) and last.ndim:
+        if (found := _by_one_array(array, len(before), last)) is not None:
+            return found
+    selection = select(array, parts)
+    return _taken(selection.view, selection.first, selection.end, selection.places)
 
 
 def put(array: Any, key: Any, value: Any) -> None:
     if isinstance(value, Scalar) and value.dtype.kind in "fc" and array.dtype.kind in "iu":
         # NumPy raises for a scalar that no integer can hold, such as a NaN, and only the host can tell.
         value = value[()]
-    parts = [] if isinstance(key, str) else _parts(key)
+    if (view := _plainly_indexed(array, key, fetches=False)) is not None:
+        return assign(view, value)
+    parts = [] if isinstance(key, str) else parts_of(key)
     if not any(map(_is_array, parts)):
         return assign(array[key] if isinstance(key, str) else _view(array, parts), value)
     if not array._writable:
@@ -202,10 +247,10 @@ def put(array: Any, key: Any, value: Any) -> None:
         and not array.dtype.names
     ):
         return assign(array, choice(on_device(parts[0], array), values, array))
-    return _put_selected(_select(array, parts), values)
+    return _put_selected(select(array, parts), values)
 
 
-def _put_selected(selection: _Selection, values: ndarray) -> None:
+def _put_selected(selection: Selection, values: ndarray) -> None:
     view, places, last_uses = selection.view, selection.places.reshape(-1), None
     while values.ndim > len(selection.shape) and values.shape[0] == 1:
         values = values[0, ...]
@@ -219,24 +264,12 @@ def _put_selected(selection: _Selection, values: ndarray) -> None:
         for is_first_pass in (True, False):
             call_kernel(_note_use, Range(places.size), last_uses, places, is_first_pass)
     call_kernel(_scatter, Range(*source.shape), as_bits(destination), source, places, last_uses)
-    if destination._memory is not view._memory:
-        assign(view, destination.reshape(view.shape))
-
-
-@essential
-def _compact(out: Any, counts: Any) -> None:
-    i = global_id(0)
-    if counts[i] > (counts[i - 1] if i > 0 else 0):
-        out[counts[i] - 1] = i
+    selection.write_back(destination)
 
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> ndarray:
-    array = on_device(a)
-    counts = array.astype(bool, "C", copy=False).cumsum(dtype=np.uint32 if array.size < 2**32 else np.int64)
-    out = array._sibling((int(counts[-1]) if array.size else 0,), _INDEX)
-    call_kernel(_compact, Range(array.size), out, counts)
-    return out
+    return compacted(on_device(a).reshape(-1), None)
 
 
 @implements(np.nonzero)
@@ -244,6 +277,8 @@ def nonzero(a: Any) -> tuple[ndarray, ...]:
     array = on_device(a)
     if array.ndim == 0:
         raise ValueError("nonzero needs an array with at least one axis")
+    if array.ndim == 1:
+        return (flatnonzero(array),)
     places, steps = flatnonzero(array), [math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
     return tuple(
         lazily(np.remainder, lazily(np.floor_divide, places, step), extent).compute()
@@ -269,3 +304,50 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     # A single index would give a view.
     taken = array[(*before, places)] if places.ndim else array[(*before, int(places), ...)].copy()
     return into(out, taken, "unsafe")
+
+
+def _along(array: ndarray, indices: ndarray, axis: int) -> tuple[Any, ...]:
+    """The key that picks `indices` along an axis, and every place along the others."""
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an array of integers")
+    if indices.ndim != array.ndim:
+        raise ValueError("`indices` and the array must have the same number of axes")
+    grids = np.indices((*array.shape[:axis], 0, *array.shape[axis + 1 :]), sparse=True)
+    return (*grids[:axis], indices, *grids[axis + 1 :])
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    array, places = on_device(arr, indices), on_device(indices, arr)
+    array = array.reshape(-1) if axis is None else array
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    others = [(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in (array, places)]
+    if others[0] != others[1] or places.dtype.kind not in "iu" or not places.size:
+        return array[_along(array, places, axis)]
+    result = array._sibling(places.shape, array.dtype)
+    out, source, places = (with_three_axes(x, axis, axis + 1) for x in (result, array, places))
+    gather(out, source, places, axis)
+    return result
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if not isinstance(arr, ndarray):
+        raise TypeError(f"the destination must be a device array, not {type(arr).__name__}")
+    target = arr.reshape(-1) if axis is None else arr
+    target[_along(target, on_device(indices, arr), normalize_axis_index(axis or 0, target.ndim))] = values
+    if target._memory is not arr._memory:
+        arr[...] = target.reshape(arr.shape)
+
+
+@implements(np.argwhere)
+def argwhere(a: Any) -> Any:
+    array = on_device(a)
+    return stack(nonzero(array), 1) if array.ndim else array._sibling((int(bool(array)), 0), _INDEX)
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ValueError("the condition must have one axis")
+    return take(a, flatnonzero(on_device(condition, a)), axis, out)

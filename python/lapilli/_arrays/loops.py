@@ -13,6 +13,7 @@ import numpy as np
 from .._language import operators
 from .._language.library.complexes import complex_reciprocal
 from .._native import ufunc_names
+from . import complex_loops
 
 Function = Callable[..., Any]
 DType = np.dtype[Any]
@@ -153,8 +154,8 @@ _OF_COMPLEX: dict[Any, Function] = {
     np.fmin: lambda a, b: a if b != b or _complex_less_equal(a, b) else b,
     np.reciprocal: complex_reciprocal,
     np.float_power: np.power,
+    **complex_loops.LOOPS,
 }
-_REAL_ONLY = "arcsin arccos arctan arcsinh arccosh arctanh expm1 log1p".split()
 
 _OF_KERNELS = [function for name in ufunc_names() if isinstance(function := getattr(np, name), np.ufunc)]
 UFUNCS = frozenset([*_OF_KERNELS, *_OF_INTEGERS, *_OF_FLOATS])
@@ -168,7 +169,7 @@ def meaning(ufunc: np.ufunc, inputs: tuple[DType, ...]) -> Function | None:
     if ufunc not in UFUNCS or not kinds <= set("biufc") or any(dtype.char in "gG" for dtype in inputs):
         return None
     if "c" in kinds:
-        return None if ufunc.__name__ in _REAL_ONLY else _OF_COMPLEX.get(ufunc, ufunc)
+        return _OF_COMPLEX.get(ufunc, ufunc)
     if "f" in kinds:
         # float16 is worked on as float32, whose next number is another.
         return None if ufunc.__name__ == "nextafter" and inputs[0] == np.float16 else _OF_FLOATS.get(ufunc, ufunc)

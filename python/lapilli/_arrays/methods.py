@@ -4,6 +4,8 @@ The functions behind them are written in terms of arrays, so this module cannot 
 `FUNCTIONS` and `Methods._operations` as the package `_arrays` loads.
 """
 
+import operator
+import sys
 from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._jit.memory import unmasked
+from .standard import VERSIONS
 
 Method = Callable[..., Any]
 
@@ -130,7 +133,9 @@ class Methods(Operand):
     any, all, cumsum, cumprod = map(_method, (np.any, np.all, np.cumsum, np.cumprod))
     trace, round, take, nonzero = map(_method, (np.trace, np.round, np.take, np.nonzero))
     ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
-    T = property(_method(np.transpose))
+    argsort, argpartition, searchsorted = map(_method, (np.argsort, np.argpartition, np.searchsorted))
+    repeat = _method(np.repeat)
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
     real, imag = _part(np.real), _part(np.imag)
 
     def conjugate(self: Any) -> Any:
@@ -142,6 +147,18 @@ class Methods(Operand):
     def dot(self, other: Any, /, out: Any = None) -> Any:
         """As `lp.dot`."""
         return FUNCTIONS[np.dot](self, other, out)
+
+    def sort(self: Any, axis: int = -1, kind: str | None = None, order: None = None, **options: Any) -> None:
+        """As `lp.sort`, in place."""
+        self[...] = FUNCTIONS[np.sort](self, operator.index(axis), kind, order, **options)
+
+    def partition(self: Any, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+        """As `lp.partition`, in place."""
+        self[...] = FUNCTIONS[np.partition](self, kth, operator.index(axis), kind, order)
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """As `lp.compress`."""
+        return FUNCTIONS[np.compress](condition, self, axis, out)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
         """As `lp.clip`."""
@@ -193,8 +210,13 @@ class Methods(Operand):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version is not None and api_version not in VERSIONS:
+            raise ValueError(f"the versions of the array API standard are {', '.join(VERSIONS)}, not {api_version!r}")
+        return sys.modules["lapilli"]
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if next(filter(is_foreign, inputs), None) is not None:
+        if any(map(is_foreign, inputs[::2] if method == "at" else inputs)):
             return NotImplemented
         return self._operations.array_ufunc(ufunc, method, inputs, options)
 

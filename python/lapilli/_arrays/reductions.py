@@ -13,25 +13,35 @@ from numpy.typing import DTypeLike
 from .._jit.order import Shape, contiguous_strides
 from . import folding
 from .array import ndarray
-from .dispatch import implements, mask_of, on_device
+from .dispatch import Function, implements, mask_of, named_as, on_device
 from .expression import Expression
 from .folding import Fold, reader, with_three_axes
-from .shapes import broadcast_to
+from .shapes import broadcast_to, concatenate
 from .ufuncs import call, cast, choice, dtype_of_out, into, lazily, prepared
 
 _NOWHERE = 2**63 - 1
+# The associative ufuncs that have an identity. That of `gcd` and `hypot` drops a sign, which would show in a scan.
+_SCANNED = (
+    "add multiply minimum maximum fmin fmax logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor "
+    "logaddexp logaddexp2"
+).split()
 
 
-def _axes(array: ndarray, axis: Any) -> tuple[int, ...]:
+def axes_of(array: ndarray, axis: Any) -> tuple[int, ...]:
+    if type(axis) is int and array.ndim:
+        return (normalize_axis_index(axis, array.ndim),)
     if axis is None or (array.ndim == 0 and axis in (0, -1)):
         return tuple(range(array.ndim))
     return tuple(sorted(normalize_axis_tuple(axis, array.ndim)))
 
 
-def _remaining(array: ndarray, axes: tuple[int, ...], keepdims: bool) -> Shape:
-    return tuple(
-        1 if axis in axes else extent for axis, extent in enumerate(array.shape) if keepdims or axis not in axes
-    )
+def remaining(array: ndarray, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    return _without(array.shape, axes, bool(keepdims))
+
+
+@functools.lru_cache(256)
+def _without(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape) if keepdims or axis not in axes)
 
 
 def _gathered(array: ndarray, axes: tuple[int, ...]) -> ndarray:
@@ -48,12 +58,35 @@ def _gathered(array: ndarray, axes: tuple[int, ...]) -> ndarray:
 
 def _folded(ufunc: np.ufunc, array: ndarray, axis: Any, dtype: np.dtype[Any], keepdims: bool) -> ndarray:
     """The result is in the dtype in which it was combined."""
-    axes, fold = _axes(array, axis), Fold.of(ufunc, dtype)
+    axes, fold = axes_of(array, axis), Fold.of(ufunc, dtype)
     if ufunc.identity is None and builtins.any(array.shape[axis] == 0 for axis in axes):
         raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
     result = folding.reduce(_gathered(array, axes), fold, reader(array.dtype, dtype, fold.identity.dtype))
-    shape = _remaining(array, axes, keepdims)
-    return ndarray(result._memory, 0, shape, contiguous_strides(shape, result.itemsize), result.dtype, True)
+    return _shaped(result, remaining(array, axes, keepdims))
+
+
+def _shaped(result: ndarray, shape: Shape) -> ndarray:
+    dtype = result.dtype
+    return ndarray(result._memory, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype, True)
+
+
+def _square(x: Any, centre: Any = 0) -> Any:
+    gap = x - centre
+    return gap.real * gap.real + gap.imag * gap.imag if isinstance(gap, (np.complex64, np.complex128)) else gap * gap
+
+
+def sum_of_squares(
+    array: ndarray, axis: Any, dtype: np.dtype[Any], keepdims: bool, is_centred: bool = False
+) -> ndarray:
+    """That of the sizes of the elements, or of their distances from their mean, in the real type of inexact `dtype`."""
+    axes, fold = axes_of(array, axis), Fold.of(np.add, dtype)
+    x, read, centre = _gathered(array, axes), reader(array.dtype, dtype, fold.identity.dtype), None
+    if is_centred:
+        centre = folding.reduce(x, fold, read)
+        centre /= float(x.shape[1])
+    real = fold.identity.real.dtype
+    total = folding.reduce(x, Fold.of(np.add, real), folding.term_reader(_square, read, real), centre)
+    return _shaped(total, remaining(array, axes, keepdims))
 
 
 def _loop_type(ufunc: np.ufunc, array: ndarray, dtype: DTypeLike | None, out: Any) -> np.dtype[Any]:
@@ -76,7 +109,7 @@ def _selected(array: ndarray, where: Any, dtype: np.dtype[Any], neutral: Any) ->
     return choice(mask, cast(array, dtype), dtype.type(neutral)).compute()
 
 
-def _reduce(
+def reduce(
     ufunc: np.ufunc, a: Any, axis: Any, dtype: DTypeLike | None, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Any:
     array = on_device(a, out, where)
@@ -85,14 +118,15 @@ def _reduce(
         raise ValueError("`initial` must be one number")
     if where is not True and ufunc.identity is None and initial is None:
         raise ValueError(f"reduction operation {ufunc.__name__} has no identity, so `where` needs `initial`")
-    array = _selected(array, where, dtype, initial if ufunc.identity is None else ufunc.identity)
+    if where is not True:
+        array = _selected(array, where, dtype, initial if ufunc.identity is None else Fold.of(ufunc, dtype).identity)
     if initial is None:
         result = _folded(ufunc, array, axis, dtype, keepdims)
         result = result if result.dtype == dtype else result.astype(dtype)
     elif array.size:
         result = cast(lazily(ufunc, _folded(ufunc, array, axis, dtype, keepdims), dtype.type(initial)), dtype).compute()
     else:
-        result = array._sibling(_remaining(array, _axes(array, axis), keepdims), dtype)
+        result = array._sibling(remaining(array, axes_of(array, axis), keepdims), dtype)
         result.fill(dtype.type(initial))
     return into(out, result, "unsafe")
 
@@ -107,7 +141,7 @@ def sum(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    return _reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
+    return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(np.prod)
@@ -120,31 +154,31 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    return _reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
+    return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
 def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
-    return _reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
+    return reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(np.max, np.amax)
 def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
-    return _reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
+    return reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(np.any)
 def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
-    return _reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
+    return reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
 
 
 @implements(np.all)
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
-    return _reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
+    return reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
 
 
 @implements(np.count_nonzero)
@@ -183,7 +217,7 @@ def _average(
         total = cast(total, dtype := dtype_of_out(out))
     count: Any
     if where is True:
-        count = float(math.prod(array.shape[axis] for axis in _axes(array, axis)) - ddof)
+        count = float(math.prod(array.shape[axis] for axis in axes_of(array, axis)) - ddof)
         count = count if count > 0 else 0.0
     else:
         terms = sum(broadcast_to(mask_of(where, array), array.shape), axis, keepdims=keepdims)
@@ -206,6 +240,30 @@ def mean(
     return into(out, _average(array, axis, _mean_type(array, dtype, out), out, keepdims, where))
 
 
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+    array = on_device(a, weights)
+    if weights is None:
+        mean = array.mean(axis, keepdims=keepdims)
+        total: Any = np.asarray(array.size / (mean.size or 1), mean.dtype)
+    else:
+        weights = on_device(weights, array)
+        if weights.shape != array.shape:
+            if axis is None:
+                raise TypeError("`axis` must be given when the shapes of the array and the weights differ")
+            axes = normalize_axis_tuple(axis, array.ndim)
+            if weights.shape != tuple(array.shape[each] for each in axes):
+                raise ValueError("the weights must have the shape of the array along `axis`")
+            spread = [extent if each in axes else 1 for each, extent in enumerate(array.shape)]
+            weights = weights.transpose(np.argsort(axes).tolist()).reshape(spread)
+        dtype = np.result_type(array.dtype, weights.dtype, *[np.float64] * (array.dtype.kind in "biu"))
+        total = weights.sum(axis, dtype, keepdims=keepdims)
+        if not total.all():
+            raise ZeroDivisionError("the weights sum to zero")
+        mean = lazily(np.multiply, array, weights, dtype=dtype).compute().sum(axis, keepdims=keepdims) / total
+    return (mean, into(None, broadcast_to(on_device(total, array), mean.shape).copy())) if returned else mean
+
+
 @implements(np.var)
 def var(
     a: Any,
@@ -225,6 +283,10 @@ def var(
     wanted = _mean_type(array, dtype, None)
     # float16 is worked on as float32, in which the squares do not overflow.
     wide = np.dtype(np.float32) if wanted == np.float16 else wanted
+    if dtype is None and out is None and mean is None and where is True:
+        count = math.prod(array.shape[each] for each in axes_of(array, axis)) - (correction or ddof)
+        total = sum_of_squares(array, axis, wide, keepdims, is_centred=True)
+        return into(None, cast(lazily(np.divide, total, builtins.max(float(count), 0.0)), np.finfo(wanted).dtype))
     centre = _average(array, axis, wide, None, True, where).compute() if mean is None else mean
     deviation = lazily(np.subtract, *prepared((array, centre)))
     squares = lazily(np.square, lazily(np.absolute, deviation)).compute()
@@ -262,13 +324,13 @@ def _place_of_best(x: Any, best: Any, a: int, r: int, b: int) -> Any:
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None, out: Any, keepdims: bool) -> Any:
     array = on_device(a)
-    axes = _axes(array, axis if axis is None else operator.index(axis))
+    axes = axes_of(array, axis if axis is None else operator.index(axis))
     x = with_three_axes(array, axes[0], axes[-1] + 1) if axes else array.reshape(1, 1, 1)
     if x.shape[1] == 0:
         raise ValueError("attempt to get the place of an extreme of an empty sequence")
     best = _folded(ufunc, x, 1, array.dtype, keepdims=True)
     places = folding.reduce(x, Fold.of(np.minimum, np.dtype(np.int64)), _place_of_best, best)
-    return into(out, places.reshape(_remaining(array, axes, keepdims)))
+    return into(out, places.reshape(remaining(array, axes, keepdims)))
 
 
 @implements(np.argmin)
@@ -302,9 +364,33 @@ def cumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out
     return _accumulate(np.multiply, a, axis, dtype, out)
 
 
+def _cumulative(original: Function, ufunc: np.ufunc) -> Function:
+    def cumulative(
+        x: Any,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+        include_initial: bool = False,
+    ) -> Any:
+        if axis is None and np.ndim(x) > 1:
+            raise ValueError("an array with more than one axis needs `axis`")
+        if not include_initial:
+            return _accumulate(ufunc, x, axis, dtype, out)
+        totals = _accumulate(ufunc, x, axis, _loop_type(ufunc, on_device(x), dtype, out), None)
+        first = np.full(remaining(totals, axes_of(totals, axis), True), ufunc.identity, totals.dtype)
+        return into(out, concatenate([first, totals], axis), "unsafe")
+
+    return named_as(original, cumulative)
+
+
+cumulative_sum, cumulative_prod = _cumulative(np.cumulative_sum, np.add), _cumulative(np.cumulative_prod, np.multiply)
+
+
 def _implement_reduce(ufunc: np.ufunc) -> None:
     @implements(ufunc.reduce)
-    def reduce(
+    def of_ufunc(
         array: Any,
         axis: Any = 0,
         dtype: DTypeLike | None = None,
@@ -313,7 +399,7 @@ def _implement_reduce(ufunc: np.ufunc) -> None:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        return _reduce(ufunc, array, axis, dtype, out, keepdims, initial, where)
+        return reduce(ufunc, array, axis, dtype, out, keepdims, initial, where)
 
 
 def _implement_accumulate(ufunc: np.ufunc) -> None:
@@ -324,7 +410,7 @@ def _implement_accumulate(ufunc: np.ufunc) -> None:
         return _accumulate(ufunc, array, axis, dtype, out)
 
 
-for _ufunc in (np.add, np.multiply, np.minimum, np.maximum, np.logical_or, np.logical_and):
-    _implement_reduce(_ufunc)
-for _ufunc in (np.add, np.multiply):
-    _implement_accumulate(_ufunc)
+for _name in _SCANNED:
+    _implement_accumulate(getattr(np, _name))
+for _name in (*_SCANNED, "gcd", "hypot"):
+    _implement_reduce(getattr(np, _name))

@@ -11,22 +11,16 @@ from numpy.typing import DTypeLike
 from .._jit.memory import host_array
 from .._jit.order import check_order, iteration_order, order_like
 from .array import Scalar, ndarray
-from .dispatch import Function, common_placement, device_of, implements, imported, on_device
+from .dispatch import Function, common_placement, device_of, implements, imported, named_as, on_device
 from .ufuncs import call, check_cast, dtype_of_out, into
 
 
 def _viewable(a: Any) -> ndarray:
     """The argument of a function that gives a view. A write to a copy of a NumPy array would be lost, so it is refused."""
-    if not isinstance(a := imported(a), np.ndarray):
+    if type(a) is ndarray or not isinstance(a := imported(a), np.ndarray):
         return on_device(a)
     own = ndarray._adopted(host_array(a))
     return ndarray._from_host(a, device_of(), "K")._read_only() if own is None else own
-
-
-def _implementing(function: Any, view: Function) -> Function:
-    view.__name__ = view.__qualname__ = function.__name__
-    view.__module__ = "lapilli"
-    return implements(function, launches=False)(view)
 
 
 def _viewing(function: Any, writable: bool = True) -> Function:
@@ -40,7 +34,7 @@ def _viewing(function: Any, writable: bool = True) -> Function:
         layout = function(array._layout(), *args[1:], **keywords)
         return array._view(layout, writable) if isinstance(layout, np.ndarray) else array
 
-    return _implementing(function, view)
+    return named_as(function, view, launches=False)
 
 
 def _viewing_each(function: Any) -> Function:
@@ -50,13 +44,44 @@ def _viewing_each(function: Any) -> Function:
         views = tuple(array._view(function(array._layout())) for array in map(_viewable, arys))
         return views[0] if len(views) == 1 else views
 
-    return _implementing(function, view)
+    return named_as(function, view, launches=False)
 
 
-transpose, swapaxes, moveaxis, flip = map(_viewing, (np.transpose, np.swapaxes, np.moveaxis, np.flip))
-squeeze, expand_dims, real = map(_viewing, (np.squeeze, np.expand_dims, np.real))
+swapaxes, moveaxis, flip = map(_viewing, (np.swapaxes, np.moveaxis, np.flip))
+squeeze, expand_dims, real, matrix_transpose = map(_viewing, (np.squeeze, np.expand_dims, np.real, np.matrix_transpose))
 atleast_1d, atleast_2d = map(_viewing_each, (np.atleast_1d, np.atleast_2d))
 broadcast_to, diagonal = _viewing(np.broadcast_to, writable=False), _viewing(np.diagonal, writable=False)
+
+
+@implements(np.transpose, launches=False)
+def transpose(a: Any, axes: Any = None) -> ndarray:
+    array = _viewable(a)
+    return _from_same_start(array, array._layout().transpose(axes))
+
+
+@implements(np.broadcast_arrays, launches=False)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[ndarray, ...]:
+    arrays = [_viewable(arg) if isinstance(arg, ndarray) else on_device(arg, args)._read_only() for arg in args]
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    return tuple(array if array.shape == shape else broadcast_to(array, shape) for array in arrays)
+
+
+@implements(np.unstack, launches=False)
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[ndarray, ...]:
+    """As `numpy.unstack`, on a device. Even the elements of a vector stay there, as views."""
+    moved = moveaxis(x, axis, 0)
+    return tuple(moved[index, ...] for index in range(len(moved)))
+
+
+def _splitting(function: Any) -> Function:
+    def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[ndarray]:
+        array = _viewable(ary)
+        return list(map(array._view, function(array._layout(), np.asarray(indices_or_sections).tolist(), axis)))
+
+    return named_as(function, split, launches=False)
+
+
+split, array_split = map(_splitting, (np.split, np.array_split))
 
 
 @implements(np.imag, launches=False)
@@ -71,19 +96,28 @@ def imag(val: Any) -> Any:
 def reshaped_view(array: ndarray, shape: Any, order: Any = "C") -> ndarray | None:
     """None if the layout allows no such view."""
     try:
-        return array._view(array._layout().reshape(shape, order=order, copy=False))
+        layout = array._layout().reshape(shape, order=order, copy=False)
     except ValueError as problem:
         if "copy" in str(problem):
             return None
         raise
+    return _from_same_start(array, layout)
+
+
+def _from_same_start(array: ndarray, layout: Any) -> ndarray:
+    """A view with the same first element, which is quicker to make since it needs no address."""
+    if type(array) is not ndarray:
+        return array._view(layout)
+    return ndarray(array._memory, array._offset, layout.shape, layout.strides, layout.dtype, array._writable)
 
 
 @implements(np.reshape, launches=False)
 def reshape(a: Any, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> ndarray:
     """A view if the layout allows it, and otherwise a copy."""
     array = _viewable(a)
-    check_order(order := order or "C", "CFA")
-    order = str(order_like(array, order))
+    if order != "C":
+        check_order(order := order or "C", "CFA")
+        order = str(order_like(array, order))
     view = reshaped_view(array, shape, order)
     if view is None and copy is False:
         raise ValueError("this array cannot be reshaped without a copy")
@@ -110,7 +144,7 @@ def concatenate(
 ) -> Any:
     if out is not None and dtype is not None:
         raise TypeError("`out` and `dtype` cannot both be given")
-    parts = [ravel(part) if axis is None else part for part in _together(arrays)]
+    parts = [ravel(part) if axis is None else part for part in together(arrays)]
     if not parts or not parts[0].ndim:
         raise ValueError("need at least one array to concatenate, with at least one axis")
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
@@ -127,9 +161,11 @@ def concatenate(
     return into(out, result)
 
 
-def _together(arrays: Sequence[Any]) -> list[ndarray]:
+def together(arrays: Sequence[Any]) -> list[ndarray]:
     """Each as a device array. Those from the host are placed as the first that is already on a device."""
     given = list(map(imported, arrays))
+    if all(isinstance(array, ndarray) for array in given):
+        return given
     device, usm_type = common_placement([array for array in given if isinstance(array, ndarray)][:1])
     return [
         array if isinstance(array, ndarray) else ndarray._from_host(host_array(array), device, "A", usm_type)
@@ -141,7 +177,7 @@ def _together(arrays: Sequence[Any]) -> list[ndarray]:
 def stack(
     arrays: Sequence[Any], axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: str = "same_kind"
 ) -> Any:
-    parts = _together(arrays)
+    parts = together(arrays)
     if len({part.shape for part in parts}) > 1:
         raise ValueError("all input arrays must have the same shape")
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
@@ -149,18 +185,28 @@ def stack(
 
 @implements(np.vstack, launches=False)
 def vstack(tup: Sequence[Any], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Any:
-    return concatenate([atleast_2d(part) for part in _together(tup)], dtype=dtype, casting=casting)
+    return concatenate([atleast_2d(part) for part in together(tup)], dtype=dtype, casting=casting)
 
 
 @implements(np.hstack, launches=False)
 def hstack(tup: Sequence[Any], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Any:
-    parts = [atleast_1d(part) for part in _together(tup)]
+    parts = [atleast_1d(part) for part in together(tup)]
     return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@implements(np.column_stack, launches=False)
+def column_stack(tup: Sequence[Any]) -> Any:
+    return concatenate([part if part.ndim > 1 else reshape(part, (part.size, 1)) for part in together(tup)], 1)
+
+
+@implements(np.append, launches=False)
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    return concatenate((arr, values), axis)
 
 
 @implements(np.meshgrid, launches=False)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> tuple[ndarray, ...]:
-    vectors = [reshape(vector, -1) for vector in _together(xi)]
+    vectors = [reshape(vector, -1) for vector in together(xi)]
     layouts = np.meshgrid(*(vector._layout() for vector in vectors), copy=False, sparse=sparse, indexing=indexing)
     # A dense grid that is not copied repeats its elements, so it is read-only, as any broadcast is.
     views = [vector._view(layout, sparse) for vector, layout in zip(vectors, layouts, strict=True)]
@@ -193,7 +239,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = normalize_axis_index(axis, array.ndim)
     if prepend is not None or append is not None:
         edge = (*array.shape[:axis], 1, *array.shape[axis + 1 :])
-        parts = _together([part for part in (prepend, array, append) if part is not None])
+        parts = together([part for part in (prepend, array, append) if part is not None])
         array = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     later, earlier = ((slice(None),) * axis + (part,) for part in (slice(1, None), slice(-1)))
     for _ in range(n):

@@ -93,3 +93,6 @@ mod = remainder
 true_divide = divide
 pow = power
 bitwise_not = invert
+acos, asin, atan, atan2 = arccos, arcsin, arctan, arctan2
+acosh, asinh, atanh = arccosh, arcsinh, arctanh
+bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, left_shift, right_shift

@@ -142,26 +142,40 @@ def cast(value: ndarray | Expression, dtype: np.dtype[Any]) -> Expression:
     return mapped(loops.same, (value,), (dtype,), dtype)
 
 
-def apply(ufunc: np.ufunc, *operands: Any) -> Any:
-    """A ufunc with no options. Device arrays and Python's numbers take a fast path, once their loop is known."""
+def _quickly(ufunc: np.ufunc, operands: tuple[Any, ...], out: ndarray | None = None) -> ndarray | None:
+    """The fast path for device arrays and Python's numbers, once their loop is known. Otherwise it gives None."""
     types: list[Any] = []
+    has_numbers = False
     for operand in operands:
         if isinstance(operand, ndarray) and type(operand._memory) is Buffer:
+            if out is not None and operand.ndim > out.ndim:
+                return None
             types.append(operand.dtype)
         elif type(operand) is float or type(operand) is int:
             types.append(type(operand))
+            has_numbers = True
         else:
-            return call(ufunc, *operands)
+            return None
+    if ufunc is np.power and has_numbers:
+        exponent = operands[-1]
+        is_simple = len(operands) == 2 and getattr(types[0], "kind", "") == "f"
+        return _quickly(_POWERS[exponent], operands[:1], out) if is_simple and exponent in _POWERS else None
     loop = _ufunc_loops.get((ufunc, tuple(types), None, "same_kind"))
-    if loop is None or ufunc is np.power:
-        return call(ufunc, *operands)
-    try:
-        operands = loop.passed(operands)
-    except OverflowError:
-        return call(ufunc, *operands)
-    out = result_for(operands, loop.result)
-    for_each_element(loop.kernel, (out, *operands))
-    return out if out.ndim else out._as_result()
+    if loop is None or (out is not None and out.dtype != loop.result):
+        return None
+    if has_numbers:
+        try:
+            operands = loop.passed(operands)
+        except OverflowError:
+            return None
+    out = result_for(operands, loop.result) if out is None else out
+    return out if for_each_element(loop.kernel, (out, *operands)) else None
+
+
+def apply(ufunc: np.ufunc, *operands: Any) -> Any:
+    """A ufunc with no options."""
+    out = _quickly(ufunc, operands)
+    return _in_full(ufunc, operands, None, {}) if out is None else out if out.ndim else out._as_result()
 
 
 def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> None:
@@ -237,11 +251,26 @@ def _outputs(ufunc: np.ufunc, by_position: tuple[Any, ...], by_keyword: Any) -> 
 
 def call(ufunc: np.ufunc, *args: Any, out: Any = None, **options: Any) -> Any:
     """A ufunc with any of its arguments."""
+    if not options:
+        if out is None:
+            return apply(ufunc, *args)
+        if (
+            type(out) is ndarray
+            and out._writable
+            and args
+            and out is args[0]
+            and _quickly(ufunc, args, out) is not None
+        ):
+            return out
+    return _in_full(ufunc, args, out, options)
+
+
+def _in_full(ufunc: np.ufunc, args: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Any:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands, not {len(args)}")
     args, outputs = args[: ufunc.nin], _outputs(ufunc, args[ufunc.nin :], out)
-    if ufunc is np.matmul:
-        return FUNCTIONS[np.matmul](*args, *outputs, **options)
+    if ufunc in FUNCTIONS:
+        return FUNCTIONS[ufunc](*args, *outputs, **options)
     model = first_array((*args, *outputs, options.get("where")))
     if device_of(model).index is None:
         return by_numpy(ufunc, (*args, *outputs), options)
@@ -297,6 +326,8 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dic
     function = FUNCTIONS.get(getattr(ufunc, method))
     if function is None:
         raise TypeError(missing(f"{ufunc.__name__}.{method}"))
+    if method == "at":
+        return function(*inputs)
     given = {name: value for name, value in options.items() if value is not NOT_GIVEN}
     return function(*inputs, **given | {"out": _outputs(ufunc, (), given.get("out"))[0]})
 
@@ -319,6 +350,9 @@ class Ufunc:
 
     def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
         return dispatch(self.ufunc, "accumulate", (array,), {"axis": axis, "dtype": dtype, "out": out})
+
+    def at(self, a: Any, indices: Any, *operands: Any) -> None:
+        dispatch(self.ufunc, "at", (a, indices, *operands), {})
 
     def outer(self, a: Any, b: Any, **options: Any) -> Any:
         return dispatch(self.ufunc, "outer", (a, b), options)

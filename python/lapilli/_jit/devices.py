@@ -145,11 +145,16 @@ def list_devices() -> list[Device]:
 def get_device(which: DeviceLike = None) -> Device:
     """The device with an index or with part of a name, "gpu", "cpu" or "sim". With nothing, the selected one."""
     if which is None:
-        return _selected or get_device(os.environ.get("LAPILLI_DEVICE") or 0)
+        return _selected or _named(os.environ.get("LAPILLI_DEVICE") or "0")
     if isinstance(which, Device):
         return which
     if isinstance(which, StandsForDevice):
         return which.device
+    return _named(which if isinstance(which, int) else str(which))
+
+
+@functools.lru_cache(typed=True)
+def _named(which: int | str) -> Device:
     wanted = str(which).lower()
     if wanted in ("sim", "simulator"):
         return SIMULATOR

@@ -59,6 +59,14 @@ def allocate(nbytes: int, device: Device, usm_type: str = "device") -> Any:
     return _native.Buffer(device.index, nbytes, usm_type)
 
 
+@functools.lru_cache(256)
+def _packed(shape: Shape, dtype: np.dtype[Any], order: Order) -> tuple[int, Shape]:
+    """The bytes and the strides of a new array."""
+    # An array with no memory is made first, so that a bad dtype or too many axes is refused before the allocation.
+    _native.Array(None, 0, (0,) * len(shape), (0,) * len(shape), dtype, True)
+    return math.prod(shape) * dtype.itemsize, contiguous_strides(shape, dtype.itemsize, order)
+
+
 def unmasked(value: Any) -> Any:
     """Refuses a masked array, whose mask would be dropped."""
     if isinstance(value, np.ma.MaskedArray):
@@ -81,10 +89,8 @@ class DeviceArray(_native.Array):
     def _empty(
         cls, shape: Shape, dtype: np.dtype[Any], device: Device, order: Order = "C", usm_type: str = "device"
     ) -> Self:
-        # An array with no memory is made first, so that a bad dtype or too many axes is refused before the allocation.
-        _native.Array(None, 0, (0,) * len(shape), (0,) * len(shape), dtype, True)
-        memory = allocate(math.prod(shape) * dtype.itemsize, device, usm_type)
-        return cls(memory, 0, shape, contiguous_strides(shape, dtype.itemsize, order), dtype, True)
+        nbytes, strides = _packed(shape, dtype, order)
+        return cls(allocate(nbytes, device, usm_type), 0, shape, strides, dtype, True)
 
     @classmethod
     def _from_host(cls, host: NDArray[Any], device: Device, order: str = "A", usm_type: str = "device") -> Self:
@@ -120,7 +126,8 @@ class DeviceArray(_native.Array):
 
     @property
     def device(self) -> Device:
-        return SIMULATOR if self._is_simulated else all_devices()[self._memory.index]
+        memory = self._memory
+        return all_devices()[memory.index] if type(memory) is _native.Buffer else SIMULATOR
 
     @property
     def usm_type(self) -> str:

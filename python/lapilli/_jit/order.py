@@ -37,6 +37,8 @@ def order_like(model: Any, order: str) -> Order:
     check_order(order)
     if order in ("C", "F"):
         return order
+    if getattr(model, "_is_row_major", False):
+        return "C"
     flags = model.flags
     if flags.c_contiguous or flags.f_contiguous:
         return "C" if flags.c_contiguous else "F"
@@ -54,7 +56,8 @@ def iteration_order(layouts: Sequence[Any]) -> tuple[int, ...]:
 
 
 def as_shape(shape: Any) -> Shape:
-    extents = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))
-    if any(extent < 0 for extent in extents):
+    is_sequence = type(shape) is tuple or (type(shape) is not int and np.ndim(shape))
+    extents = tuple(map(operator.index, shape)) if is_sequence else (operator.index(shape),)
+    if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     return extents
