@@ -163,14 +163,7 @@ def test_each_array_expression_is_one_kernel_with_numpys_result(compiled):
     expected = formula(*map(lp.asarray, host[:2]), unfused := lp.asarray(host[2]))
     assert_allclose(c.asnumpy(), unfused.asnumpy(), rtol=1e-6)
     assert (float(total), *rest) == (float(expected[0]), *expected[1:])
-    assert launches(lambda: dpjit(formula)(a, b, c)) == [
-        "elementwise",
-        "distance",
-        "elementwise",
-        "elementwise",
-        "reduction",
-        "elementwise",
-    ]
+    assert launches(lambda: dpjit(formula)(a, b, c)) == ["elementwise", "distance", "fused", "fused"]
 
 
 def test_fusion_keeps_small_integers_wrapping_and_the_order_of_effects(device):

@@ -1,6 +1,7 @@
 """`@dpjit`: a host function whose `prange` loops are kernels, and whose array expressions are fused.
 
-The function still runs in CPython. `rewrite` changes its tree, and `loops` and `fusion` are what the changed code calls.
+The function still runs in CPython. `rewrite` changes its tree, and the changed code calls `loops` for a `prange` loop and
+`blocks` for a run of array statements. Where a statement is more than that, `fusion` still joins its element-wise parts.
 """
 
 import functools
@@ -58,7 +59,7 @@ class Compiled(Decorated):
 
 
 def dpjit(function: Any = None, /, **options: Any) -> Any:
-    """Runs a function's `prange` loops as kernels, and each of its array expressions as one kernel.
+    """Runs a function's `prange` loops as kernels, and fuses its array statements into few kernels.
 
     A variable that a loop changes only by `+=`, `-=`, `*=`, `min` or `max` is a reduction. It takes the options that
     `kernel` does.

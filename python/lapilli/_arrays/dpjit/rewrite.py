@@ -1,27 +1,32 @@
 """Rewrites a `@dpjit` function. Every node keeps its line, for tracebacks."""
 
 import ast
+import copy
 import types
 from typing import Any
 
 from ..._language.operators import ELEMENTWISE
 from ..._language.source.lookup import source_of
 from ..._language.source.rebuild import bound_like, compiled, definition_of
+from .blocks import syntax
+from .blocks.block import Block
+from .blocks.tracing import RESULT
 from .fusion import Fusion
 from .loops import Loop, is_parallel
 
 _FUSION, _MAKER, _LOOPS = "__fusion__", "__Fusion__", "__loops__"
+_BLOCKS, _DONE = "__blocks__", "__done__"
 _OPERATORS = {node: each.function.__name__ for node, each in ELEMENTWISE.items()}
-# These look at the frame that calls them.
-_INTROSPECTIVE = ("super", "locals", "globals", "vars", "dir", "eval", "exec", "breakpoint")
 
 
 def rewritten(function: types.FunctionType, options: dict[str, Any]) -> types.FunctionType:
     source, code = source_of(function), function.__code__
-    definition, rewriter = definition_of(source), _Rewriter(function, options)
+    definition = definition_of(source)
+    rewriter = _Rewriter(function, options, syntax.Scope(definition))
     rewriter.generic_visit(definition)
     definition.body[:0] = _parsed(f"{_FUSION} = {_MAKER}()", definition)
-    cells = {_MAKER: types.CellType(Fusion), _LOOPS: types.CellType(rewriter.loops)}
+    helpers = {_MAKER: Fusion, _LOOPS: rewriter.loops, _BLOCKS: rewriter.blocks}
+    cells = {name: types.CellType(helper) for name, helper in helpers.items()}
     return bound_like(compiled(definition, source, [*code.co_freevars, *cells]), function, cells)
 
 
@@ -41,18 +46,68 @@ def _fusion(method: str, place: ast.AST, *args: ast.expr, keywords: list[ast.key
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, function: types.FunctionType, options: dict[str, Any]) -> None:
-        self._function, self._options = function, options
+    def __init__(self, function: types.FunctionType, options: dict[str, Any], scope: syntax.Scope) -> None:
+        self._function, self._options, self._scope = function, options, scope
         self.loops: list[Loop] = []
+        self.blocks: list[Block] = []
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        bodies = {
+            name: own
+            for name, own in ast.iter_fields(node)
+            if isinstance(own, list) and own and isinstance(own[0], ast.stmt)
+        }
+        vars(node).update({name: [] for name in bodies})
+        super().generic_visit(node)
+        vars(node).update({name: self._body(body) for name, body in bodies.items()})
+        return node
+
+    def _body(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        statements: list[ast.stmt] = []
+        for run, is_block in self._scope.runs(body):
+            statements += self._block(run, self._scope.live_after(run)) if is_block else self._statement(run[0])
+        return statements
+
+    def _statement(self, node: ast.stmt) -> list[ast.stmt]:
+        changed = self.visit(node)
+        return changed if isinstance(changed, list) else [changed]
+
+    def _attempt(self, statements: list[ast.stmt], outputs: list[str]) -> ast.expr:
+        """A call that gives the outputs of a new block, or None."""
+        inputs = syntax.inputs(statements)
+        self.blocks.append(Block(copy.deepcopy(statements), [name.id for name in inputs], outputs))
+        call: Any = _parsed(f"{_BLOCKS}[{len(self.blocks) - 1}].run()", statements[-1])[0]
+        call.value.args = [ast.copy_location(ast.Name(name.id, ast.Load()), name) for name in inputs]
+        return call.value  # type: ignore[no-any-return]
+
+    def _block(self, run: list[ast.stmt], live: set[str]) -> list[ast.stmt]:
+        """If a run cannot be traced, its first statement runs alone, and the rest are tried as a block again."""
+        if not run:
+            return []
+        outputs, returns = sorted(syntax.assigned(run) & live), isinstance(run[-1], ast.Return)
+        targets, ending = ([*outputs, _DONE], f"return {_DONE}") if returns else (outputs, f"del {_DONE}")
+        choice: Any = _parsed(f"if ({_DONE} := 0) is not None: [{', '.join(targets)}] = {_DONE}; {ending}", run[-1])[0]
+        choice.test.left.value = self._attempt(run, [*outputs, RESULT] if returns else outputs)
+        choice.orelse = [*self._statement(run[0]), *self._block(run[1:], live)]
+        return [choice]
 
     def _lazy(self, node: ast.expr) -> Any:
         """The node as something that may give an expression rather than its value."""
+        if not (
+            isinstance(node, ast.Call | ast.BinOp | ast.Compare) and syntax.has_reduction(node) and syntax.is_pure(node)
+        ):
+            return self._operation(node)
+        attempt = self._attempt([ast.copy_location(ast.Return(node), node)], [RESULT])
+        either = ast.BoolOp(ast.Or(), [attempt, ast.Tuple([self._operation(node)], ast.Load())])
+        return ast.copy_location(ast.Subscript(either, ast.Constant(0), ast.Load()), node)
+
+    def _operation(self, node: ast.expr) -> Any:
         match node:
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
                 return _fusion("operate", node, ast.Constant(_OPERATORS[type(op)]), self._lazy(left), self._lazy(right))
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _fusion("operate", node, ast.Constant(_OPERATORS[type(op)]), self._lazy(operand))
-            case ast.Call(callee, args, keywords) if getattr(callee, "id", None) not in _INTROSPECTIVE:
+            case ast.Call(callee, args, keywords) if getattr(callee, "id", None) not in syntax.INTROSPECTIVE:
                 return _fusion(
                     "call", node, self.visit(callee), *map(self._lazy, args), keywords=list(map(self.visit, keywords))
                 )
