@@ -38,6 +38,7 @@ def test_each_kind_of_pass(device, name, shape, dtype, options):
         ("fft", (1 << 21,), "c8", {}),
         ("fft2", (2048, 4), "c8", {}),
         ("fft", (2, 1000), "f4", {}),
+        ("irfft", (1500, 2), "c8", {"axis": 0}),
         ("fft", (1,), "i2", {}),
         ("fft", (0, 4), "c8", {}),
         ("fft", (3, 0), "c8", {"n": 4}),

@@ -63,6 +63,14 @@ def test_reduce_and_accumulate(compiled, name):
         agree(lambda xp, x, method=method: getattr(getattr(xp, name), method)(x, 1), a, ulps=16)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i4", "u2", "?", "u4"])
+def test_the_first_extreme_wins(compiled, dtype):
+    """Random values hold the ends of the dtype's range, both zeros, and in some rows NaNs."""
+    a = Source(8).pair((300, 6), dtype)
+    for axis in (None, 1):
+        agree(lambda xp, x, axis=axis: xp.stack([x.argmin(axis), x.argmax(axis)]), a)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_reductions_that_skip_nans(compiled, seed):
     source = Source(seed)

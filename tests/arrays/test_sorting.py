@@ -1,5 +1,6 @@
 """Sorting, searching, counting and order statistics, against NumPy."""
 
+import functools
 import os
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 import lapilli as lp
 from lapilli._arrays.copying import as_bits
-from lapilli._arrays.sorting import radix
+from lapilli._arrays.fourier import stockham
+from lapilli._arrays.sorting import bitonic, radix
 from lapilli._arrays.sorting.keys import coding_of
 from random_arrays import Source, agree, assert_same
 
@@ -145,3 +147,18 @@ def test_order_statistics(compiled, seed):
         agree(lambda xp, x, axis=axis: xp.nanmedian(x, axis, keepdims=True), a, ulps=1)
     agree(lambda xp, x: xp.median(x, 0), source.pair((0, 3), "f4"))
     agree(lambda xp, x: xp.percentile(x, 101), a)
+
+
+def test_the_kernels_with_shared_memory_have_no_races_and_stay_in_bounds(cpu, monkeypatch):
+    """The package's own kernels are exempt from both checks, so here they are declared as a user's."""
+    makers = {radix: ("_counting", "_scattering"), bitonic: ("_network",), stockham: ("_kernel",)}
+    for module, names in makers.items():
+        monkeypatch.setattr(module, "essential", lambda function, **_: lp.kernel(function))
+        for name in names:
+            monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
+    host, a = Source(4).pair((2, 4100), "i2")
+    with lp.check():
+        assert_same(lp.argsort(a), np.argsort(host, stable=True))
+        assert_same(lp.argsort(a[:, :37]), np.argsort(host[:, :37], stable=True))
+        for length in (512, 8192):
+            np.testing.assert_allclose(lp.fft.rfft(a, length).asnumpy(), np.fft.rfft(host, length), atol=1e-6)

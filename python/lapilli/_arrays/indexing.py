@@ -165,7 +165,7 @@ def _plainly_indexed(array: ndarray, key: Any, fetches: bool) -> Any:
     for part, extent, step in zip(key, extents, steps):  # noqa: B905
         if type(part) is int and -extent <= part < extent:
             offset += part % extent * step
-        elif type(part) is slice and len(chosen := range(extent)[part]) > 1:
+        elif type(part) is slice and (chosen := range(extent)[part]) and abs(chosen.step) <= extent:
             offset += chosen.start * step
             shape.append(len(chosen))
             strides.append(chosen.step * step)

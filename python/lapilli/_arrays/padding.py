@@ -9,7 +9,6 @@ from .array import ndarray
 from .creation import asnumpy
 from .dispatch import implements, missing, on_device
 from .quantiles import median
-from .shapes import moveaxis
 
 _STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": median}
 # The keyword that each mode takes, with its default.
@@ -24,7 +23,9 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 
 def _pairs(value: Any, ndim: int) -> Any:
     """A value for each side of each axis."""
-    return np.broadcast_to(asnumpy(value), (ndim, 2))
+    pairs = np.empty((ndim, 2), (given := asnumpy(value)).dtype)
+    pairs[...] = given
+    return pairs
 
 
 def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
@@ -79,7 +80,9 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> A
     for axis in range(source.ndim * (mode != "empty")):
         if mode != "constant" and not source.shape[axis] and any(widths[axis]):
             raise ValueError(f"mode {mode!r} cannot extend axis {axis}, which is empty")
-        lines = moveaxis(result[(..., *inside[axis + 1 :])], axis, 0)
+        lines = result[(*[slice(None)] * (axis + 1), *inside[axis + 1 :])].transpose(
+            axis, *range(axis), *range(axis + 1, source.ndim)
+        )
         # Reversed, the start of a line is padded as its end is.
         for line, width, option in zip((lines[::-1], lines), widths[axis], values[axis], strict=True):
             if width and line.size:

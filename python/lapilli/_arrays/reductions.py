@@ -19,6 +19,7 @@ from .folding import Fold, reader, with_three_axes
 from .shapes import broadcast_to, concatenate
 from .ufuncs import call, cast, choice, dtype_of_out, into, lazily, prepared
 
+_PLACE = np.dtype(np.int64)
 _NOWHERE = 2**63 - 1
 # The associative ufuncs that have an identity. That of `gcd` and `hypot` drops a sign, which would show in a scan.
 _SCANNED = (
@@ -322,15 +323,35 @@ def _place_of_best(x: Any, best: Any, a: int, r: int, b: int) -> Any:
     return np.int64(r if value == best[a, 0, b] or value != value else _NOWHERE)
 
 
+@functools.cache
+def _ranking(is_float: bool, seeks_greatest: bool) -> Function:
+    """Reads an int64 with an element's rank above its place, so that one pass finds the first of the best."""
+
+    def ranked(x: Any, extra: None, a: int, r: int, b: int) -> Any:
+        value = x[a, r, b]
+        if is_float:
+            size: Any = np.int64(abs(value).view(np.int32))
+            rank = -size if value < 0 else size
+        else:
+            rank = np.int64(value)
+        rank = -(2**31) if value != value else ~rank if seeks_greatest else rank
+        return np.int64(rank << 32 | r)
+
+    return ranked
+
+
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None, out: Any, keepdims: bool) -> Any:
     array = on_device(a)
     axes = axes_of(array, axis if axis is None else operator.index(axis))
     x = with_three_axes(array, axes[0], axes[-1] + 1) if axes else array.reshape(1, 1, 1)
     if x.shape[1] == 0:
         raise ValueError("attempt to get the place of an extreme of an empty sequence")
+    shape, fold = remaining(array, axes, keepdims), Fold.of(np.minimum, _PLACE)
+    if x.itemsize <= 4 and x.dtype != np.uint32 and x.shape[1] <= 2**32:
+        ranked = folding.reduce(x, fold, _ranking(x.dtype.kind == "f", ufunc is np.maximum))
+        return into(out, lazily(np.bitwise_and, _shaped(ranked, shape), 2**32 - 1).compute())
     best = _folded(ufunc, x, 1, array.dtype, keepdims=True)
-    places = folding.reduce(x, Fold.of(np.minimum, np.dtype(np.int64)), _place_of_best, best)
-    return into(out, places.reshape(remaining(array, axes, keepdims)))
+    return into(out, _shaped(folding.reduce(x, fold, _place_of_best, best), shape))
 
 
 @implements(np.argmin)

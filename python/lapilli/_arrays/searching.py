@@ -16,14 +16,15 @@ from .ufuncs import common_type
 
 def bisect(table: Any, value: Any, is_right: Any) -> int:
     """In a kernel, how many entries precede a value, or with `is_right`, do not follow it."""
+    # Every work-item halves the same sizes, so the loop does not diverge.
     low, size = 0, len(table)
     for _ in range(64):
         if size == 0:
             break
-        half = size >> 1
-        entry = table[low + half]
+        half = (size + 1) >> 1
+        entry = table[np.uint64(low + half - 1)]
         is_before = not precedes(value, entry) if is_right else precedes(entry, value)
-        low, size = (low + half + 1, size - half - 1) if is_before else (low, half)
+        low, size = low + half if is_before else low, size >> 1
     return low
 
 

@@ -43,9 +43,12 @@ def along_axis(kind: Transform, array: ndarray, n: int | None, axis: int, norm: 
     else:
         read = stockham.read_padded if given < length else stockham.read_whole
     if result.size:
-        method = stockham if length > 1 and length.bit_count() == 1 else bluestein
         out, x = (with_three_axes(each, axis, axis + 1) for each in (result, array))
-        method.transform(out, x, length, read, kind.is_inverse, scale)
+        if length > 1 and length.bit_count() == 1:
+            side = stockham.Side(conjugates=kind.is_inverse)
+            stockham.transform(out, x, length, read, side, side, scale)
+        else:
+            bluestein.transform(out, x, length, read, kind.is_inverse, scale)
     return result
 
 

@@ -87,23 +87,37 @@ def read_hermitian(x: Any, a: int, n: int, i: int, length: int) -> Any:
     )
 
 
+class Side(NamedTuple):
+    """What is done to each point on its way into a transform, or in the opposite order, on its way out.
+
+    Conjugating both sides gives the inverse. Weights on the way in end the signal, and zeros follow it.
+    """
+
+    conjugates: bool = False
+    weights: ndarray | None = None
+
+
 class _Pass(NamedTuple):
+    """One launch, which joins sets of `radix` transforms of `done` points, on the way to transforms of `length`."""
+
     kind: Any
+    length: int
+    done: int
     radix: int
     tile: int
     read: Function
-    reads_along: bool
-    """Whether the points of a transform are neighbours in memory. If not, those of neighbouring transforms are."""
-    writes_along: bool
-    is_first: bool
+    is_last_axis: bool
     is_cut: bool
     is_real: bool
 
 
 @functools.cache
 def _kernel(plan: _Pass) -> Kernel:
-    kind, radix, tile, read, reads_along, writes_along, is_first, is_cut, is_real = plan
-    part, held = np.finfo(kind).dtype.type, min(_RADIX, radix)
+    kind, length, done, radix, tile, read, is_last_axis, is_cut, is_real = plan
+    part, held, columns = np.finfo(kind).dtype.type, min(_RADIX, radix), length // radix
+    is_first, bits = done == 1, (done * radix).bit_length() - 1
+    # Whether the points of a transform are neighbours in memory. If not, those of neighbouring transforms are.
+    reads_along, writes_along = is_last_axis and columns == 1, is_last_axis and is_first
     team, abreast = radix // held, tile // radix
     # The first stage takes the factor that is left over, since it needs no twiddles.
     later = (radix.bit_length() - 2) // 4
@@ -119,24 +133,36 @@ def _kernel(plan: _Pass) -> Kernel:
         t = local_id(0)
         return (t // team, t % team) if along else (t % abreast, t // abreast)
 
-    def located(b: int, inner: int, count: int, column_bits: int) -> Any:
-        rest, i = divmod(min(group_id(0) * abreast + b, count - 1), inner)
-        return rest >> column_bits, rest & ((1 << column_bits) - 1), i
+    def located(b: int, inner: int, count: int) -> Any:
+        rest, i = divmod(max(0, min(group_id(0) * abreast + b, count - 1)), 1 if is_last_axis else inner)
+        return rest // columns, rest % columns, i
 
     def fourier_pass(
-        out: Any, x: Any, near: Any, far: Any, count: int, column_bits: int, span_bits: int, sign: Any, scale: Any
+        out: Any,
+        x: Any,
+        near: Any,
+        far: Any,
+        count: int,
+        sign: Any,
+        before: Any,
+        of_real: Any,
+        of_imag: Any,
+        after: Any,
     ) -> None:
-        """Joins `radix` transforms of `2**span_bits` points. `sign` conjugates the input, and `scale` has a factor for each part."""
+        """`sign` multiplies the imaginary parts of the input, and `of_real` and `of_imag` the parts of the output."""
         planes = shared.array((2, abreast * pitch if later else 1), part)
-        column_bits, span_bits = column_bits & 31, span_bits & 31
         b, j = role(reads_along)
-        a, column, i = located(b, x.shape[2], count, column_bits)
+        a, column, i = located(b, x.shape[2], count)
         values: Any = ()
         for q in points:
-            z = kind(read(x, a, column + ((j + q * team) << column_bits), i, radix << column_bits))
-            values = (*values, make_complex(z.real, z.imag * sign) if is_first else z)
+            n, z = column + (j + q * team) * columns, kind(0)
+            if before is None or n < len(before):
+                z = kind(read(x, a, n, i, length if before is None else len(before)))
+                z = make_complex(z.real, z.imag * sign) if is_first else z
+                z = z if before is None else z * before[n]
+            values = (*values, z)
         if not is_first:
-            k, bits = column & ((1 << span_bits) - 1), span_bits + radix.bit_length() - 1
+            k = column % done
             steps: Any = ()
             for doubling in doublings:
                 steps = (*steps, _root(far, (k * team) << doubling, bits))
@@ -165,13 +191,14 @@ def _kernel(plan: _Pass) -> Kernel:
                 steps = (*steps, near[(j % span * (team // span)) << doubling])
             results = butterfly(_twiddled(values, None, steps))
 
-        a, column, i = located(b, x.shape[2], count, column_bits)
-        start = ((column >> span_bits) * radix << span_bits) + (column & ((1 << span_bits) - 1))
+        a, column, i = located(b, x.shape[2], count)
+        start = column // done * done * radix + column % done
         if group_id(0) * abreast + b < count:
             for place, z in zip(places, results):  # noqa: B905
-                n = start + (place << span_bits)
+                n = start + place * done
                 if not is_cut or n < out.shape[1]:
-                    out[a, n, i] = z.real * scale[0] if is_real else make_complex(z.real * scale[0], z.imag * scale[1])
+                    z = z if after is None else z * after[n]
+                    out[a, n, i] = z.real * of_real if is_real else make_complex(z.real * of_real, z.imag * of_imag)
 
     return essential(fourier_pass, fma=True, boundscheck=False)
 
@@ -197,26 +224,25 @@ def _tile(device: Device, dtype: np.dtype[Any]) -> int:
     return 1 << (min(fitting, device.max_group_items * _RADIX).bit_length() - 1)
 
 
-def transform(out: ndarray, x: ndarray, length: int, read: Function, is_inverse: bool, scale: float) -> None:
+def transform(out: ndarray, x: ndarray, length: int, read: Function, before: Side, after: Side, scale: float) -> None:
     """`length` is at least 2. `out` takes as many of the results as it has room for, or if it is real, their real parts."""
     (outer, _, inner), device, bits = x.shape, x.device, length.bit_length() - 1
     dtype = np.result_type(out.dtype, np.complex64)
     tile, part = _tile(device, dtype), np.finfo(dtype).dtype.type
     passes = 1 if inner == 1 and length <= tile else -(-bits // ((tile // _SIDE_BY_SIDE).bit_length() - 1))
-    sign, span_bits = part(-1 if is_inverse else 1), 0
+    done = 1
     for remaining in range(passes, 0, -1):
-        own_bits = (bits - span_bits) // remaining
-        radix, column_bits, is_first = 1 << own_bits, bits - own_bits, not span_bits
+        radix = 1 << ((length // done).bit_length() - 1) // remaining
         target = out if remaining == 1 else x._sibling((outer, length, inner), dtype)
-        factors = (part(scale), sign * part(scale)) if remaining == 1 else (part(1), part(1))
-        own_tile = min(tile, tile // _RADIX * radix)
-        along = (inner == 1 and passes == 1, inner == 1 and is_first)
-        kernel = _kernel(
-            _Pass(dtype.type, radix, own_tile, read, *along, is_first, target.shape[1] < length, target.dtype != dtype)
-        )
-        count, group = outer * inner << column_bits, tile // _RADIX
+        first = before if done == 1 else Side()
+        last, factor = (after, scale) if remaining == 1 else (Side(), 1)
+        # With a radix below 16, a work-item holds fewer points.
+        own_tile, group, count = min(tile, tile // _RADIX * radix), tile // _RADIX, outer * inner * length // radix
+        is_cut, is_real = target.shape[1] < length, target.dtype != dtype
+        kernel = _kernel(_Pass(dtype.type, length, done, radix, own_tile, read, inner == 1, is_cut, is_real))
         grid = NdRange((-(-count // (own_tile // radix)) * group,), (group,))
-        far = None if is_first else _far_roots(span_bits + own_bits, dtype, device)
-        near = _near_roots(radix, dtype, device)
-        call_kernel(kernel, grid, target, x, near, far, count, column_bits, span_bits, sign, factors)
-        x, read, span_bits = target, read_whole, span_bits + own_bits
+        entering = (part(-1 if first.conjugates else 1), first.weights)
+        leaving = (part(factor), part(-factor if last.conjugates else factor), last.weights)
+        far = _far_roots((done * radix).bit_length() - 1, dtype, device) if done > 1 else None
+        call_kernel(kernel, grid, target, x, _near_roots(radix, dtype, device), far, count, *entering, *leaving)
+        x, read, done = target, read_whole, done * radix
