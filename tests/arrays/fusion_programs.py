@@ -76,11 +76,11 @@ class Program:
                 f"({exact} + 0) ** 2",
             ]
             choices += [f"xp.maximum({x}, {y})", f"{exact} > {other}", f"xp.where({exact} > 0, {x}, {number})"]
-            choices += [f"{exact}.astype('{self._pick(['i4', 'f4', 'f8', 'i1', '?'])}')", f"xp.tanh({x}.real)"]
+            choices += [f"{exact}.astype('{self._pick(['i4', 'f4', 'f8', 'i1', '?'])}')", f"xp.tanh(abs({x}))"]
             return f"{new} = {self._pick(choices)}", new
         if stage < 9:
             choices = [f"{x}[{self._key(x)}]", f"{x}.T", f"{x}[1:] - {x}[:-1]", f"{x}[..., 2:] + {x}[..., :-2]"]
-            choices += [f"{x}[..., None]", f"({x} + {y})[::-1]", f"({x} * 2).reshape(2, -1)"]
+            choices += [f"{x}[..., None]", f"({x} + {y})[::-1]", f"({x} * 2).reshape(2, -1)", f"{x}[[0, -1]]"]
             return f"{new} = {self._pick(choices)}", new
         key = self._key(exact)
         choices = [f"{exact} += {other}", f"{exact}[{key}] -= {other}[{key}]", f"{exact}[...] = {other}[::-1] * k"]
@@ -112,7 +112,7 @@ class Program:
         self.lines.append(line)
         if new:
             self._names.append(new)
-            if any(word in line for word in ("mean", "var", "std", "tanh", "0.5", *self.rounded)):
+            if any(word in line for word in ("mean", "var", "std", "abs", "0.5", *self.rounded)):
                 self.rounded.add(new)
 
     def _would_be_large(self, line):

@@ -90,6 +90,7 @@ def test_each_program_of_the_benchmark_is_one_launch(program, shapes):
         ((6, 40), "x.reshape(6, 4, -1) - x.reshape(6, 4, -1).mean(-1, keepdims=True)", 1),
         ((50, 20), "np.linalg.norm(x[:, None] - x[None], axis=-1)", 1),
         ((50, 20), "(x > 0).any(1) & (x < 2).all(1), np.count_nonzero(x, 1), x.prod(1)", 1),
+        ((50, 20), "x.clip(max=0).sum(1) + np.clip(x, 0, None).sum(1) + x.clip(-1, x[0]).sum(1)", 1),
         ((50, 20), "(x * x)[1:] - (x * x)[:-1]", 1),
         ((50, 20), "[float((x * x).sum())]", 1),
     ],
@@ -139,6 +140,10 @@ def test_a_device_with_small_groups_or_no_subgroup_operations(monkeypatch, missi
         (["y = x * 2", "z = y + 1", "return locals()['y']"], None),
         (["try:", "    y = x * 2", "    y = x[1:] + x", "except ValueError:", "    return y"], None),
         (["g = x[[0, 2]]", "m = g.max(1)", "return g - m[:, None]"], None),
+        (["m = x.max(1)[:, None]", "e = x - m", "y = e * 2", "c = y[0, 0]", "z = e * c", "return z.sum(1) + 1"], 2),
+        (["y = x * 2", "total = y.sum", "first = y[0, 0]", "return total() + first"], None),
+        (["v = x[1:]", "y = x * 2", "v += 1", "w = v.T", "w *= 2", "return y + x"], None),
+        (["v = np.transpose(x)", "y = x * 2", "v += 1", "return y + x"], None),
         (["n, d = x.shape", "y = x.sum(1) / math.sqrt(d) + len(x)", "return y, n"], 1),
     ],
 )

@@ -87,6 +87,14 @@ def test_assignments_random_numbers_and_compiled_functions():
     )
 
 
+def test_fused_reductions():
+    def normalised(x, floor):
+        centred = x - x.mean(1)[:, None]
+        return centred / np.sqrt(x.var(1, keepdims=True) + floor) * 0.5 + np.linalg.norm(x) / x.size
+
+    assert_allclose(lp.dpjit(normalised)(lp.asarray(A), 1e-5).asnumpy(), normalised(A, 1e-5), atol=1e-5)
+
+
 def test_python_floats_that_meet_float32_need_none():
     def accumulate(x, scale, out):
         total, least = 0.0, math.inf

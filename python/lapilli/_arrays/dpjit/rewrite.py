@@ -15,7 +15,7 @@ from .fusion import Fusion
 from .loops import Loop, is_parallel
 
 _FUSION, _MAKER, _LOOPS = "__fusion__", "__Fusion__", "__loops__"
-_BLOCKS, _DONE = "__blocks__", "__done__"
+_BLOCKS, _LEFT, _DONE = "__blocks__", "__left__", "__done__"
 _OPERATORS = {node: each.function.__name__ for node, each in ELEMENTWISE.items()}
 
 
@@ -72,24 +72,38 @@ class _Rewriter(ast.NodeTransformer):
         changed = self.visit(node)
         return changed if isinstance(changed, list) else [changed]
 
-    def _attempt(self, statements: list[ast.stmt], outputs: list[str]) -> ast.expr:
-        """A call that gives the outputs of a new block, or None."""
+    def _attempt(self, method: str, statements: list[ast.stmt], live: set[str]) -> Any:
+        """A call of a new block. Each variable keeps its place, in case it is unset."""
         inputs = syntax.inputs(statements)
-        self.blocks.append(Block(copy.deepcopy(statements), [name.id for name in inputs], outputs))
-        call: Any = _parsed(f"{_BLOCKS}[{len(self.blocks) - 1}].run()", statements[-1])[0]
+        self.blocks.append(Block(statements, [name.id for name in inputs], live))
+        call: Any = _parsed(f"{_BLOCKS}[{len(self.blocks) - 1}].{method}()", statements[0])[0]
         call.value.args = [ast.copy_location(ast.Name(name.id, ast.Load()), name) for name in inputs]
-        return call.value  # type: ignore[no-any-return]
+        return call.value
 
     def _block(self, run: list[ast.stmt], live: set[str]) -> list[ast.stmt]:
-        """If a run cannot be traced, its first statement runs alone, and the rest are tried as a block again."""
-        if not run:
-            return []
-        outputs, returns = sorted(syntax.assigned(run) & live), isinstance(run[-1], ast.Return)
-        targets, ending = ([*outputs, _DONE], f"return {_DONE}") if returns else (outputs, f"del {_DONE}")
-        choice: Any = _parsed(f"if ({_DONE} := 0) is not None: [{', '.join(targets)}] = {_DONE}; {ending}", run[-1])[0]
-        choice.test.left.value = self._attempt(run, [*outputs, RESULT] if returns else outputs)
-        choice.orelse = [*self._statement(run[0]), *self._block(run[1:], live)]
-        return [choice]
+        """A block starts at each statement that no earlier block has run. After the first, `y = x + 1` becomes:
+
+        if not __left__:
+            __left__, __done__ = __blocks__[1].run(x, ...)
+        if __left__:
+            __left__ -= 1
+            if "y" in __done__:
+                y = __done__.pop("y")
+        else:
+            y = x + 1
+        """
+        originals, statements = copy.deepcopy(run), _parsed(f"{_LEFT} = 0", run[0])
+        for at, statement in enumerate(run):
+            lines = [f"if not {_LEFT}: {_LEFT}, {_DONE} = ...", f"if {_LEFT}:", f" {_LEFT} -= 1"]
+            lines += [
+                f" if {name!r} in {_DONE}: {name} = {_DONE}.pop({name!r})" for name in syntax.assigned([statement])
+            ]
+            lines += [f" return {_DONE}.pop({RESULT!r})"] * isinstance(statement, ast.Return)
+            parts: list[Any] = _parsed("\n".join(lines), statement)
+            parts[0].body[0].value = self._attempt("run", originals[at:], live)
+            parts[1].orelse = self._statement(statement)
+            statements += parts
+        return statements
 
     def _lazy(self, node: ast.expr) -> Any:
         """The node as something that may give an expression rather than its value."""
@@ -97,7 +111,7 @@ class _Rewriter(ast.NodeTransformer):
             isinstance(node, ast.Call | ast.BinOp | ast.Compare) and syntax.has_reduction(node) and syntax.is_pure(node)
         ):
             return self._operation(node)
-        attempt = self._attempt([ast.copy_location(ast.Return(node), node)], [RESULT])
+        attempt = self._attempt("value", [ast.copy_location(ast.Return(copy.deepcopy(node)), node)], set())
         either = ast.BoolOp(ast.Or(), [attempt, ast.Tuple([self._operation(node)], ast.Load())])
         return ast.copy_location(ast.Subscript(either, ast.Constant(0), ast.Load()), node)
 

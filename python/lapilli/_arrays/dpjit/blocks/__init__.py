@@ -12,5 +12,5 @@ a block's last statement writes to an array, so nothing can change an operand be
     plan        holds the allocations, views and launches
     block       finds the plan for a call
 
-A block that cannot be traced has had no effect, and the function then runs its statements as they were written.
+Tracing has no effects. A statement that cannot be traced runs as it was written, and the next starts a block again.
 """

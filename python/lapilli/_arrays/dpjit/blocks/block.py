@@ -1,15 +1,17 @@
 """Finds the plan for a call of a block, in a tree of the questions that earlier traces asked."""
 
 import ast
+import contextlib
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import syntax
 from .graph import Input, Node, UntraceableError, base_of
 from .grouping import launches_for
-from .plan import Plan
+from .plan import Outcome, Plan
 from .questions import Question, Values
-from .tracing import Tracer, exported
+from .tracing import RESULT, Tracer, exported
 
 _CALLS_PER_TRACE = 32
 """A trace takes about as long as this many calls. A block whose shapes never repeat is traced only that often."""
@@ -29,13 +31,15 @@ class _Branch:
 
 
 class Block:
-    def __init__(self, statements: list[ast.stmt], inputs: list[str], outputs: list[str]) -> None:
-        self._statements, self._inputs, self._outputs = statements, inputs, outputs
+    """`live` has the variables that may be read after the last statement."""
+
+    def __init__(self, statements: list[ast.stmt], inputs: list[str], live: set[str]) -> None:
+        self._statements, self._inputs, self._live = statements, inputs, live
         self._root: _Branch | None = None
         self._traces, self._credit = 0, _FREE_TRACES * _CALLS_PER_TRACE
 
-    def run(self, *inputs: Any) -> tuple[Any, ...] | None:
-        """Gives the values of the outputs, or None, having done nothing, if the statements must run as written."""
+    def run(self, *inputs: Any) -> Outcome:
+        """Runs as many of the first statements as can be traced, which may be none."""
         values = list(inputs)
         found: Any = self._root
         self._credit += 1
@@ -44,7 +48,12 @@ class Block:
             found = found.outcomes.get(ask(values, *args))
         if found is None and self._credit >= _CALLS_PER_TRACE:
             found = self._trace(values := list(inputs))
-        return found.run(values) if found else None
+        return found.run(values) if found else (0, {})
+
+    def value(self, *inputs: Any) -> tuple[Any] | None:
+        """For a block that is one `return` statement."""
+        count, variables = self.run(*inputs)
+        return (variables[RESULT],) if count else None
 
     def _trace(self, values: Values) -> Plan | bool:
         self._traces += 1
@@ -52,19 +61,29 @@ class Block:
         if self._traces % _MOST_TRACES == 0:
             self._root = None
         tracer = Tracer(self._inputs, values)
-        outcome: Plan | bool = False
-        try:
+        states = []
+        with contextlib.suppress(*_UNTRACEABLE):
             for statement in self._statements:
                 tracer.run(statement)
-            results = tuple(exported(tracer.variables[name]) for name in self._outputs)
-        except _UNTRACEABLE:
-            pass
-        else:
-            computed = [base for node in _nodes(results) if not isinstance(base := base_of(node), Input)]
-            launches = launches_for(computed, tracer.write, tracer.ask)
-            outcome = Plan(len(values), launches, results)
+                states.append((dict(tracer.variables), tracer.write))
+        outcome: Plan | bool = False
+        while states and not outcome:
+            count, (variables, write) = len(states), states.pop()
+            if (results := self._results(count, variables)) is not None:
+                bases = map(base_of, _nodes(tuple(results.values())))
+                launches = launches_for([base for base in bases if not isinstance(base, Input)], write, tracer.ask)
+                outcome = Plan(len(values), launches, count, results)
         self._remember(tracer.path, outcome)
         return outcome
+
+    def _results(self, count: int, variables: dict[str, Any]) -> dict[str, Any] | None:
+        """The variables that must be set after so many statements. None if a plan cannot make one of them."""
+        done, rest = self._statements[:count], self._statements[count:]
+        names = syntax.assigned(done) & (self._live | {name.id for name in syntax.inputs(rest)})
+        try:
+            return {name: exported(variables[name]) for name in sorted(names | ({RESULT} & variables.keys()))}
+        except UntraceableError:
+            return None
 
     def _remember(self, path: list[tuple[Question, Hashable]], outcome: Plan | bool) -> None:
         top: dict[Hashable, Any] = {None: self._root}

@@ -96,13 +96,12 @@ def where(condition: Any, x: Any, y: Any, /) -> Map:
     return dataclasses.replace(_through(ufuncs.choice, condition, x, y), is_scalar=False)
 
 
-def clip(a: Node, low: Any = None, high: Any = None, /) -> Map:
-    if not isinstance(a, Node):
+def clip(a: Node, /, min: Any = None, max: Any = None) -> Map:
+    if min is None and max is None:
         raise UntraceableError
-    if low is None or high is None:
-        bound = high if low is None else low
-        return _through(lambda x, y: ufuncs.clipped(x, *((None, y) if low is None else (y, None))), a, bound)
-    return _through(ufuncs.clipped, a, low, high)
+    if min is None:
+        return _through(lambda x, high: ufuncs.clipped(x, None, high), a, max)
+    return _through(ufuncs.clipped, a, min, *[max] * (max is not None))
 
 
 def _axes(node: Node, axis: Any) -> tuple[int, ...]:

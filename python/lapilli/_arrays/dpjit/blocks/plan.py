@@ -10,24 +10,27 @@ from .generation import Launch, Window
 from .graph import Input, Node, Slot, View
 from .questions import Values
 
+Outcome = tuple[int, dict[str, Any]]
+"""How many statements have run, and the variables of theirs that are needed afterwards."""
+
 
 class Plan:
     """The steps read and set entries of the call's list of values, which the plan extends with its own."""
 
-    def __init__(self, given: int, launches: list[Launch], results: tuple[Any, ...]) -> None:
-        self._given = given
+    def __init__(self, given: int, launches: list[Launch], count: int, results: dict[str, Any]) -> None:
+        self._given, self._count = given, count
         self._own: Values = []
         self._steps: list[Callable[[Values], None]] = []
         self._places: dict[Node, int] = {}
         for launch in launches:
             self._add_launch(launch)
-        self._results = self._place(results)
+        self._results = [(name, self._place(value)) for name, value in results.items()]
 
-    def run(self, values: Values) -> Any:
+    def run(self, values: Values) -> Outcome:
         values += self._own
         for step in self._steps:
             step(values)
-        return values[self._results]
+        return self._count, {name: values[place] for name, place in self._results}
 
     def _reserve(self, value: Any = None) -> int:
         self._own.append(value)
