@@ -151,6 +151,10 @@ def test_writes_aliases_and_control_flow_mean_what_they_do_in_numpy(lines, count
     check(defined("x", *lines), data(30, 30), count=count)
 
 
+def test_an_integer_power_never_sees_overwritten_exponents(compiled):
+    check(defined("x", "x -= (2**x).max(1, keepdims=True)"), abs(data(3, 20, dtype=int)))
+
+
 def test_arguments_that_overlap_only_in_some_calls():
     function = defined("out, x", "out[...] = x - x.max()")
     fused, host = lp.dpjit(function), np.arange(6000, dtype=np.float32)

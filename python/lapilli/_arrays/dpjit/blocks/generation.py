@@ -140,7 +140,9 @@ class _Writer:
         axes = self._axes_of(access)
         shape, strides = [extent for _, extent in axes], [access.stride(axis) for axis, _ in axes]
         indices = [f"{{{at}}}" for at in range(len(axes))]
-        is_whole_row = self._schedule.lanes == self._schedule.steps == 1 and axes[-1:] == self._inner
+        is_whole_row = (
+            self._schedule.lanes == self._schedule.steps == self._schedule.parts == 1 and axes[-1:] == self._inner
+        )
         if is_whole_row and len(axes) > 1 and strides[-2] == strides[-1] * shape[-1]:
             # With the distance between short rows as a constant, the compiler can join the loads of several.
             indices[-2:] = [f"{indices[-2]} * {shape[-1]} + {indices[-1]}"]
@@ -168,7 +170,7 @@ class _Writer:
             loads = [own for own in loads if own not in self._places]
 
     def write(self) -> Range | NdRange:
-        grid = self._find_row() if self._schedule.lanes == 1 else self._find_row_in_group()
+        grid = self._find_row() if self._schedule.lanes == self._schedule.rows == 1 else self._find_row_in_group()
         for level in range(max(self._levels) + 1):
             for place, own in enumerate(self._levels):
                 if own == level and not self._varies[place]:

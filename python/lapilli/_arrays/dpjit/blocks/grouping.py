@@ -12,6 +12,8 @@ Those are stored by earlier kernels. Other results that fit the kernel's space a
 import dataclasses
 from collections.abc import Callable, Hashable
 
+import numpy as np
+
 from ...._jit.devices import Device, all_devices
 from ...._jit.order import contiguous_strides
 from . import questions
@@ -116,17 +118,12 @@ class _Grouper:
         }
         # Where a row is in pieces, as in a slice of a matrix, the pieces are its parts. No index then needs a division.
         *pieces, (finest, _) = program.merged(first.axes)
-        if (
-            pieces
-            and not program.runs_across(program.model)
-            and suit_as_parts(program.count(first.axes), shape[finest])
-        ):
+        is_long = suit_as_parts(program.count(first.axes), shape[finest])
+        if pieces and is_long and not program.runs_across(program.model):
             program.inner = (finest,)
         kept, parts = [axis for axis in range(len(shape)) if axis not in (program.inner or ())], _parts(program, first)
-        extents, places = (
-            (*(shape[axis] for axis in kept), parts),
-            (*(index[axis] for axis in kept), Step(PART) if parts > 1 else FIRST),
-        )
+        extents = (*(shape[axis] for axis in kept), parts)
+        places = (*(index[axis] for axis in kept), Step(PART) if parts > 1 else FIRST)
         axes = tuple(at for at, axis in enumerate((*kept, PART)) if axis in (*first.axes, PART) and extents[at] > 1)
         for node, value in values.items():
             totals = Node(extents, contiguous_strides(extents, node.dtype.itemsize), node.dtype, node.home)
@@ -151,7 +148,8 @@ class _Grouper:
         kernel = self._kernel_for(target, value)
         self._join(kernel, target, results)
         if _collides(kernel.program, ask):
-            self.store([*results, base_of(value := cast(value, value.dtype))])
+            value = cast(value, value.dtype)
+            self.store([*results, value])
             kernel = self._kernel_for(target, value)
         self.store([node for node in results if node not in kernel.results])
         self._launch(kernel, target)
@@ -166,12 +164,8 @@ class _Grouper:
         for node in others:
             if node in kernel.results or self.is_in_memory(node) or node.home.device != first.home.device:
                 continue
-            index = kernel.covering_index(node)
-            if (
-                index is None
-                and (matching := kernel.matching_index(node)) is not None
-                and self.fits(kernel.terms, node)
-            ):
+            index, matching = kernel.covering_index(node), kernel.matching_index(node)
+            if index is None and matching is not None and self.fits(kernel.terms, node):
                 index = matching
             if index is not None:
                 place = kernel.value(node, index)
@@ -184,14 +178,9 @@ class _Grouper:
         if program.inner and program.model:
             accesses = [*program.loads, *(access for access, _ in program.stores)]
             along = [own.holder.dtype.itemsize for own in accesses if any(map(own.stride, program.inner))]
-            rows, length, run = (
-                program.count(program.outer),
-                program.count(program.inner),
-                program.merged(program.inner)[-1][1],
-            )
-            schedule = schedule_for(
-                device, rows, length, program.runs_across(program.model), run, max(along, default=1), parts
-            )
+            rows, length = program.count(program.outer), program.count(program.inner)
+            is_across, (_, run) = program.runs_across(program.model), program.merged(program.inner)[-1]
+            schedule = schedule_for(device, rows, length, is_across, run, max(along, default=1), parts)
         self.launches.append(launch_for(program, schedule, device))
         self.stored |= kernel.results
 
@@ -212,10 +201,13 @@ def _collides(program: Program, ask: Callable[..., Hashable]) -> bool:
     store = program.stores[0][0]
     target, (start, end) = store.holder, store.span(program.extents)
     hazards: dict[Node, list[Hazard]] = {}
+    # A work-item past the last row computes on another's elements. Once those are overwritten, a power could raise.
+    functions = [getattr(own.function, "inner", None) for own in program.instructions if isinstance(own, Apply)]
+    may_raise = bool(program.inner) and np.power in functions
     for load in program.loads:
         low, high = load.span(program.extents)
         is_in_step = (load.strides, load.holder.dtype.itemsize) == (store.strides, target.dtype.itemsize)
-        hazard = Hazard(start - high, end - low, store.offset - load.offset if is_in_step else None)
+        hazard = Hazard(start - high, end - low, store.offset - load.offset if is_in_step and not may_raise else None)
         hazards.setdefault(load.holder, []).append(hazard)
     return any(hazard.arises(0) for hazard in hazards.pop(target, ())) or any(
         ask(questions.collides, target.slot.place, source.slot.place, tuple(own))

@@ -60,10 +60,8 @@ class Plan:
 
     def _add_allocation(self, node: Node) -> int:
         place, (device, usm_type), nbytes = self._reserve(), node.home, node.size * node.dtype.itemsize
-        kind, layout = (
-            Scalar if node.is_scalar else ndarray,
-            (0, node.shape, node.strides, node.dtype, not node.is_scalar),
-        )
+        kind = Scalar if node.is_scalar else ndarray
+        layout = (0, node.shape, node.strides, node.dtype, not node.is_scalar)
 
         def allocate(values: Values) -> None:
             values[place] = kind(Buffer(device, nbytes, usm_type), *layout)

@@ -20,10 +20,8 @@ def _view(node: Node, shape: Shape, strides: Shape, offset: int, index: Index | 
     if node.is_scalar or 0 in shape:
         raise UntraceableError
     if isinstance(node, View):
-        offset, index = (
-            node.offset + offset,
-            None if index is None or node.index is None else composed(index, node.index),
-        )
+        offset += node.offset
+        index = None if index is None or node.index is None else composed(index, node.index)
     return View(shape, strides, node.dtype, node.home, base_of(node), offset, index)
 
 
