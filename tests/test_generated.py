@@ -39,6 +39,12 @@ def test_generated_programs_agree_with_the_simulator(worker, first):
     assert not scripts, scripts
 
 
+@pytest.mark.parametrize("first", range(-20, 0, BATCH))
+def test_programs_over_tiles_agree(worker, first):
+    scripts = failures(range(first, first + BATCH), worker, [os.environ["LAPILLI_DEVICE"], "cpu"])
+    assert not scripts, scripts
+
+
 @pytest.mark.parametrize("lanes", [1, 8, 16])
 def test_they_agree_with_any_number_of_lanes_on_the_cpu(lanes):
     command = [sys.executable, "-m", "generated", str(1000 * lanes), "20", "--devices", "cpu", "--no-shrink"]

@@ -123,6 +123,13 @@ const SHARED: &[Pass] = &[
         &mut c.conditions,
         c.typed
     )),
+    pass!("expand-runs", Required, |c| passes::runs::expand_runs(&mut c.function, &mut c.conditions, &c.typed.target)),
+    pass!("prefetch", Specialising, |c| if c.typed.target.cpu.is_none() {
+        gpu::prefetch::prefetch(&mut c.function)
+    }),
+    pass!("lower-masks", Required, |c| if c.typed.tile_items.is_some() {
+        passes::runs::lower_masks(&mut c.function, &c.typed.target)
+    }),
     pass!("collect-remarks", Required, |c| c.remarks = remarks(&c.function, &c.short_loops, &c.typed.target)),
     pass!("assume-disjoint", Optional, |c| c.disjoint = layout::assume_disjoint(&c.function, &mut c.conditions)),
     pass!("instrument", Required, |c| if let Some(watch) = c.watch() {
@@ -303,7 +310,9 @@ fn run_passes<'a>(mut compilation: Compilation<'a>, own: &[Pass], observe: Obser
 impl<'a> Compilation<'a> {
     fn new(typed: &'a TypedKernel, sample: Option<&'a Launch>, schedule: Schedule) -> Self {
         let mut conditions = ConditionBuilder::new(sample.filter(|_| !typed.options.debug));
-        let schedule = if conditions.sample.is_some() { schedule } else { Schedule::QUICK };
+        // The front end has already scheduled a kernel over tiles.
+        let schedule =
+            if conditions.sample.is_some() && typed.tile_items.is_none() { schedule } else { Schedule::QUICK };
         Compilation {
             typed,
             function: typed.function.clone(),

@@ -19,6 +19,10 @@ pub struct TypedKernel {
     pub sources: Sources,
     pub span: Span,
     pub grid: Grid,
+    /// For a kernel over tiles, the work-items of each group.
+    pub tile_items: Option<u32>,
+    /// If it uses matrix units: the same kernel without them, for the tools that run it on the CPU.
+    pub without_units: Option<Box<TypedKernel>>,
     pub options: Options,
     pub target: Target,
     /// The name of the parameter or captured array in each slot.

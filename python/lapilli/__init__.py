@@ -7,12 +7,14 @@ import typing as _typing
 from ._language.source import strings as _strings  # noqa: F401  (It must see what `exec` compiles from here on.)
 
 if _typing.TYPE_CHECKING:
-    from . import atomic, cuda, fft, kernel_api, linalg, local, random, shared, subgroup, types  # noqa: F401
+    from ml_dtypes import bfloat16 as bfloat16
+
+    from . import atomic, cuda, fft, kernel_api, linalg, local, random, shared, subgroup, tiles, types  # noqa: F401
     from ._api import *  # noqa: F403
     from ._arrays.ufunc_names import *  # noqa: F403
     from ._native import __version__ as __version__
 else:
-    _SUBMODULES = ("atomic", "fft", "kernel_api", "linalg", "local", "random", "shared", "subgroup", "types")
+    _SUBMODULES = ("atomic", "fft", "kernel_api", "linalg", "local", "random", "shared", "subgroup", "tiles", "types")
     _SPECIAL = ("__all__", "__version__", "__array_api_version__", "__array_namespace_info__")
 
     def __getattr__(name: str) -> object:
@@ -21,6 +23,8 @@ else:
         # `cuda` stays out of `import *`, which would replace the one that a program took from Numba.
         if name in (*_SUBMODULES, "cuda"):
             return _importlib.import_module(f"{__name__}.{name}")
+        if name == "bfloat16":
+            return _importlib.import_module("ml_dtypes").bfloat16
         if not name.startswith("_") or name in _SPECIAL:
             from . import _api, _native, _peers
             from ._arrays import dispatch, standard, ufunc_names, ufuncs

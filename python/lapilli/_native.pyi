@@ -275,6 +275,7 @@ class _LogEntry(Protocol):
 @final
 class Access:
     work_item: str
+    is_of_tiles: bool
     group: int | None
     location: str | None
     writes: bool
@@ -342,6 +343,7 @@ class KernelBase:
     def forall(
         self, extent: _Sizes, device: Any = None, local_size: _Sizes | None = None, stream: Any = None
     ) -> Launcher: ...
+    def tiles(self, groups: _Sizes, device: Any = None) -> Launcher: ...
     def _prepare(self, grid: Grid, args: _Args, index: int) -> Compiled: ...
     def _run(self, grid: Grid, args: _Args, index: int, caller: _Caller, restage: object) -> Compiled: ...
     def _open_shortcut(self) -> None: ...
@@ -378,6 +380,7 @@ def set_callbacks(
     new_capture: Callable[[Any, int, int | None, list[_Variable], Any], _Capture],
     new_log_entry: Callable[[Any, str, Counter, bool, tuple[str, str, list[int]]], _LogEntry],
     measure_features: Callable[[int], list[str]],
+    measure_matrix_unit: Callable[[int, int, str, int, int, int], list[list[list[tuple[int, int]]]]],
     snapshot: Callable[[object], object],
     is_same: Callable[[object, object], bool],
     weak_reference: Callable[[object, KernelBase], Callable[[], object] | None],

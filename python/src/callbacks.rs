@@ -14,6 +14,7 @@ pub struct Callbacks {
     pub new_capture: Py<PyAny>,
     pub new_log_entry: Py<PyAny>,
     pub measure_features: Py<PyAny>,
+    pub measure_matrix_unit: Py<PyAny>,
     // These keep and compare the values that a kernel was compiled for.
     pub snapshot: Py<PyAny>,
     pub is_same: Py<PyAny>,

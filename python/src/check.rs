@@ -82,6 +82,8 @@ pub fn on_cpu<'a>(ready: &'a Ready, launch: &'a Launch, tag: &'a Tag) -> Dispatc
 #[pyclass(frozen, get_all, module = "lapilli._native")]
 pub struct Access {
     work_item: String,
+    /// Whether the launch is over tiles, where a whole group counts as one work-item.
+    is_of_tiles: bool,
     /// This is None in a launch over a `Range`, which has no groups.
     group: Option<u64>,
     location: Option<String>,
@@ -96,6 +98,7 @@ fn error(py: Python, finding: &Finding, spec: &Specialisation, grid: &Grid, tag:
         let Action::Access(_, touch, _) = party.event.action else { return None };
         Some(Access {
             work_item: grid.name_item(party.position),
+            is_of_tiles: grid.is_of_tiles(),
             group: grid.has_groups().then_some(party.group),
             location: spec.kernel.typed.sources.locate(party.event.span).map(|location| location.to_string()),
             writes: touch.writes(),

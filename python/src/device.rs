@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lapilli_compiler::abi::matrix::TileLayout;
 use lapilli_compiler::abi::target::{Feature, Target};
 use lapilli_runtime::{Device, Error, Injection, Interrupt, cache, session};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict};
 
 use crate::callbacks::callbacks;
 use crate::errors::{OrRaise, interruptibly, waiting};
@@ -79,6 +80,8 @@ pub fn describe_devices(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
         description.set_item("local_memory_bytes", target.shared_bytes)?;
         description.set_item("max_group_items", target.max_group_items)?;
         description.set_item("subgroup_size", target.subgroup_size)?;
+        let units = target.matrix_units.iter().map(|unit| (unit.operand.name(), <(_, _, _)>::from(unit.shape)));
+        description.set_item("matrix_units", units.into_py_dict(py)?)?;
         Ok(description)
     };
     adapters.iter().map(describe).collect()
@@ -119,6 +122,18 @@ pub fn measured_target<'a>(py: Python, device: &'a Device, index: usize) -> PyRe
         );
     }
     Ok(device.set_features(features))
+}
+
+/// Finds out which lane holds which element in each matrix unit. The package remembers the answers.
+pub fn measure_matrix_units(py: Python, target: &mut Target, index: usize) -> PyResult<()> {
+    for (number, unit) in target.matrix_units.iter_mut().enumerate() {
+        let [m, n, k] = unit.shape;
+        let facts = (index, number, unit.operand.name(), m, n, k);
+        let [sums, left]: [Vec<Vec<[i64; 2]>>; 2] =
+            callbacks()?.measure_matrix_unit.bind(py).call1(facts)?.extract()?;
+        (unit.sums, unit.left) = (TileLayout::fitted(&sums, [m, n]), TileLayout::fitted(&left, [m, k]));
+    }
+    Ok(())
 }
 
 #[pyfunction]

@@ -78,6 +78,7 @@ pub fn export(kernel: &Bound<PyAny>, spec: &Specialisation, index: usize) -> PyR
     let description = json!({
         "device": typed.target.name,
         "subgroup_size": typed.target.subgroup_size,
+        "tile_items": typed.tile_items,
         "arguments": arguments,
         "captured": typed.slot_names.get(dtypes.len()..).unwrap_or_default(),
         "written": Vec::from_iter(typed.written.slots()),

@@ -174,6 +174,31 @@ impl Grid {
         Ok(Grid { geometry: Geometry { grid: Kind::Groups(ndim), global, local: Some(local) }, is_sycl: false })
     }
 
+    /// `kernel.tiles(groups)`. Until the kernel is typed, a group counts as one work-item.
+    pub fn of_tiles(groups: &Bound<PyAny>) -> PyResult<Grid> {
+        let groups = sizes(groups, "a number of groups")?;
+        let geometry = Geometry { grid: Kind::Tiles(groups.len() as u8), global: padded(groups), local: Some([1; 3]) };
+        Ok(Grid { geometry, is_sycl: false })
+    }
+
+    /// The same groups, with the number of work-items that a kernel over tiles was given.
+    pub fn with_items(mut self, items: Option<u32>) -> Grid {
+        if let Some(items) = items {
+            let groups = self.geometry.global[0] / self.items_of_a_tile();
+            (self.geometry.global[0], self.geometry.local) = (groups.saturating_mul(items.into()), Some([items, 1, 1]));
+        }
+        self
+    }
+
+    /// How many work-items count as one, since they run one group of a launch over tiles.
+    fn items_of_a_tile(&self) -> u64 {
+        self.geometry.local.filter(|_| self.is_of_tiles()).map_or(1, |local| local[0].into())
+    }
+
+    pub fn is_of_tiles(&self) -> bool {
+        matches!(self.geometry.grid, Kind::Tiles(_))
+    }
+
     pub fn of_extent(extent: &Bound<PyAny>, local: Option<&Bound<PyAny>>) -> PyResult<Grid> {
         let (extent, local) =
             (sizes(extent, "an extent")?, local.map(|local| sizes(local, "a local size")).transpose()?);
@@ -191,6 +216,7 @@ impl Grid {
     /// A position on each axis, as the kernel counts it.
     pub fn name_item(&self, position: [u64; 3]) -> String {
         let mut position = position[..usize::from(self.ndim())].to_vec();
+        position[0] /= self.items_of_a_tile();
         if self.is_sycl {
             position.reverse();
         }
@@ -205,6 +231,7 @@ impl Grid {
         if self.is_sycl {
             own.reverse();
         }
+        position[0] *= self.items_of_a_tile();
         (0..3).all(|axis| position[axis] < self.geometry.global[axis]).then_some(position)
     }
 
@@ -222,6 +249,9 @@ impl Grid {
             }
             Kind::Groups(_) => {
                 format!("{kernel}[{}, {}]", tuple(std::array::from_fn(|axis| global[axis] / local[axis])), tuple(local))
+            }
+            Kind::Tiles(_) => {
+                format!("{kernel}.tiles({})", tuple(std::array::from_fn(|axis| global[axis] / local[axis])))
             }
             Kind::Forall(_) => format!("{kernel}.forall({})", tuple(global)),
         }
@@ -260,7 +290,7 @@ impl Grid {
         !matches!(self.geometry.grid, Kind::Range(_))
     }
 
-    /// Which of the four spellings of a launch it came from.
+    /// Which spelling of a launch it came from.
     #[getter]
     fn kind(&self) -> &'static str {
         match self.geometry.grid {
@@ -268,6 +298,7 @@ impl Grid {
             Kind::Groups(_) if self.is_sycl => "NdRange",
             Kind::Groups(_) => "Groups",
             Kind::Forall(_) => "Forall",
+            Kind::Tiles(_) => "Tiles",
         }
     }
 
@@ -289,6 +320,7 @@ impl Grid {
 
     /// Names a work-item of this launch, given its position on each axis.
     pub fn describe(&self, kernel: &str, position: [u64; 3]) -> String {
-        format!("work-item {} of {}", self.name_item(position), self.spell(kernel))
+        let what = if self.is_of_tiles() { "group" } else { "work-item" };
+        format!("{what} {} of {}", self.name_item(position), self.spell(kernel))
     }
 }

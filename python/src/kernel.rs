@@ -18,7 +18,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use crate::arguments::Arguments;
 use crate::check::is_checking_nan;
 use crate::compiled::{Code, Compiled};
-use crate::device::measured_target;
+use crate::device::{measure_matrix_units, measured_target};
 use crate::errors::{OrRaise, compiling};
 use crate::grid::Grid;
 use crate::launch;
@@ -43,6 +43,7 @@ pub fn simulator_target() -> Target {
         max_group_size: [1024; 3],
         subgroup_size: 32,
         saturation: u64::MAX,
+        matrix_units: Vec::new(),
         cpu: None,
         pipeline: Default::default(),
     }
@@ -113,10 +114,14 @@ impl KernelBase {
         Ok(None)
     }
 
-    fn target(&self, py: Python, place: Place) -> PyResult<Target> {
+    fn target(&self, py: Python, grid: &Grid, place: Place) -> PyResult<Target> {
         let Some((device, index)) = place else { return Ok(simulator_target()) };
         if !self.is_probe {
-            return measured_target(py, device, index).cloned();
+            let mut target = measured_target(py, device, index)?.clone();
+            if grid.is_of_tiles() {
+                measure_matrix_units(py, &mut target, index)?;
+            }
+            return Ok(target);
         }
         let mut target = device.adapter().target.clone();
         Feature::measured().for_each(|feature| target.features.set(feature, true));
@@ -156,7 +161,7 @@ impl KernelBase {
         place: Place,
         purpose: Purpose,
     ) -> PyResult<TypingRequest<'a, 'py>> {
-        let (setting, target) = (this.get().setting(grid, args, place), this.get().target(this.py(), place)?);
+        let (setting, target) = (this.get().setting(grid, args, place), this.get().target(this.py(), grid, place)?);
         Ok(TypingRequest {
             kernel: this.as_any(),
             args,
@@ -203,6 +208,12 @@ impl KernelBase {
         };
         let device = (parts.len() == 3).then(|| parts.get_item(2)).transpose()?.map(Bound::unbind);
         Ok(Launcher { grid: Grid::of_groups(&parts.get_item(0)?, &parts.get_item(1)?)?, kernel: this.unbind(), device })
+    }
+
+    /// Prepares a launch of this many groups, each of which works on tiles.
+    #[pyo3(signature = (groups, device=None))]
+    fn tiles(this: Bound<Self>, groups: &Bound<PyAny>, device: Option<Py<PyAny>>) -> PyResult<Launcher> {
+        Ok(Launcher { grid: Grid::of_tiles(groups)?, kernel: this.unbind(), device })
     }
 
     /// Prepares a launch over exactly this extent, which is a size or a tuple of sizes.

@@ -168,6 +168,7 @@ fn run(
     caller: Option<Caller>,
 ) -> PyResult<Compiled> {
     let (py, kernel, Workspace { arguments, scratch }) = (kernel.py(), kernel.get(), workspace);
+    let grid = &grid.with_items(spec.kernel.typed.tile_items);
     spec.add_hidden(py, arguments)?;
     arguments.check_devices(py, device)?;
     grid.geometry.check(&device.adapter().target).or_raise(py)?;

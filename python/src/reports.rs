@@ -33,8 +33,9 @@ impl Origin {
 
 pub fn origin(launch: &Launched) -> PyResult<(&Origin, Grid)> {
     let origin = Origin::of(&launch.tag)?;
+    let typed = &launch.program.variant.typed;
     let geometry = lapilli_runtime::Geometry {
-        grid: launch.program.variant.typed.grid,
+        grid: typed.tile_items.map_or(typed.grid, |_| lapilli_compiler::abi::grid::Grid::Tiles(typed.grid.ndim())),
         global: launch.global,
         local: Some(launch.local),
     };

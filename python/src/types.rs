@@ -29,10 +29,10 @@ pub fn known_array(ty: ArrayType) -> Arc<KnownArray> {
 
 pub fn element(dtype: &Bound<PyAny>) -> PyResult<Element> {
     let py = dtype.py();
-    if let Some(scalar) = numpy_scalars(py)?.get(&(dtype.getattr(intern!(py, "type"))?.as_ptr() as usize))
+    if let Some(scalar) = scalar_dtype(dtype.getattr(intern!(py, "type"))?.cast()?)?
         && dtype.getattr(intern!(py, "isnative"))?.is_truthy()?
     {
-        return Ok(Element::Number(scalar.0));
+        return Ok(Element::Number(scalar));
     }
     let Some(names) = dtype.getattr("names")?.extract::<Option<Vec<String>>>()? else {
         return Err(PyTypeError::new_err(format!(
@@ -52,6 +52,7 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<Element> {
 pub fn dtype_of<'py>(py: Python<'py>, element: &Element) -> PyResult<Bound<'py, PyAny>> {
     let dtype = py.import("numpy")?.getattr("dtype")?;
     let record = match element {
+        Element::Number(DType::BF16) => return dtype.call1((py.import("ml_dtypes")?.getattr("bfloat16")?,)),
         Element::Number(number) => return dtype.call1((number.name(),)),
         Element::Record(record) => record,
     };
@@ -62,6 +63,14 @@ pub fn dtype_of<'py>(py: Python<'py>, element: &Element) -> PyResult<Bound<'py, 
     layout.set_item("offsets", fields().map(|field| field.offset).collect::<Vec<_>>())?;
     layout.set_item("itemsize", record.size)?;
     dtype.call1((layout,))
+}
+
+/// The dtype of one of NumPy's scalar types, or of bfloat16, whose package is loaded only by those who use it.
+fn scalar_dtype(class: &Bound<PyType>) -> PyResult<Option<DType>> {
+    Ok(match numpy_scalars(class.py())?.get(&(class.as_ptr() as usize)) {
+        Some(known) => Some(known.0),
+        None => (class.name()? == "bfloat16" && class.module()? == "ml_dtypes").then_some(DType::BF16),
+    })
 }
 
 /// NumPy's scalar types, by address.
@@ -89,8 +98,8 @@ pub fn number(value: &Bound<PyAny>) -> PyResult<Option<(Scalar, [u64; 2])>> {
         Scalar::BOOL
     } else if value.is_exact_instance_of::<PyComplex>() {
         Scalar::COMPLEX
-    } else if let Some(known) = numpy_scalars(value.py())?.get(&(value.get_type_ptr() as usize)) {
-        Scalar::of(known.0)
+    } else if let Some(known) = scalar_dtype(&value.get_type())? {
+        Scalar::of(known)
     } else {
         return Ok(None);
     };

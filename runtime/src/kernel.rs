@@ -42,7 +42,10 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(typed: TypedKernel, effort: Effort) -> Kernel {
         let typed = Arc::new(typed);
-        let can_tune = effort != Effort::General && typed.target.cpu.is_none() && !typed.options.debug;
+        let can_tune = effort != Effort::General
+            && typed.target.cpu.is_none()
+            && !typed.options.debug
+            && typed.tile_items.is_none();
         let tuner = (can_tune && tuning::mode() == Mode::On).then(|| Tuner::new(typed.clone()));
         Kernel { typed, programs: Mutex::default(), effort, tuner }
     }
@@ -92,6 +95,7 @@ impl Kernel {
 
     fn first_schedule(&self, device: &Device, launch: &Launch) -> Result<Schedule> {
         Ok(match tuning::mode() {
+            _ if self.typed.tile_items.is_some() => Schedule::QUICK,
             // The profiler runs little of a launch, and counts a loop as well as it would its copies.
             _ if self.typed.target.cpu.as_ref().is_some_and(|cpu| cpu.watch == Some(Watch::Costs)) => {
                 Schedule { unrolled_size: 0, ..Schedule::CPU }
@@ -151,7 +155,8 @@ impl Kernel {
     /// A copy of the kernel for the race checker or the profiler. It runs on the CPU, with the group limits and subgroup
     /// size of its `home` device.
     pub fn watched(&self, home: &Device, cpu: &Device, watch: Watch) -> Kernel {
-        let (mut typed, host) = (TypedKernel::clone(&self.typed), &cpu.adapter().target);
+        let (mut typed, host) =
+            (self.typed.without_units.as_deref().unwrap_or(&self.typed).clone(), &cpu.adapter().target);
         let mut cpu = host.cpu.clone().map(|cpu| CpuTarget { watch: Some(watch), ..cpu });
         if let Some(cpu) = cpu.as_mut().filter(|_| watch == Watch::Costs) {
             let is_gpu = matches!(home.adapter().kind, Kind::Discrete | Kind::Integrated);

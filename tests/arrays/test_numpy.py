@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lapilli as lp
-from lapilli._arrays import tiles
 from lapilli._arrays.loops import UFUNCS
 from random_arrays import DTYPES, Source, agree, assert_same
 
@@ -164,12 +163,6 @@ def test_products(compiled, seed):
     agree(
         lambda xp, x, y: x @ y, *(source.pair(shape, np.float32, True) for shape in ((rows, depth), (depth, columns)))
     )
-
-
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(128, 16, 256), (130, 21, 7)])
-def test_the_tiled_product_that_large_matrices_get_on_a_gpu(rows, depth, columns):
-    a, b = (Source(0).pair((2, *shape), np.float32, True) for shape in ((rows, depth), (depth, columns)))
-    assert_same(tiles.product(a[1], b[1]), a[0] @ b[0])
 
 
 def random_key(source, shape):

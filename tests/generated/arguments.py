@@ -87,7 +87,7 @@ def _values(random, dtype, shape, contents):
 
 
 class Launch(NamedTuple):
-    # Either "sycl" or "cuda".
+    # One of "sycl", "cuda" and "tiles".
     spelling: str
     # The number of work-items and the size of a group, if there are groups. Axis 0 is the fastest.
     size: tuple

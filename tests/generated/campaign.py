@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from lapilli._native import Compiled
 
-from .programs import generate
+from . import programs, tiles
 from .shrink import shrink
 from .worker import Worker
 
@@ -34,6 +34,11 @@ def _script(program, verdict, devices):
     launches = "".join(f"    {launch!r},\n" for launch in case.launches)
     tuning = os.environ["LAPILLI_TUNING"]
     return _SCRIPT.format(comment=comment, case=case, launches=launches, devices=devices, tuning=tuning)
+
+
+def generate(seed):
+    """Negative seeds give programs over tiles."""
+    return tiles.generate(seed) if seed < 0 else programs.generate(seed)
 
 
 def check(seed, worker, devices, shrinks=True):

@@ -59,6 +59,8 @@ def _start(kernel, launch, arguments):
     size, local = launch.size, launch.local
     if launch.spelling == "sycl":
         lp.call_kernel(kernel, lp.NdRange(size[::-1], local[::-1]) if local else lp.Range(*size[::-1]), *arguments)
+    elif launch.spelling == "tiles":
+        kernel.tiles(size)(*arguments)
     elif local:
         kernel[tuple(extent // group for extent, group in zip(size, local, strict=True)), local](*arguments)
     else:

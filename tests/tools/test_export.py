@@ -138,3 +138,16 @@ def test_the_magic(tmp_path):
     cells = '@kernel\ndef k(x):\n    x[0] = 1\n\n%export k.forall(1)(lp.zeros(1)) "a b"\n%export k\n'
     done = lapilli(stdin=cells, cwd=tmp_path)
     assert (tmp_path / "a b/k.spv").exists() and "UsageError" in done.stderr, done.stderr
+
+
+def test_a_kernel_over_tiles_is_exported_with_its_group_size(tmp_path):
+    @lp.kernel
+    def gram(x, out, first):
+        tile = lp.tiles.load(x, (lp.group_id(0), 0, first - lp.group_id(0)), (16, 16))
+        lp.tiles.store(out, (lp.group_id(0), 0, 0), tile @ tile.T)
+
+    x, out = np.arange(360, dtype=np.float16).reshape(2, 12, 15) % 5, np.zeros((2, 12, 12), np.float32)
+    gram.tiles(2)(x, out, 1)
+    project = Project(gram.export(tmp_path))
+    np.testing.assert_array_equal(project.run(2, x, out * 0, 1)[1][0], out)
+    assert "in group 1 of gram" in project.run(2, x, out, 0, check=False)[0].stderr

@@ -11,11 +11,13 @@ pub enum Grid {
     Forall(u8),
     /// Whole groups of the user's choosing.
     Groups(u8),
+    /// Groups that work on tiles. Typing chooses their size, and so turns this into `Groups`.
+    Tiles(u8),
 }
 
 impl Grid {
     pub fn ndim(self) -> u8 {
-        let (Grid::Range(ndim) | Grid::Forall(ndim) | Grid::Groups(ndim)) = self;
+        let (Grid::Range(ndim) | Grid::Forall(ndim) | Grid::Groups(ndim) | Grid::Tiles(ndim)) = self;
         ndim
     }
 }

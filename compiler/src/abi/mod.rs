@@ -5,6 +5,7 @@ pub mod entry;
 pub mod grid;
 pub mod launch;
 pub mod layout;
+pub mod matrix;
 pub mod schedule;
 pub mod status;
 pub mod target;

@@ -106,6 +106,7 @@ pub struct Target {
     pub subgroup_size: u32,
     /// The invocations that keep the device busy. Work-items are coarsened only if this many remain.
     pub saturation: u64,
+    pub matrix_units: Vec<super::matrix::MatrixUnit>,
     /// Set if the kernel is to run as machine code on the host, rather than as SPIR-V.
     pub cpu: Option<CpuTarget>,
     pub pipeline: PipelineOptions,

@@ -7,7 +7,7 @@ use crate::abi::target::WIDE_BYTES;
 use crate::ir::*;
 
 /// How far back through a value's operands its alignment is followed.
-const DEPTH: u32 = 16;
+const DEPTH: u32 = 24;
 
 pub struct Alignment {
     pub definitions: FxHashMap<u32, Inst>,
@@ -53,6 +53,7 @@ impl Alignment {
                 (Op::RangeItem, &[start, _, step, index]) => {
                     holds(start, divisor) && holds(index, rest(step).unwrap_or(divisor))
                 }
+                (Op::Convert(_), &[a]) => a.ty().is_integer() && holds(a, divisor),
                 (Op::Aligned, &[_, multiple]) => holds(multiple, divisor),
                 (Op::Mul, &[a, b]) => match (rest(a), rest(b)) {
                     (Some(rest), _) => holds(b, rest),

@@ -189,6 +189,7 @@ impl<'b, V> Flow<'_, '_, 'b, V> {
                 return DIVISION_COST;
             }
             (Op::Atomic(..) | Op::Print(_), _) => return ACCESS_COST * ACCESS_COST,
+            (Op::Matrix(_, product), _) => return inst.results.len() as i64 * i64::from(product.counts[2]),
             (op, _) if op.access().is_some_and(|access| access.space.alloc().is_none()) => return ACCESS_COST,
             _ => {}
         }

@@ -10,6 +10,9 @@ use crate::ir::{Message, Value};
 impl Scope<'_, '_> {
     /// Applies a ufunc to numbers, or lazily to arrays.
     pub(super) fn ufunc(&mut self, ufunc: Ufunc, operands: Vec<Val>) -> Res<Val> {
+        if operands.iter().any(Val::is_tile) {
+            return self.tile_ufunc(ufunc, operands);
+        }
         let mut operands = operands.into_iter().map(|val| self.array_operand(val)).collect::<Res<Vec<_>>>()?;
         self.replace_huge_integers(ufunc, &mut operands);
         let mut shape = Vec::new();
@@ -28,6 +31,9 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn astype(&mut self, val: Val, dtype: DType) -> Res<Val> {
+        if val.is_tile() {
+            return self.cast_tile(&val, dtype);
+        }
         let Some(shape) = val.shape().map(<[Value]>::to_vec) else {
             let number = self.number_for(&val, &format!("the argument of `{}`", dtype.name()), dtype.kind())?;
             return Ok(self.cast_to(number, dtype)?.into());
@@ -45,7 +51,11 @@ impl Scope<'_, '_> {
     }
 
     /// Finds an operation's result type by applying it to placeholder elements and discarding the code.
-    fn result_type(&mut self, operands: &[Val], apply: impl FnOnce(&mut Self, &[Number]) -> Res<Number>) -> Res<DType> {
+    pub(super) fn result_type(
+        &mut self,
+        operands: &[Val],
+        apply: impl FnOnce(&mut Self, &[Number]) -> Res<Number>,
+    ) -> Res<DType> {
         let mut numbers = Vec::new();
         for operand in operands {
             let stand_in = Number::from_parts(self.read_type(operand)?, |_, register| self.b.temp(register).into());

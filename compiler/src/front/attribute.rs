@@ -35,7 +35,7 @@ pub enum Method {
 /// The methods of an array, besides the reductions.
 const ARRAY_METHODS: [&str; 8] = ["dot", "astype", "copy", "fill", "transpose", "clip", "conj", "conjugate"];
 
-fn array_method(name: &'static str) -> Option<(&'static str, Method)> {
+pub fn array_method(name: &'static str) -> Option<(&'static str, Method)> {
     Some(match name {
         "fill" => (name, Method::Fill),
         "transpose" => (name, Method::Transpose),
@@ -65,6 +65,9 @@ fn methods(val: &Val) -> Vec<(&'static str, Method)> {
 
 impl Scope<'_, '_> {
     pub(super) fn attribute(&mut self, base: &Val, name: &Arc<str>) -> Res<Val> {
+        if base.is_tile() {
+            return self.tile_attribute(base, name);
+        }
         if let Some(val) = self.data_attribute(base, name)? {
             return Ok(val);
         }

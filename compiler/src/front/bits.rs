@@ -66,7 +66,7 @@ impl Scope<'_, '_> {
     }
 
     fn view_as(&mut self, number: Number, to: DType) -> Res<Number> {
-        // A float16 is held as a float32, so a view of two bytes can only mean that.
+        // A 16-bit float is held as a float32, which does not say of which kind it was. It is taken for a float16.
         let from = if number.ty.dtype == DType::F32 && to.size() == 2 { DType::F16 } else { number.ty.dtype };
         if number.ty.python || from.size() != to.size() {
             let message = match number.ty.python {
@@ -87,7 +87,7 @@ impl Scope<'_, '_> {
     fn bits_of(&mut self, number: Number, dtype: DType) -> Res<Value> {
         Ok(match dtype {
             DType::Bool => self.cast(number, Scalar::of(DType::U8))?.re,
-            DType::F16 => self.half_bits(number)?.re,
+            DType::F16 | DType::BF16 => self.half_bits(number, dtype)?.re,
             DType::C64 => {
                 let [low, high] = [number.re, number.im].map(|part| {
                     let word = self.b.bitcast(part, Type::I32);
@@ -100,13 +100,13 @@ impl Scope<'_, '_> {
         })
     }
 
-    fn with_bits(&mut self, bits: Value, dtype: DType) -> Res<Number> {
+    pub(super) fn with_bits(&mut self, bits: Value, dtype: DType) -> Res<Number> {
         let ty = Scalar::of(dtype);
         match dtype {
             DType::Bool => self.cast(Number::new(Scalar::of(DType::U32), bits), ty),
-            DType::F16 => {
+            DType::F16 | DType::BF16 => {
                 let bits = self.wrap(bits, DType::U16);
-                self.library_number("half_value", &[Number::new(Scalar::of(DType::U32), bits)])
+                self.half_value(bits, dtype)
             }
             DType::C64 => {
                 let high = self.b.op(Op::Shr(Sign::Unsigned), &[bits, Value::i64(32)]);

@@ -12,6 +12,7 @@ use super::math::MathFunction;
 use super::numpy::NumpyFunction;
 use super::python::PythonFunction;
 use super::subgroup::SubgroupFunction;
+use super::tiles::TileFunction;
 use super::ufunc::Ufunc;
 use super::value::Val;
 use super::work_item::ApiFunction;
@@ -35,6 +36,7 @@ pub enum Builtin {
     Cuda(CudaFunction),
     Subgroup(SubgroupFunction),
     Atomic(AtomicOp),
+    Tile(TileFunction),
     Intrinsic(Intrinsic),
     Debugger,
     /// A function that kernels lack. Naming it is harmless, and calling it is refused.
@@ -51,6 +53,7 @@ impl Builtin {
             ("operator", name) => Some(Builtin::Operator(Ufunc::of_operator(name))),
             ("numpy", name) => NumpyFunction::named(name).map(Builtin::Numpy),
             ("lapilli.subgroup", name) => SubgroupFunction::named(name).map(Builtin::Subgroup),
+            ("lapilli.tiles", name) => TileFunction::named(name).map(Builtin::Tile),
             ("lapilli.atomic", name) => AtomicOp::named(name).map(Builtin::Atomic),
             ("lapilli", name) if let Some(function) = BitFunction::named(name) => Some(Builtin::Bits(function)),
             _ if let Some(name) = qualified.strip_prefix("lapilli.cuda.") => {
@@ -68,6 +71,9 @@ impl Scope<'_, '_> {
     pub(super) fn call_builtin(&mut self, builtin: Builtin, qualified: &str, args: Args) -> Res<Val> {
         use Builtin::*;
         let name = qualified.split_once('.').unwrap_or_default().1;
+        if let Cuda(_) | Subgroup(_) = builtin {
+            self.require_work_items(&format!("`{name}`"))?;
+        }
         match builtin {
             Math(_) | Cmath | Phase | Operator(_) | Intrinsic(_) if !args.keywords.is_empty() => {
                 self.refuse(format!("`{qualified}` takes no keyword arguments"))
@@ -87,6 +93,7 @@ impl Scope<'_, '_> {
             Bits(function) => self.bit_function(function, args),
             Cuda(function) => self.cuda_function(function, name, args),
             Subgroup(function) => self.subgroup_function(function, name, args),
+            Tile(function) => self.tile_function(function, name, args),
             Atomic(op) => self.atomic_function(op, name, args),
             Intrinsic(intrinsic) => self.intrinsic(intrinsic, name, &args.positional),
             Debugger if self.typer.purpose == Purpose::Simulate => Ok(Val::None),

@@ -77,20 +77,29 @@ impl Scope<'_, '_> {
         Ok(Number::new(to, value))
     }
 
-    /// Casts to a dtype, which may be float16.
+    /// Casts to a dtype, which may be a 16-bit float.
     pub(super) fn cast_to(&mut self, number: Number, dtype: DType) -> Res<Number> {
-        if dtype != DType::F16 {
+        if !dtype.is_half() {
             return self.cast(number, Scalar::of(dtype));
         }
-        let bits = self.half_bits(number)?;
-        self.library_number("half_value", &[bits])
+        let bits = self.half_bits(number, dtype)?;
+        self.half_value(bits.re, dtype)
     }
 
-    pub(super) fn half_bits(&mut self, number: Number) -> Res<Number> {
-        // Going through float32 would round a double twice.
-        let through = if number.ty.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+    pub(super) fn half_bits(&mut self, number: Number, dtype: DType) -> Res<Number> {
+        // Going through float32 would round a double twice, which is what `ml_dtypes` does for bfloat16.
+        let through = if number.ty.dtype == DType::F64 && dtype == DType::F16 { DType::F64 } else { DType::F32 };
         let number = self.cast(number, Scalar::of(through))?;
-        self.library_number("half_bits", &[number])
+        self.library_number(if dtype == DType::F16 { "half_bits" } else { "bfloat16_bits" }, &[number])
+    }
+
+    /// The float32 for the 16 bits of a float of this type.
+    pub(super) fn half_value(&mut self, bits: Value, dtype: DType) -> Res<Number> {
+        if dtype == DType::F16 {
+            return self.library_number("half_value", &[Number::new(Scalar::of(DType::U32), bits)]);
+        }
+        let widened = self.b.shl(bits, Value::i32(16));
+        Ok(Number::new(Scalar::of(dtype), self.b.bitcast(widened, Type::F32)))
     }
 
     /// Brings a register back into the range of an 8- or 16-bit type.
@@ -127,6 +136,10 @@ impl Scope<'_, '_> {
         match (val.as_number(), &val) {
             (Some(number), _) => Ok(number),
             (_, Val::Huge(_)) => self.refuse_with(format!("{what} is an integer of more than 64 bits"), HUGE_HINT),
+            _ if val.is_tile() => self.refuse_with(
+                format!("{what} must be a number, not a {}", val.describe()),
+                "Use NumPy's functions on a tile, reduce it, or write it out with `lp.tiles.store`.",
+            ),
             (_, Val::Item(_)) => {
                 self.refuse_with(format!("{what} must be a number, not the item"), super::work_item::ITEM_HINT)
             }

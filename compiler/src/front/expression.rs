@@ -164,7 +164,7 @@ impl Scope<'_, '_> {
             (_, Val::Function(_) | Val::Builtin(..) | Val::Huge(_) | Val::DType(_) | Val::ScalarType(_)) => {
                 Ok(Value::TRUE)
             }
-            (_, Val::View(_) | Val::Lazy(_)) => self
+            _ if val.is_array() => self
                 .refuse_with("the truth of an array is ambiguous", "Use `.any()` or `.all()`, or index one element."),
             _ => self.refuse(format!("{} has no truth value in a kernel", val.describe())),
         }
@@ -225,9 +225,9 @@ impl Scope<'_, '_> {
         if let Some(result) = self.operate_on_host(op.function(), &[&operand])? {
             return Ok(result);
         }
-        match (operand.as_number(), operand.shape()) {
+        match (operand.as_number(), operand.is_array()) {
             (Some(number), _) => Ok(self.unary_number(op, number)?.into()),
-            (_, Some(_)) => self.ufunc(Ufunc::Unary(op), vec![operand]),
+            (_, true) => self.ufunc(Ufunc::Unary(op), vec![operand]),
             _ => self.refuse(format!("this operator needs a number, not {}", operand.describe())),
         }
     }
@@ -257,7 +257,7 @@ impl Scope<'_, '_> {
         if let (Some(a), Some(b)) = (left.as_number(), right.as_number()) {
             return Ok(self.operator_on_numbers(op, a, b)?.into());
         }
-        if left.shape().is_some() || right.shape().is_some() {
+        if left.is_array() || right.is_array() {
             return match op {
                 BinaryOp::MatMul => self.dot(left, right),
                 _ => self.ufunc(Ufunc::Binary(op), vec![left, right]),
@@ -317,7 +317,7 @@ impl Scope<'_, '_> {
                 Err([left, right]) if let Some((a, b)) = left.as_number().zip(right.as_number()) => {
                     return Ok(self.compare_numbers(op, a, b)?.into());
                 }
-                Err(operands) if operands.iter().any(|val| val.shape().is_some()) => {
+                Err(operands) if operands.iter().any(Val::is_array) => {
                     return self.ufunc(ufunc, operands.into());
                 }
                 Err([left, right]) if op == CompareOp::Eq => self.equal(&left, &right)?,

@@ -49,6 +49,7 @@ impl Scope<'_, '_> {
     pub(super) fn subscript(&mut self, base: &Val, key: &Val, name: &str) -> Res<Val> {
         match base {
             Val::Compound(Tag::Struct(_), _) if let Some(item) = self.special(base, "getitem", &[key])? => Ok(item),
+            Val::Compound(Tag::Tile(_), _) => self.tile_subscript(base, key),
             Val::Compound(Tag::Record, _) if key.as_number().is_some() => self.sequence_item(base, key, name),
             Val::Compound(Tag::Tuple(_), items) if matches!(key, Val::Compound(Tag::Slice, _)) => {
                 let [start, step, length] = self.slice(key.parts(), Value::i64(items.len() as i64))?.map(Value::known);

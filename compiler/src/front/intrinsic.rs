@@ -13,7 +13,7 @@ named_enum! {
         ShiftLeft = "shift_left", ShiftRight = "shift_right", IntDivide = "int_divide", IntModulo = "int_modulo",
         HighestBit = "highest_bit", Fma = "fma", MulAdd = "fmuladd", Divide = "divide", Sqrt = "sqrt",
         InverseSqrt = "rsqrt", Pow = "pow",  UnpackHalf = "unpack_half", PackHalf = "pack_half",
-        CountOnes = "count_ones", ReverseWord = "reverse_word", Refuse = "refuse",
+        CountOnes = "count_ones", ReverseWord = "reverse_word", Refuse = "refuse", TryMatrixUnit = "try_matrix_unit",
     }
 }
 use Intrinsic::*;
@@ -30,6 +30,7 @@ impl Scope<'_, '_> {
                 return Err(super::Stop::Diverged);
             }
             (Refuse, [Val::Str(message), Val::Str(hint)]) => return self.refuse_with(&**message, &**hint),
+            (TryMatrixUnit, _) => return self.try_matrix_unit(args),
             _ => {}
         }
         let numbers = args.iter().map(|arg| self.number(arg, "an operand")).collect::<Res<Vec<_>>>()?;
@@ -64,7 +65,7 @@ impl Scope<'_, '_> {
                 let (re, im) = (self.cast(re, ty)?.re, self.cast(im, ty)?.re);
                 return Ok(Number { ty: Scalar::of(ty.dtype.complex()), re, im }.into());
             }
-            HasFeature | Fail | Refuse | HighestBit | CountOnes | ReverseWord | MakeComplex => {
+            HasFeature | Fail | Refuse | TryMatrixUnit | HighestBit | CountOnes | ReverseWord | MakeComplex => {
                 return self.refuse(format!("there is no intrinsic `{name}` of these arguments"));
             }
         };

@@ -207,6 +207,7 @@ impl Scope<'_, '_> {
         self.typer.needs_extents |= a.val.is_lazy() || b.val.is_lazy();
         let hint = match (&a.val, &b.val) {
             (Val::Number(_), Val::Number(_)) => "Cast one of them, with `np.int64(...)` or `np.uint64(...)`.",
+            _ if a.val.is_tile() && b.val.is_tile() => "Give it one shape, and one dtype with `.astype`.",
             (Val::None, _) | (_, Val::None) => "Give it a value on every path.",
             _ if a.val.class().is_some() && a.val.has_cell() != b.val.has_cell() => {
                 "One comes from outside the kernel, and the other's fields are assigned: copy it with `dataclasses.replace`."
@@ -227,6 +228,9 @@ impl Scope<'_, '_> {
     pub(super) fn unify(&mut self, a: &Val, b: &Val) -> Option<Val> {
         if a == b {
             return Some(a.clone());
+        }
+        if let Some((own, other)) = a.tile().zip(b.tile()) {
+            return self.unify_tiles(own, other);
         }
         let mut parts = |a: &[Val], b: &[Val]| {
             (a.len() == b.len()).then(|| a.iter().zip(b).map(|(a, b)| self.unify(a, b)).collect::<Option<Vec<_>>>())?
@@ -284,6 +288,9 @@ impl Scope<'_, '_> {
 
     /// Converts the numbers in a value to the types of a pattern that covers it.
     pub(super) fn coerce(&mut self, val: &Val, pattern: &Val) -> Res<Val> {
+        if let Some(tile) = self.coerce_tile(val, pattern)? {
+            return Ok(tile);
+        }
         Ok(match pattern {
             Val::Number(target) => {
                 let number = self.number(val, "the value")?;

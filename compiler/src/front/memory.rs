@@ -68,7 +68,7 @@ impl Scope<'_, '_> {
         });
         let number = match dtype {
             DType::Bool => Number::new(stored.ty, self.b.ne(stored.re, Value::i32(0))),
-            DType::F16 => self.library_number("half_value", &[Number::new(Scalar::of(DType::U32), stored.re)])?,
+            DType::F16 | DType::BF16 => self.half_value(stored.re, dtype)?,
             DType::I8 | DType::I16 => Number::new(stored.ty, self.wrap(stored.re, dtype)),
             _ => stored,
         };
@@ -92,7 +92,7 @@ impl Scope<'_, '_> {
         if val.shape().is_none() {
             // A scalar is converted once, and whether or not there is anything to fill.
             let val = match (val.as_number(), &view.element) {
-                (Some(number), Element::Number(dtype)) if *dtype != DType::F16 => {
+                (Some(number), Element::Number(dtype)) if !dtype.is_half() => {
                     self.cast(number, Scalar::of(*dtype))?.into()
                 }
                 _ => val,
@@ -126,7 +126,7 @@ impl Scope<'_, '_> {
         };
         let number = self.number(val, &format!("an element of {}", view.element))?;
         let number = match dtype {
-            DType::F16 => self.half_bits(number)?,
+            DType::F16 | DType::BF16 => self.half_bits(number, dtype)?,
             DType::Bool => {
                 let truth = self.cast(number, Scalar::BOOL)?;
                 self.cast(truth, Scalar::of(DType::U8))?

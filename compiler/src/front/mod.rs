@@ -57,6 +57,7 @@ mod statement;
 mod structs;
 mod subgroup;
 mod text;
+mod tiles;
 mod trace;
 mod ufunc;
 mod value;
@@ -132,13 +133,31 @@ const FIXED_EXTENTS: [Fixes; 4] =
 /// Types a kernel for one signature. An array expression can be stored only if its shape is constant, so a kernel that
 /// needs to store one is typed again with some of this launch's extents as constants.
 pub fn type_kernel(env: &mut dyn Environment, request: &Request) -> Result<TypedKernel, Error> {
+    let mut learnt = Learnt::default();
+    let mut typed = type_until_settled(env, request, &mut learnt)?;
+    if std::mem::take(&mut learnt.tiles.has_units) {
+        let target = Target { matrix_units: Vec::new(), ..request.target.clone() };
+        let plain = type_until_settled(env, &Request { target: &target, ..*request }, &mut learnt)?;
+        typed.without_units = Some(Box::new(plain));
+    }
+    Ok(typed)
+}
+
+/// What one attempt at typing passes on to the next.
+#[derive(Default)]
+struct Learnt {
+    spoilt_operands: FxHashSet<Span>,
+    fields: fields::Assigned,
+    tiles: tiles::Plan,
+}
+
+fn type_until_settled(env: &mut dyn Environment, request: &Request, learnt: &mut Learnt) -> Result<TypedKernel, Error> {
     let mut first_refusal = None;
-    let (mut spoilt_operands, mut fields) = (FxHashSet::default(), fields::Assigned::default());
     for fixes in FIXED_EXTENTS {
         let attempt = loop {
-            let known = spoilt_operands.len();
-            let attempt = type_with_extents(env, request, fixes, &mut spoilt_operands, &mut fields);
-            if fields.settle() && spoilt_operands.len() == known {
+            let known = learnt.spoilt_operands.len();
+            let attempt = type_with_extents(env, request, fixes, learnt);
+            if learnt.fields.settle() & learnt.tiles.settle() && learnt.spoilt_operands.len() == known {
                 break attempt;
             }
         };
@@ -155,8 +174,7 @@ fn type_with_extents(
     env: &mut dyn Environment,
     request: &Request,
     fixes: Fixes,
-    spoilt_operands: &mut FxHashSet<Span>,
-    fields: &mut fields::Assigned,
+    learnt: &mut Learnt,
 ) -> (Result<TypedKernel, Error>, bool) {
     let mut typer = Typer {
         env,
@@ -170,8 +188,10 @@ fn type_with_extents(
         needs_extents: false,
         needs_warps: false,
         dynamic_shared: None,
-        spoilt_operands,
-        fields,
+        spoilt_operands: &mut learnt.spoilt_operands,
+        fields: &mut learnt.fields,
+        tiles: &mut learnt.tiles,
+        scratch: None,
         sources: Sources::default(),
         allocs: Allocations::default(),
         slot_names: Vec::new(),
@@ -191,7 +211,7 @@ fn type_with_extents(
         // The CPU's subgroups can have any size.
         Err(_) if typer.needs_warps && request.target.cpu.is_some() => {
             let target = Target { subgroup_size: cuda::WARP, ..request.target.clone() };
-            return type_with_extents(env, &Request { target: &target, ..*request }, fixes, spoilt_operands, fields);
+            return type_with_extents(env, &Request { target: &target, ..*request }, fixes, learnt);
         }
         Err(Stop::Refused(refusal)) => Err(refusal.resolve(&typer.sources)),
         Err(Stop::Diverged) => Err(Error::bug("a path that ends escaped its function")),
@@ -241,6 +261,9 @@ struct Typer<'a> {
     /// The operands that must be stored, since something writes to their own operands before they are used.
     spoilt_operands: &'a mut FxHashSet<Span>,
     fields: &'a mut fields::Assigned,
+    tiles: &'a mut tiles::Plan,
+    /// The shared array through which tiles pass.
+    scratch: Option<Allocation>,
     sources: Sources,
     allocs: Allocations,
     slot_names: Vec<String>,
@@ -368,19 +391,25 @@ impl<'a> Typer<'a> {
             return Err(too_large(def.tree.span));
         }
         passes::inline_calls(&mut function);
+        let tile_items = matches!(request.grid, Grid::Tiles(_)).then(|| self.tiles.items(self.target));
         if let Some(traced) = self.probes.traced {
-            trace::restrict(&mut function, traced);
+            trace::restrict(&mut function, traced, tile_items.is_some());
+        }
+        if tile_items.is_some() {
+            tiles::once::act_once(&mut function, &mut self.allocs);
         }
         self.allocs.resolve(&mut function.body);
         Ok(TypedKernel {
-            observes_group: analysis::effects::observes_group(&function.body),
+            observes_group: tile_items.is_some() || analysis::effects::observes_group(&function.body),
             written: analysis::effects::written(&function.body),
             checks_every_index: !self.tally.has_unchecked_index,
             function,
             allocs: std::mem::take(&mut self.allocs),
             sources: std::mem::take(&mut self.sources),
             span: def.tree.span,
-            grid: request.grid,
+            grid: tile_items.map_or(request.grid, |_| Grid::Groups(request.grid.ndim())),
+            tile_items,
+            without_units: None,
             options,
             target: request.target.clone(),
             slot_names: std::mem::take(&mut self.slot_names),

@@ -38,7 +38,12 @@ impl NumpyFunction {
 impl Scope<'_, '_> {
     pub(super) fn numpy_function(&mut self, function: NumpyFunction, name: &str, args: Args) -> Res<Val> {
         let shown = &format!("np.{name}");
+        let is_of_tile = args.positional.first().is_some_and(Val::is_tile);
         match function {
+            NumpyFunction::Array(
+                own @ (ArrayFunction::Dot | ArrayFunction::Matmul | ArrayFunction::Clip | ArrayFunction::Round),
+            ) => self.array_function(own, shown, args),
+            NumpyFunction::Array(_) | NumpyFunction::Reduce(_) if is_of_tile => self.tile_method(function, shown, args),
             // The real and imaginary parts of an array are views.
             NumpyFunction::Ufunc(Ufunc::Real | Ufunc::Imag, _)
                 if let ([array], []) = (&args.positional[..], &args.keywords[..])

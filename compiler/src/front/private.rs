@@ -42,6 +42,7 @@ fn fits_in_private_memory(lazy: &Lazy) -> bool {
 
 impl Scope<'_, '_> {
     pub(super) fn require_groups(&self, what: &str) -> Res<()> {
+        self.require_work_items(what)?;
         if let Grid::Range(_) = self.typer.grid {
             let message = format!("{what} needs work-groups, and a `Range` launch has none");
             return self.refuse_with(message, "Launch over `NdRange(global_size, local_size)`.");
@@ -171,7 +172,8 @@ impl Scope<'_, '_> {
             Val::Lazy(lazy) if lazy.owner == Owner::Nobody && fits_in_private_memory(lazy) => {
                 Ok(self.materialise(&val)?.unwrap_or(val))
             }
-            Val::Compound(_, parts) if val.any(&|part| matches!(part, Val::Lazy(_))) => {
+            _ if val.is_pending_product() => self.finish_product(val),
+            Val::Compound(_, parts) if val.any(&|part| matches!(part, Val::Lazy(_)) || part.is_pending_product()) => {
                 Ok(val.with_parts(parts.iter().map(|part| self.materialise_lazy(part.clone())).collect::<Res<_>>()?))
             }
             _ => Ok(val),

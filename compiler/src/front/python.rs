@@ -39,6 +39,11 @@ impl Scope<'_, '_> {
             Print => self.print(args),
             Range => self.range(args),
             Min | Max => self.extreme_of(function, args),
+            Len if let [val] = &args.positional[..]
+                && let Some(tile) = val.tile() =>
+            {
+                Ok(Val::int(Value::i64(tile.shape()[0])))
+            }
             Len => {
                 let [sequence] = self.take(name, args, ["sequence"])?;
                 self.length(&sequence).map(Val::int)
@@ -68,7 +73,7 @@ impl Scope<'_, '_> {
                 Ok(Number { ty: Scalar::COMPLEX, re, im }.into())
             }
             Abs => match self.take(name, args, ["x"])? {
-                [array] if array.shape().is_some() => self.ufunc(Ufunc::Absolute, vec![array]),
+                [array] if array.is_array() => self.ufunc(Ufunc::Absolute, vec![array]),
                 [value] => {
                     let number = self.number(&value, "the argument of `abs`")?;
                     Ok(self.absolute(number)?.into())

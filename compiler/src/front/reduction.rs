@@ -17,7 +17,7 @@ named_enum! {
 use Reduction::*;
 
 /// The type of a reduction's accumulator.
-fn accumulator_type(reduction: Reduction, element: Scalar) -> Scalar {
+pub fn accumulator_type(reduction: Reduction, element: Scalar) -> Scalar {
     Scalar::of(match (reduction, element.kind()) {
         (Any | All, _) => DType::Bool,
         (Mean, Kind::Bool | Kind::Integer) => DType::F64,
@@ -135,6 +135,9 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn dot(&mut self, a: Val, b: Val) -> Res<Val> {
+        if a.is_tile() || b.is_tile() {
+            return self.tile_product(&a, &b);
+        }
         let (a, b) = (self.array_operand(a)?, self.array_operand(b)?);
         let (Some(left @ ([_] | [_, _])), Some(right @ ([_] | [_, _]))) = (a.shape(), b.shape()) else {
             let (a, b) = (a.describe(), b.describe());

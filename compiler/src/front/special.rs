@@ -84,6 +84,9 @@ impl Scope<'_, '_> {
 
     /// `left op= right`, for any value that is not updated in memory.
     pub(super) fn in_place(&mut self, op: BinaryOp, left: Val, right: Val) -> Res<Val> {
+        if left.is_tile() {
+            return self.update_tile(op, left, right);
+        }
         let updated = self.special(&left, &format!("i{}", op.function().trim_end_matches('_')), &[&right])?;
         updated.map_or_else(|| self.binary(op, left, right), Ok)
     }
@@ -160,7 +163,7 @@ impl Scope<'_, '_> {
             Val::Number(number) => HostValue::ScalarType(number.ty.dtype),
             Val::Member(kind, _) => object(kind.class.handle),
             Val::Compound(Tag::Tuple(class), _) if !class.is_list() => named("tuple"),
-            Val::View(_) | Val::Lazy(_) => return self.ask_host("array_class", Vec::new()),
+            _ if val.is_array() => return self.ask_host("array_class", Vec::new()),
             _ if let Some(known) = export(val) => return self.ask_host("type", vec![known]),
             _ => return self.refuse(format!("a kernel cannot tell the class of {}", val.describe())),
         };

@@ -133,7 +133,7 @@ impl Scope<'_, '_> {
     }
 
     /// Takes a value from another lane, 32 bits at a time, which every device can do.
-    fn exchange(&mut self, op: Subgroup, value: &Val, lane: &[Value]) -> Res<Val> {
+    pub(super) fn exchange(&mut self, op: Subgroup, value: &Val, lane: &[Value]) -> Res<Val> {
         let number = self.number(value, "the value")?;
         Ok(Val::from(number).map(&mut |part| {
             let pass = |this: &mut Self, word| this.b.op(Op::Subgroup(op), &[&[word], lane].concat());

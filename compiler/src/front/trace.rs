@@ -123,10 +123,10 @@ fn is_small(view: &View) -> bool {
 }
 
 /// Makes each step conditional on the work-item, and on how often it has been made.
-pub(super) fn restrict(function: &mut Function, traced: Traced) {
+pub(super) fn restrict(function: &mut Function, traced: Traced, is_of_groups: bool) {
     Builder::rebuild(function, |b, body| {
         let is_traced = (0..3).fold(Value::TRUE, |is_traced, axis| {
-            let id = b.work_id(Id::Global(axis), Type::I64);
+            let id = b.work_id(if is_of_groups { Id::Group(axis) } else { Id::Global(axis) }, Type::I64);
             let is_here = b.eq(id, Value::i64(traced.position[usize::from(axis)] as i64));
             b.and(is_traced, is_here)
         });

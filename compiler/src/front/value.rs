@@ -8,6 +8,7 @@ use super::attribute::Method;
 use super::builtin::Builtin;
 use super::effects::{Effect, Owner};
 use super::reduction::Reduction;
+use super::tiles::Tile;
 use super::ufunc::Ufunc;
 use crate::host::{ClassKind, EnumClass, Member, TupleClass};
 use crate::ir::dtype::{DType, Element, Kind, Scalar, array_name};
@@ -48,6 +49,8 @@ pub enum Tag {
     Struct(Arc<TupleClass>),
     /// A field that the kernel assigns. The parts are views of private memory, one for each leaf of its value.
     Cell,
+    /// The tile says what its parts are.
+    Tile(Arc<Tile>),
     /// The method `_replace` of a named tuple.
     Replace,
     Slice,
@@ -278,10 +281,16 @@ impl Val {
         }
     }
 
+    /// Whether it is a view, an array expression or a tile.
+    pub fn is_array(&self) -> bool {
+        self.shape().is_some() || self.is_tile()
+    }
+
     pub fn element(&self) -> Option<Element> {
         match self {
             Val::View(view) => Some(view.element.clone()),
             Val::Lazy(lazy) => Some(Element::Number(lazy.dtype)),
+            Val::Compound(Tag::Tile(tile), _) => Some(Element::Number(tile.dtype())),
             _ => None,
         }
     }
@@ -384,6 +393,7 @@ impl Val {
                     let plain = if class.is_list() { "list" } else { "tuple" };
                     format!("{}[{}]", if class.name.is_empty() { plain } else { &class.name }, items.join(", "))
                 }
+                Tag::Tile(tile) => tile.describe(),
                 Tag::Cell => "assigned field".into(),
                 Tag::Slice => "slice".into(),
                 Tag::Range => "range".into(),

@@ -113,6 +113,9 @@ impl Scope<'_, '_> {
             let values = [0, 1, 2].map(|axis| value(this, level, axis));
             this.by_axis(&values, &axis, "axis")
         };
+        if matches!(function, GlobalId | LocalId | LocalSize) {
+            self.require_work_items(&format!("`{name}`"))?;
+        }
         match function {
             GlobalId => grid_query(self, args, Self::position, Level::Global),
             LocalId => grid_query(self, args, Self::position, Level::Local),

@@ -14,6 +14,7 @@ mod loops;
 pub mod plan;
 pub mod pointers;
 mod predicate;
+pub mod prefetch;
 pub mod speculate;
 pub mod unroll;
 pub mod vectorise;

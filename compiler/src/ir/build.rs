@@ -208,6 +208,33 @@ impl Builder {
         conditions.into_iter().fold(Value::TRUE, |all, next| self.and(all, next))
     }
 
+    /// The elements of words that each hold `count` of this many bytes.
+    pub fn unpack(&mut self, words: &[Value], bytes: u32, count: usize) -> Vec<Value> {
+        if count == 1 {
+            return words.to_vec();
+        }
+        let mut element = |word, at: usize| {
+            let lowered = self.op(Op::Shr(Unsigned), &[word, Value::i32(8 * bytes as i32 * at as i32)]);
+            self.and(lowered, Value::i32((1 << (8 * bytes)) - 1))
+        };
+        (0..words.len() * count).map(|at| element(words[at / count], at % count)).collect()
+    }
+
+    /// Takes words that each hold `from` elements of this many bytes, and gives words that each hold `to`.
+    pub fn regroup(&mut self, words: &[Value], bytes: u32, from: usize, to: usize) -> Vec<Value> {
+        if from == to {
+            return words.to_vec();
+        }
+        let elements = self.unpack(words, bytes, from);
+        let pack = |elements: &[Value]| {
+            (1..).zip(&elements[1..]).fold(elements[0], |word, (at, &element)| {
+                let raised = self.shl(element, Value::i32(8 * bytes as i32 * at));
+                self.or(word, raised)
+            })
+        };
+        elements.chunks(to).map(pack).collect()
+    }
+
     pub fn exit(&mut self, label: Label) {
         self.body.push(Stmt::Exit(label));
     }

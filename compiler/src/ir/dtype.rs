@@ -25,13 +25,14 @@ pub enum DType {
     U32,
     U64,
     F16,
+    BF16,
     F32,
     F64,
     C64,
     C128,
 }
 
-const DTYPES: [(DType, &str, u32); 14] = [
+const DTYPES: [(DType, &str, u32); 15] = [
     (DType::Bool, "bool", 1),
     (DType::I8, "int8", 1),
     (DType::I16, "int16", 2),
@@ -42,6 +43,7 @@ const DTYPES: [(DType, &str, u32); 14] = [
     (DType::U32, "uint32", 4),
     (DType::U64, "uint64", 8),
     (DType::F16, "float16", 2),
+    (DType::BF16, "bfloat16", 2),
     (DType::F32, "float32", 4),
     (DType::F64, "float64", 8),
     (DType::C64, "complex64", 8),
@@ -64,10 +66,15 @@ impl DType {
     pub fn kind(self) -> Kind {
         match self {
             DType::Bool => Kind::Bool,
-            DType::F16 | DType::F32 | DType::F64 => Kind::Float,
+            DType::F16 | DType::BF16 | DType::F32 | DType::F64 => Kind::Float,
             DType::C64 | DType::C128 => Kind::Complex,
             _ => Kind::Integer,
         }
+    }
+
+    /// Whether it is a 16-bit float. Those are for storage, and no value has their type.
+    pub fn is_half(self) -> bool {
+        matches!(self, DType::F16 | DType::BF16)
     }
 
     pub fn sign(self) -> Sign {
@@ -87,7 +94,7 @@ impl DType {
     }
 
     pub fn complex(self) -> DType {
-        if matches!(self.real(), DType::F16 | DType::F32) { DType::C64 } else { DType::C128 }
+        if matches!(self.real(), DType::F16 | DType::BF16 | DType::F32) { DType::C64 } else { DType::C128 }
     }
 
     /// The register that holds a value, or each half of one. Small integers are kept extended to 32 bits.
@@ -95,7 +102,7 @@ impl DType {
         match self.real() {
             DType::Bool => Type::Bool,
             DType::I64 | DType::U64 => Type::I64,
-            DType::F16 | DType::F32 => Type::F32,
+            DType::F16 | DType::BF16 | DType::F32 => Type::F32,
             DType::F64 => Type::F64,
             _ => Type::I32,
         }
@@ -141,9 +148,9 @@ impl Scalar {
     pub const FLOAT: Scalar = Scalar { dtype: DType::F64, python: true };
     pub const COMPLEX: Scalar = Scalar { dtype: DType::C128, python: true };
 
-    /// NumPy's scalar of a dtype. No value is a float16: that type is for storage.
+    /// NumPy's scalar of a dtype, or float32 for a 16-bit float.
     pub fn of(dtype: DType) -> Scalar {
-        Scalar { dtype: if dtype == DType::F16 { DType::F32 } else { dtype }, python: false }
+        Scalar { dtype: if dtype.is_half() { DType::F32 } else { dtype }, python: false }
     }
 
     pub fn kind(self) -> Kind {

@@ -14,6 +14,7 @@ mod message;
 mod op;
 pub mod print;
 mod rewrite;
+mod tiles;
 pub mod verify;
 
 use std::hash::{Hash, Hasher};
@@ -28,6 +29,7 @@ pub use eval::{evaluate, evaluate_call, evaluate_within};
 pub use message::{Conversion, Exception, Handle, Message, Piece};
 pub use op::*;
 pub use rewrite::Renaming;
+pub use tiles::{Fragments, MatrixProduct, Run, RunKind};
 
 use crate::source::Span;
 

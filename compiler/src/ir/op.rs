@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Label, Message, Routine, Shared, Type, Var};
+use super::{Label, MatrixProduct, Message, Routine, Run, RunKind, Shared, Type, Var};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -58,6 +58,10 @@ pub enum Op {
     Load(Access),
     /// Takes a place and one value, or several as for `Load`.
     Store(Access),
+    /// Takes a place and a condition. It is a `Load` if that holds, and otherwise gives zeros.
+    LoadIf(Access),
+    Run(Access, Run),
+    Matrix(Access, Arc<MatrixProduct>),
     /// Takes a place and the operands, and gives the old value.
     Atomic(Atomic, Access, Ordering),
     Fence(Ordering),
@@ -101,7 +105,8 @@ impl Op {
     pub fn is_pure(&self) -> bool {
         match self {
             Op::Call(routine) => routine.pure,
-            Op::Get(_) | Op::Load(_) | Op::Subgroup(_) | Op::Opaque => false,
+            Op::Get(_) | Op::Subgroup(_) | Op::Opaque => false,
+            other if other.access().is_some() => false,
             other => !other.has_effect(),
         }
     }
@@ -110,6 +115,7 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Call(routine) => !routine.pure,
+            Op::Run(_, run) => run.kind != RunKind::Load,
             Op::Set(_) | Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier(_) => true,
             Op::Subgroup(Subgroup::Barrier)
             | Op::Check(_)
@@ -148,13 +154,15 @@ impl Op {
     pub fn access(&self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access, _) => Some(*access),
+            Op::LoadIf(access) | Op::Run(access, _) | Op::Matrix(access, _) => Some(*access),
             _ => None,
         }
     }
 
     pub fn written(&self) -> Option<Space> {
         match self {
-            Op::Load(_) | Op::Atomic(Atomic::Load, ..) => None,
+            Op::Load(_) | Op::LoadIf(_) | Op::Matrix(..) | Op::Atomic(Atomic::Load, ..) => None,
+            Op::Run(_, run) if run.kind == RunKind::Load => None,
             other => other.access().map(|access| access.space),
         }
     }

@@ -44,6 +44,12 @@ pub fn mnemonic(op: &Op, allocs: &Allocations) -> String {
         Op::Compare(how, Sign::Signed) => words(how),
         Op::Compare(how, Sign::Unsigned) => format!("u{}", words(how)),
         Op::Load(access) => format!("load.{}", space(access.space)),
+        Op::LoadIf(access) => format!("load_if.{}", space(access.space)),
+        Op::Run(_, run) => format!("run.{}.{}", words(&run.kind), run.elements),
+        Op::Matrix(_, product) => {
+            let [rows, columns, terms] = [0, 1, 2].map(|axis| product.shape[axis] * product.counts[axis]);
+            format!("matrix.{}.{rows}x{columns}x{terms}", product.operand.name())
+        }
         Op::Store(access) => format!("store.{}", space(access.space)),
         Op::Atomic(atomic, access, ordering) => {
             let order = [["relaxed", "release"], ["acquire", "acq_rel"]][usize::from(ordering.acquire)]

@@ -133,6 +133,8 @@ fn last_stage(op: &Op) -> Stage {
         | Op::Poll
         | Op::Spend
         | Op::Declare(..)
+        | Op::Run(..)
+        | Op::LoadIf(_)
         | Op::Library(_) => Stage::Typed,
         Op::FusableMul | Op::Div(Sign::Signed) | Op::Mod(_) | Op::WrapIndex | Op::RangeLength | Op::RangeItem => {
             Stage::Control
@@ -174,6 +176,11 @@ fn is_well_typed(op: &Op, operands: &[Type], results: &[Type]) -> bool {
         (Op::Input(_), [], [_]) | (Op::Id(_), [], [I32 | I64]) => true,
         (Op::Get(var), [], [ty]) | (Op::Set(var), [ty], []) => var.ty == *ty,
         (Op::Load(access), &[place], [_, ..]) => is_place(place, access) && all(results, access.storage.register()),
+        (Op::LoadIf(access), [Ptr, Bool], [_, ..]) => all(results, access.storage.register()),
+        (Op::Run(access, _), [Ptr, I64, I32, Bool, values @ ..], _) => {
+            values.is_empty() != results.is_empty() && all(&[values, results].concat(), access.storage.register())
+        }
+        (Op::Matrix(..), [I32, I32, values @ ..], [_, ..]) => values.starts_with(results),
         (Op::Store(access), &[place, _, ..], []) => {
             is_place(place, access) && all(&operands[1..], access.storage.register())
         }

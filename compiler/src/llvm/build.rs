@@ -346,6 +346,7 @@ impl<'c, 'a> Emitter<'c, 'a> {
     fn on_vulkan(&mut self, inst: &Inst, ty: Type) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let args = inst.args.iter().map(|&arg| self.value(arg)).collect::<Result<Vec<_>, _>>()?;
         match inst.op {
+            Op::Matrix(..) => self.matrix_product(inst, &args).map(|()| None),
             Op::Load(access) if access.space.alloc().is_none() => {
                 self.load(access, args[0], inst.results.len()).map(Some)
             }
@@ -444,15 +445,35 @@ impl<'c, 'a> Emitter<'c, 'a> {
         self.annotate(instruction, "noalias", &scopes(false, origins))
     }
 
+    /// SPIR-V has no vector as long as a product's sums. So one call makes the product, and then one more gives each sum.
+    fn matrix_product(&mut self, inst: &Inst, args: &[BasicValueEnum<'c>]) -> Result<(), Error> {
+        self.call(&Inst { results: Default::default(), ..inst.clone() }, args)?;
+        for &result in &inst.results {
+            let next =
+                Inst { op: inst.op.clone(), args: Default::default(), results: [result].into(), span: inst.span };
+            self.call(&next, &[])?.map(|sum| self.define(result, sum)).transpose()?;
+        }
+        Ok(())
+    }
+
     /// Emits an operation that has no LLVM instruction as a call. See [`calls`].
     fn call(&mut self, inst: &Inst, args: &[BasicValueEnum<'c>]) -> Result<Option<BasicValueEnum<'c>>, Error> {
         let mut args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
         let mut types: Vec<_> = inst.args.iter().map(|arg| llvm_type(self.context, arg.ty()).into()).collect();
-        if inst.op.access().is_some_and(|access| access.space.alloc().is_some()) && inst.args[0].ty() == Type::I64 {
+        if inst.op.access().is_some_and(|access| access.space.alloc().is_some())
+            && inst.args.first().is_some_and(|place| place.ty() == Type::I64)
+        {
             args[0] = self.convert(self.value(inst.args[0])?, Type::I64, Sign::Unsigned, Type::I32)?.into();
             types[0] = self.context.i32_type().into();
         }
-        let name = calls::name(&inst.op, inst.args.first().map_or(Type::Bool, |arg| arg.ty()), self.allocs);
+        let mut name = calls::name(&inst.op, inst.args.first().map_or(Type::Bool, |arg| arg.ty()), self.allocs);
+        match inst.op {
+            Op::Matrix(..) if args.is_empty() => name += ".sum",
+            // Two products of one size may find their operands in different places.
+            Op::Matrix(..) => name += &format!(".{}", self.operations.len()),
+            Op::Load(_) | Op::Store(_) if inst.results.len() > 1 || args.len() > 2 => name += ".wide",
+            _ => {}
+        }
         let callee = self.module.get_function(&name).unwrap_or_else(|| {
             let result =
                 inst.results.first().map(|result| vector_of(llvm_type(self.context, result.ty), inst.results.len()));

@@ -70,7 +70,7 @@ pub fn add_attributes(context: &Context, function: FunctionValue, op: &Op) {
     match op {
         _ if op.orders_memory() || matches!(op, Op::Atomic(..)) => add("convergent", 0),
         // The result depends on which lanes are active, so LLVM must not merge or move the call as if it were pure.
-        Op::Subgroup(_) => {
+        Op::Subgroup(_) | Op::Matrix(..) => {
             add("convergent", 0);
             add("memory", WRITES_HIDDEN);
         }

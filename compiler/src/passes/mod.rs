@@ -18,6 +18,7 @@ pub mod precompute;
 pub mod privatise;
 pub mod promote;
 pub mod require;
+pub mod runs;
 mod simplify;
 pub mod sums;
 pub mod tables;

@@ -170,7 +170,7 @@ impl Writer<'_> {
         if to.float && !from.float && to.lanes == 1 { self.opaque_float(result, to) } else { Ok(result) }
     }
 
-    fn memory_operands(&self, alloc: Option<Allocation>, alignment: u32) -> Vec<Arg> {
+    pub fn memory_operands(&self, alloc: Option<Allocation>, alignment: u32) -> Vec<Arg> {
         let mut flags = if alloc.is_none() { MemoryAccess::ALIGNED } else { MemoryAccess::NONE };
         if self.synchronises && self.has_memory_model() && alloc.is_none_or(|alloc| self.unit.allocs[alloc].shared) {
             flags |= MemoryAccess::NON_PRIVATE_POINTER;

@@ -5,6 +5,7 @@
 
 mod function;
 mod instruction;
+mod matrix;
 mod module;
 mod operation;
 mod structure;

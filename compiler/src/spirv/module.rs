@@ -8,7 +8,7 @@ use crate::abi::layout::Field;
 use crate::abi::target::Feature;
 use crate::analysis::effects::{has_barrier, used_allocations, written};
 use crate::error::Error;
-use crate::ir::{Allocation, Input, Op, Scope, Space, Stmt, Storage, Type, any_op, any_stmt, walk_insts};
+use crate::ir::{Allocation, Input, Inst, Op, Scope, Space, Stmt, Storage, Type, any_op, any_stmt, walk_insts};
 use crate::llvm::Unit;
 use crate::llvm::listing::Ty;
 use crate::source::Line;
@@ -33,12 +33,15 @@ pub struct Writer<'a> {
     pub synchronises: bool,
     /// Whether a barrier can follow a write to global memory.
     pub barriers_order_global: bool,
+    /// The sums of the last product on matrix units that have not yet been asked for.
+    pub sums: std::collections::VecDeque<Word>,
     has_line: bool,
     declared: FxHashMap<Declaration, Word>,
     capabilities: Vec<Capability>,
     interface: Vec<Word>,
     specialised: Vec<Word>,
-    allocs: FxHashMap<Allocation, Word>,
+    /// The variable of each allocation, and whether it is an array of vectors of four cells.
+    allocs: FxHashMap<Allocation, (Word, bool)>,
 }
 
 impl From<Type> for Ty {
@@ -66,6 +69,15 @@ fn writes_before_barrier(body: &[Stmt]) -> bool {
         )
 }
 
+fn has_wide_access(body: &[Stmt], alloc: Allocation) -> bool {
+    any_stmt(body, &|stmt| match stmt {
+        Stmt::Inst(Inst {
+            op: Op::Load(access) | Op::Store(access) | Op::Matrix(access, _), args, results, ..
+        }) => access.space.alloc() == Some(alloc) && args.len() + results.len() > 2,
+        _ => false,
+    })
+}
+
 impl<'a> Writer<'a> {
     pub fn new(unit: &'a Unit, typed: &'a TypedKernel) -> Self {
         let mut b = dr::Builder::new();
@@ -77,7 +89,9 @@ impl<'a> Writer<'a> {
             unit,
             typed,
             synchronises: any_op(&unit.function.body, orders),
-            barriers_order_global: writes_before_barrier(&unit.function.body),
+            // A kernel over tiles asks for that where it needs it, by the barrier's scope.
+            barriers_order_global: typed.tile_items.is_none() && writes_before_barrier(&unit.function.body),
+            sums: Default::default(),
             has_line: false,
             declared: FxHashMap::default(),
             capabilities: vec![Capability::Shader, Capability::Int64, Capability::PhysicalStorageBufferAddresses],
@@ -229,11 +243,14 @@ impl<'a> Writer<'a> {
     pub fn declare_allocations(&mut self) {
         let Unit { function, allocs, layout, .. } = self.unit;
         for alloc in used_allocations(&function.body) {
+            let has_quads = allocs[alloc].shared && has_wide_access(&function.body, alloc);
+            let lanes = if has_quads { 4 } else { 1 };
+            let cells = allocs.measure(Input::AllocationLength(alloc), |_| None).unwrap_or(0).max(1) as u32;
             let length = match layout.specialised.iter().position(|&input| input == Input::AllocationLength(alloc)) {
                 Some(index) => self.specialised[index],
-                None => self.word(allocs.measure(Input::AllocationLength(alloc), |_| None).unwrap_or(0).max(1) as u32),
+                None => self.word(cells.div_ceil(lanes)),
             };
-            let cell = self.ty(allocs[alloc].cell.into());
+            let cell = self.ty(Ty { lanes, ..allocs[alloc].cell.into() });
             let array = self.b.type_array(cell, length);
             let variable = if allocs[alloc].shared {
                 self.global(StorageClass::Workgroup, array, &allocs[alloc].name)
@@ -241,17 +258,27 @@ impl<'a> Writer<'a> {
                 let pointer = self.pointer(StorageClass::Function, array);
                 self.b.variable(pointer, None, StorageClass::Function, None)
             };
-            self.allocs.insert(alloc, variable);
+            self.allocs.insert(alloc, (variable, has_quads));
         }
     }
 
     /// A pointer to the cell at index `place` of an allocation, or without an allocation, to the address `place`.
     pub fn locate(&mut self, alloc: Option<Allocation>, ty: Ty, place: Word) -> Result<Word, Error> {
         let (class, op, operands) = match alloc {
-            Some(alloc) if self.unit.allocs[alloc].shared => {
-                (StorageClass::Workgroup, spirv::Op::AccessChain, vec![self.allocs[&alloc], place])
+            Some(alloc) => {
+                let (variable, has_quads) = self.allocs[&alloc];
+                let mut operands = vec![variable, place];
+                if has_quads {
+                    let [two, three] = [2, 3].map(|value| self.word(value));
+                    operands[1] = self.op(spirv::Op::ShiftRightLogical, Ty::WORD, &[place, two])?;
+                    if ty.lanes == 1 {
+                        operands.push(self.op(spirv::Op::BitwiseAnd, Ty::WORD, &[place, three])?);
+                    }
+                }
+                let class =
+                    if self.unit.allocs[alloc].shared { StorageClass::Workgroup } else { StorageClass::Function };
+                (class, spirv::Op::AccessChain, operands)
             }
-            Some(alloc) => (StorageClass::Function, spirv::Op::AccessChain, vec![self.allocs[&alloc], place]),
             None => (StorageClass::PhysicalStorageBuffer, spirv::Op::ConvertUToPtr, vec![place]),
         };
         let pointee = self.ty(ty);
@@ -344,6 +371,14 @@ impl<'a> Writer<'a> {
             .any(|capability| matches!(capability, Capability::AtomicFloat32AddEXT | Capability::AtomicFloat64AddEXT))
         {
             self.b.extension("SPV_EXT_shader_atomic_float_add");
+        }
+        for (capability, extension) in [
+            (Capability::CooperativeMatrixKHR, "SPV_KHR_cooperative_matrix"),
+            (Capability::BFloat16TypeKHR, "SPV_KHR_bfloat16"),
+        ] {
+            if self.capabilities.contains(&capability) {
+                self.b.extension(extension);
+            }
         }
         self.capabilities.iter().for_each(|&capability| self.b.capability(capability));
         self.b.module()

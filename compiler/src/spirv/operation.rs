@@ -38,8 +38,14 @@ impl Writer<'_> {
             Op::Min(sign) => self.extended(by_sign(sign, Glsl::SMin, Glsl::UMin), ty, &ids),
             Op::Max(sign) => self.extended(by_sign(sign, Glsl::SMax, Glsl::UMax), ty, &ids),
             Op::Id(id) => self.id(id),
+            Op::Matrix(Access { space: Space::Shared(alloc), .. }, ref product) => self.matrix(alloc, product, &ids),
+            Op::Store(access) if ids.len() > 2 => {
+                let quad = Ty { lanes: 4, ..Ty::from(access.storage) };
+                let value = self.op(spirv::Op::CompositeConstruct, quad, &ids[1..])?;
+                self.store(access.space.alloc(), (value, quad), ids[0], 0)
+            }
             Op::Load(access) => {
-                let cell = Ty::from(access.storage);
+                let cell = Ty { lanes: ty.lanes, ..Ty::from(access.storage) };
                 let value = self.load(access.space.alloc(), cell, ids[0], 0)?;
                 if cell == ty { Ok(value) } else { self.cast(LLVMZExt, (value, cell), ty) }
             }

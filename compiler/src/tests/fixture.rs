@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::abi::grid::Grid;
 use crate::abi::launch::{Argument, Extents, Launch, Strided};
+use crate::abi::matrix::Holder::{Item, Register};
+use crate::abi::matrix::{MatrixUnit, TileLayout};
 use crate::abi::schedule::Schedule;
 use crate::abi::target::{CpuTarget, Features, PipelineOptions, Target};
 use crate::abi::watch::Watch;
@@ -14,7 +16,14 @@ use crate::ir::dtype::{DType, Element, Scalar};
 use crate::source::Source;
 use crate::typed::TypedKernel;
 
-/// `gpu` has every feature, `plain-gpu` lacks float atomics, and `checker` and `counter` are the CPU
+/// It has the layouts of NVIDIA's.
+fn matrix_unit() -> MatrixUnit {
+    let (rows, columns) = (vec![Item(2), Item(3), Item(4), Register(1)], vec![Register(0), Item(0), Item(1), Register(2)]);
+    let layout = Some(TileLayout([rows, columns]));
+    MatrixUnit { operand: DType::F16, shape: [16; 3], sums: layout.clone(), left: layout }
+}
+
+/// `gpu` has every feature and a matrix unit, `plain-gpu` lacks float atomics, and `checker` and `counter` are the CPU
 /// under the race checker and the profiler.
 pub fn target(name: &str) -> Target {
     let mut features = Features::all();
@@ -34,6 +43,7 @@ pub fn target(name: &str) -> Target {
         max_group_size: [1024; 3],
         subgroup_size: 32,
         saturation: 1024,
+        matrix_units: Vec::from_iter((name == "gpu").then(matrix_unit)),
         cpu: (!name.ends_with("gpu")).then_some(cpu),
         pipeline: PipelineOptions { disabled: Vec::new(), verifies: true },
     }
@@ -48,10 +58,12 @@ pub fn schedule(fields: &str) -> Schedule {
     serde_json::from_value(schedule).unwrap()
 }
 
-/// Takes a line such as `gpu, 4096 in groups of 64: float32[64x64], 3`, and the source of a kernel.
+/// Takes a line such as `gpu, 4096 in groups of 64: float32[64x64], 3` or `gpu, 8 tiles: int8[64]`, and a source.
 pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let (head, arguments) = launch.split_once(": ").unwrap();
     let (name, size) = head.split_once(", ").unwrap();
+    let is_of_tiles = size.ends_with(" tiles");
+    let size = size.trim_end_matches(" tiles");
     let (items, group) = size.split_once(" in groups of ").map_or((size, None), |(items, group)| (items, Some(group)));
     let (items, local) = (extents(items), group.map_or(256, |group| group.parse().unwrap()));
     let global = std::array::from_fn(|axis| items.get(axis).map_or(1, |&extent| extent as u64));
@@ -61,8 +73,12 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
         arguments.push(argument((u64::from(table_slot) + 1, TABLE_TYPE)).1);
     }
     let groups = [global[0].div_ceil(local), global[1], global[2]];
-    let launch = Launch { arguments, global, local: [local as u32, 1, 1], groups };
-    let grid = if group.is_some() { Grid::Groups } else { Grid::Forall }(items.len() as u8);
+    let mut launch = Launch { arguments, global, local: [local as u32, 1, 1], groups };
+    let grid = match group {
+        _ if is_of_tiles => Grid::Tiles,
+        Some(_) => Grid::Groups,
+        None => Grid::Forall,
+    }(items.len() as u8);
     let target = &target(name);
     let request = Request {
         function: Handle(0),
@@ -76,6 +92,9 @@ pub fn kernel(launch: &str, source: &str) -> (TypedKernel, Launch) {
     let typed =
         type_kernel(&mut Host { functions: source.split("\n\n").collect(), modules: Vec::new(), table_slot }, &request)
             .unwrap();
+    if let Some(items) = typed.tile_items {
+        (launch.groups, launch.local[0], launch.global[0]) = (global, items, global[0] * u64::from(items));
+    }
     (typed, launch)
 }
 
@@ -111,7 +130,7 @@ fn argument((position, text): (u64, &str)) -> (ArgumentType, Argument) {
     (ArgumentType::Array(ty), Argument::Array(Strided { address, itemsize, strides: strides.collect(), shape }))
 }
 
-const MODULES: &[&str] = &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local"];
+const MODULES: &[&str] = &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local", "lapilli.tiles"];
 
 const TABLE: [u8; 4] = [2, 0, 3, 1];
 const TABLE_TYPE: &str = "uint8[4]";

@@ -6,45 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._jit.decorators import essential
-from .._language.scalars import read_type
-from .._language.work_item import global_id
-from .._native import Range, call_kernel
-from . import tiles
-from .array import ndarray
 from .dispatch import implements, on_device
+from .multiplying import multiply_stacks
 from .shapes import broadcast_to, moveaxis
 from .ufuncs import call, in_order, into
-
-_DEPTH = 4032
-"""The terms that one launch adds up. It is too few for the loop ever to look at the stop flag."""
-
-
-def _product(c: Any, a: Any, b: Any, zero: Any, continues: Any) -> None:
-    n, i, j = global_id(2), global_id(1), global_id(0)
-    total = zero if continues is None else c[n, i, j]
-    for k in range(a.shape[2]):
-        total += a[n, i, k] * b[n, k, j]
-    c[n, i, j] = total
-
-
-_plain_product = essential(_product, fma=True)
-
-
-def _batched(a: ndarray, b: ndarray) -> ndarray:
-    """Takes stacks of matrices of one dtype, and gives their products in the dtype in which they are summed."""
-    (count, rows, depth), columns = a.shape, b.shape[2]
-    wide = np.dtype(np.float32) if a.dtype == np.float16 else a.dtype
-    if columns == 1:
-        total: ndarray = call(np.multiply, a, b.swapaxes(1, 2), dtype=wide).sum(2, wide, keepdims=True)
-        return total
-    if tiles.suit(a, b):
-        return tiles.product(a, b)
-    c, zero = a._sibling((count, rows, columns), wide), np.int64(0) if a.dtype == bool else read_type(a.dtype.type)(0)
-    for start in range(0, max(depth, 1), _DEPTH):
-        terms = slice(start, start + _DEPTH)
-        call_kernel(_plain_product, Range(*c.shape), c, a[:, :, terms], b[:, terms], zero, True if start else None)
-    return c
 
 
 @implements(np.matmul)
@@ -73,7 +38,7 @@ def matmul(
         for x in (left, right)
     )
     shape = stack + left.shape[1:2] * (a.ndim > 1) + right.shape[2:] * (b.ndim > 1)
-    product = _batched(left, right).astype(dtype, copy=False).reshape(shape)
+    product = multiply_stacks(left, right).reshape(shape)
     return into(out, in_order(product, order, (a, b)), casting)
 
 

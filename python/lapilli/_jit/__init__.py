@@ -2,13 +2,14 @@
 
 from .. import _native
 from .._language import errors, functions, values
-from . import capture, compile_log, launch, probe, reports
+from . import capture, compile_log, launch, matrix_probe, probe, reports
 
 _native.set_callbacks(
     launch=launch.launch,
     new_capture=capture.Capture,
     new_log_entry=compile_log.Entry,
     measure_features=probe.measure,
+    measure_matrix_unit=matrix_probe.measure,
     snapshot=values.snapshot,
     is_same=values.is_same,
     weak_reference=values.weak_reference,

@@ -59,6 +59,8 @@ class Device:
     features: list[str] = field(hash=False)
     uuid: str = ""
     """In hexadecimal, for a Vulkan device. It is the one that `nvidia-smi -L` shows."""
+    matrix_units: dict[str, tuple[int, int, int]] = field(default_factory=dict, hash=False)
+    """For each dtype that has one: the rows, columns and terms of the product that a subgroup makes at once."""
 
     @property
     def is_gpu(self) -> bool:
@@ -101,11 +103,13 @@ class Device:
         _native.synchronize()
 
     def _description(self) -> list[str]:
+        units = [f"{dtype} {m}x{n}x{k}" for dtype, (m, n, k) in self.matrix_units.items()]
         return [
             f"{self.filter_string}: {self.name} ({self.kind}; {self.driver})",
             f"   {self.memory_bytes / 2**30:.1f} GiB of memory, {self.local_memory_bytes // 1024} KiB of local "
             f"memory, groups of up to {self.max_group_items}, subgroups of {self.subgroup_size}",
             f"   {', '.join(self.features)}",
+            *([f"   matrix units for {', '.join(units)}"] if units else []),
         ]
 
     def print_device_info(self) -> None:

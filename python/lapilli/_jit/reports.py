@@ -64,16 +64,20 @@ def first_fault(faults: list[BaseException], unrecorded: int) -> BaseException:
     return first
 
 
+def _actor(access: _native.Access) -> str:
+    return "group" if access.is_of_tiles else "work-item"
+
+
 def _describe(access: _native.Access) -> str:
     verb = "updates" if access.is_update else "writes" if access.writes else "reads"
-    return f"Work-item {access.work_item} {verb} it{' atomically' * access.is_atomic}:\n{access.location}"
+    return f"{_actor(access).capitalize()} {access.work_item} {verb} it{' atomically' * access.is_atomic}:\n{access.location}"
 
 
 def _advice(element: str, first: _native.Access, second: _native.Access) -> str:
     if first.is_update and second.is_update:
         return f"One update can undo the other. Use an atomic, such as `lp.atomic.add({element.partition('[')[0]}, index, value)`."
     if first.writes and second.writes and first.location == second.location:
-        return "Either may come last. Give each work-item an element of its own, or use an atomic."
+        return f"Either may come last. Give each {_actor(first)} an element of its own, or use an atomic."
     if first.group is None:
         return "The work-items of a `Range` have no order. Write to another array, or use a second launch."
     if first.group != second.group:
@@ -89,7 +93,7 @@ def race_error(
         holder = "An array from `lp.empty`" if memory == "global" else f"{memory.capitalize()} memory"
         advice = f"{holder} starts with no value. Set it first."
     else:
-        lines = [f"two work-items race on `{element}` in {memory} memory", _describe(rival), _describe(access)]
+        lines = [f"two {_actor(access)}s race on `{element}` in {memory} memory", _describe(rival), _describe(access)]
         advice = _advice(element, rival, access)
     where = launched_at(launch, caller)
     error = RaceError("\n".join([*lines, where, advice]))

@@ -22,6 +22,10 @@ class BoundKernel:
         kernel, instance = self._kernel_and_object
         return functools.partial(kernel.forall(*args, **keywords), instance)
 
+    def tiles(self, *args: Any, **keywords: Any) -> Callable[..., None]:
+        kernel, instance = self._kernel_and_object
+        return functools.partial(kernel.tiles(*args, **keywords), instance)
+
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self._kernel_and_object[0](*args, **keywords)
 

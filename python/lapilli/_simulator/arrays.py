@@ -21,6 +21,7 @@ from .._language.scalars import (
     strong,
 )
 from .._language.structs import Instance
+from .._language.tile import Tile, converted
 from . import arithmetic, structs
 
 Array = NDArray[Any]
@@ -128,12 +129,20 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     return np.empty(shape, type(function(*ones)))
 
 
+def _like(operands: tuple[Any, ...], result: Any) -> Any:
+    """What is computed from a tile is a tile."""
+    is_tile = isinstance(result, np.ndarray) and any(isinstance(value, Tile) for value in operands)
+    return result.view(Tile) if is_tile else result
+
+
 def ufunc(name: str, *operands: Any) -> Any:
-    return elementwise(functools.partial(arithmetic.ufunc, name), *operands)
+    return _like(operands, elementwise(functools.partial(arithmetic.ufunc, name), *operands))
 
 
 def astype(value: Any, dtype: Any) -> Any:
     kind = np.dtype(dtype).type
+    if isinstance(value, Tile):
+        return converted(value, kind)
     if isinstance(value, np.ndarray):
         return np.asarray(elementwise(lambda number: cast(number, kind), value))
     return operand(cast(operand(value), kind))
@@ -162,22 +171,33 @@ def _reduce_all(name: str, elements: Array) -> Any:
     return arithmetic.binary("divide", total, len(values)) if name == "mean" else total
 
 
-def reduce(name: str, a: Any, axis: Any = None) -> Any:
+def reduce(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = a if isinstance(a, np.ndarray) else from_nested(a)
     axes = range(a.ndim) if axis is None else sorted(int(axis) % a.ndim for axis in np.atleast_1d(axis))
     moved = np.moveaxis(a, list(axes), range(a.ndim - len(axes), a.ndim))
     kept, reduced = moved.shape[: a.ndim - len(axes)], moved.shape[a.ndim - len(axes) :]
     if name.endswith(("min", "max")) and 0 in reduced:
         raise ValueError(f"`{name}` of an empty array")
-    if not kept:
+    if not kept and not keepdims:
         return _reduce_all(name, moved)
     kind = type(_reduce_all(name, np.ones(1, a.dtype)))
-    return np.array([_reduce_all(name, moved[index]) for index in np.ndindex(kept)], kind).reshape(kept)
+    results = np.array([_reduce_all(name, moved[index]) for index in np.ndindex(kept)], kind).reshape(kept)
+    return _like((a,), np.expand_dims(results, tuple(axes)) if keepdims else results)
+
+
+def _tile_product(a: Tile, b: Tile) -> Any:
+    """The order of the sums is left open, so NumPy's own product serves."""
+    ones = (np.ones(1, own.dtype) for own in (a, b))
+    dtype = np.int32 if a.dtype == b.dtype == np.int8 else ufunc("multiply", *ones).dtype
+    product = converted(a, dtype) @ converted(b, dtype)
+    return product if product.ndim else read(np.asarray(product)[()])
 
 
 def dot(a: Any, b: Any) -> Any:
     a, b = (value if isinstance(value, np.ndarray) else from_nested(value) for value in (a, b))
     if a.shape[-1] != b.shape[0]:
         raise ValueError(f"shapes {a.shape} and {b.shape} are not aligned")
+    if isinstance(a, Tile):
+        return _tile_product(a, b)
     products = ufunc("multiply", a[..., None] if b.ndim == 2 else a, b)
     return astype(reduce("sum", products, a.ndim - 1), read_type(products.dtype.type))

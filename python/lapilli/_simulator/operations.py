@@ -23,6 +23,7 @@ from .._language.scalars import INTEGER, PYTHON_TYPES, cast, is_number, operand,
 from .._language.signatures import ArrayType, ScalarType
 from .._language.structs import Instance, field_names, instance_type, is_record
 from .._language.substitutes import substitute
+from .._language.tile import Tile, converted
 from . import arrays, functions, integers, rewrite, structs
 from .arrays import each, item
 from .functions import binary, unary
@@ -146,6 +147,8 @@ def in_place(name: str, current: Any, value: Any) -> Any:
     """An augmented assignment to a variable, which updates an array and replaces anything else."""
     if (result := structs.in_place(name, current, value)) is NotImplemented:
         result = binary(name, current, value)
+    if isinstance(current, Tile):
+        return converted(result, current.dtype)
     if not isinstance(current, np.ndarray) or not (current.ndim or current.flags.writeable):
         return result
     arrays.store(current, ..., result)

@@ -13,7 +13,7 @@ from .._native import Compiled, Exported
 from .subjects import NothingToShow, kernel_of
 
 # For each kind of launch: its name in the runner, and the sizes that the command line takes.
-_SIZES = {"Range": "SIZE", "NdRange": "GLOBAL_SIZE LOCAL_SIZE", "Groups": "GROUPS LOCAL_SIZE", "Forall": "SIZE"}
+_SIZES = {"Range": "SIZE", "NdRange": "GLOBAL_SIZE LOCAL_SIZE", "Groups": "GROUPS LOCAL_SIZE", "Forall": "SIZE", "Tiles": "GROUPS"}
 _MANIFEST = """[package]
 name = "{crate}"
 version = "0.1.0"
@@ -154,7 +154,7 @@ def _as_rust(description: dict[str, Any], usage: str) -> str:
         "spirv": f"include_bytes!({_literal('../' + description['name'] + '.spv')})",
         "device": _literal(description["device"]),
         "subgroup_size": description["subgroup_size"],
-        "launch": f"Launch::{description['launch']}",
+        "launch": f"Launch::{description['launch']}" + (f"({items})" if (items := description["tile_items"]) else ""),
         "axes": description["axes"],
         "parameters": listed("arguments", parameter),
         "captured": listed("captured", captured),

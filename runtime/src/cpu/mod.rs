@@ -53,6 +53,7 @@ pub fn adapter() -> Adapter {
             max_group_size: [1024; 3],
             subgroup_size,
             saturation: setting("LAPILLI_SATURATION").unwrap_or(1 << 12),
+            matrix_units: Vec::new(),
             cpu: Some(cpu),
             pipeline: pipeline_options(),
         },

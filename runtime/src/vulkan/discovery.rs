@@ -66,7 +66,8 @@ fn add_devices(
     adapters: &mut Vec<Adapter>,
     findings: &mut Findings,
 ) -> Result<(), String> {
-    let instance = create_instance(Box::leak(Box::new(entry)), has_layer).map_err(|error| match error {
+    let entry: &ash::Entry = Box::leak(Box::new(entry));
+    let instance = create_instance(entry, has_layer).map_err(|error| match error {
         vk::Result::ERROR_INCOMPATIBLE_DRIVER => "no driver would start".to_owned(),
         vk::Result::ERROR_LAYER_NOT_PRESENT => {
             "LAPILLI_VALIDATE asks for the validation layer, which is not installed".to_owned()
@@ -78,7 +79,7 @@ fn add_devices(
         // SAFETY: this only reads from a device of this instance.
         let properties = unsafe { instance.get_physical_device_properties(handle) };
         findings.vendors.push(properties.vendor_id);
-        match physical::examine(&instance, handle, &properties) {
+        match physical::examine(entry, &instance, handle, &properties) {
             Ok(adapter) => adapters.push(adapter),
             Err(lack) => findings.refused.push((physical::text(properties.device_name_as_c_str()), lack)),
         }

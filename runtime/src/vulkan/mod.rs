@@ -7,6 +7,7 @@ mod dispatch;
 mod executable;
 mod heap;
 mod marks;
+mod matrix;
 mod memory;
 mod physical;
 mod pipeline;

@@ -4,8 +4,10 @@ use std::ffi::CStr;
 
 use ash::vk;
 use lapilli_compiler::abi::target::{Feature, Features, Target};
+use lapilli_compiler::ir::dtype::DType;
 
 use super::discovery::{NVIDIA, lists};
+use super::matrix;
 use crate::adapter::{Adapter, Kind, listed, pipeline_options, setting};
 use crate::cuda;
 
@@ -57,6 +59,7 @@ struct Queried<'a> {
     reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'a>,
     size_control: vk::PhysicalDeviceSubgroupSizeControlFeatures<'a>,
     coherence: vk::PhysicalDeviceCoherentMemoryFeaturesAMD<'a>,
+    matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'a>,
 }
 
 /// Adds each structure to a chain if the device has its extension.
@@ -89,6 +92,7 @@ fn query(
         ash::khr::shader_maximal_reconvergence::NAME => all.reconvergence,
         ash::ext::subgroup_size_control::NAME => all.size_control,
         ash::amd::device_coherent_memory::NAME => all.coherence,
+        ash::khr::cooperative_matrix::NAME => all.matrices,
     );
     // SAFETY: these only read from a device of this instance, which has Vulkan 1.2 and knows every structure in the chains.
     unsafe {
@@ -111,6 +115,7 @@ fn queue_family(families: &[vk::QueueFamilyProperties], vendor: u32) -> Option<u
 
 /// Describes a device, or says what it lacks.
 pub fn examine(
+    entry: &ash::Entry,
     instance: &ash::Instance,
     handle: vk::PhysicalDevice,
     properties: &vk::PhysicalDeviceProperties,
@@ -175,6 +180,13 @@ pub fn examine(
             && !disabled.iter().any(|name| name == "cuda"),
         is_portability_subset: lists(&extensions, ash::khr::portability_subset::NAME),
     };
+    let has_matrices = [all.matrices.cooperative_matrix, all.v12_features.shader_float16] == [vk::TRUE; 2]
+        && [Feature::Subgroups, Feature::MemoryModel, Feature::Storage8]
+            .into_iter()
+            .all(|feature| features.has(feature))
+        && !disabled.iter().any(|name| name == "matrix_units");
+    let matrix_units =
+        has_matrices.then(|| matrix::units((entry, instance), handle, &extensions, all.v11.subgroup_size));
     let fixed_items = all.v11.subgroup_size.saturating_mul(all.sizes.max_compute_workgroup_subgroups);
     Ok(Adapter {
         kind,
@@ -192,6 +204,7 @@ pub fn examine(
             max_group_size: limits.max_compute_work_group_size,
             subgroup_size: all.v11.subgroup_size,
             saturation: setting("LAPILLI_SATURATION").unwrap_or(saturation),
+            matrix_units: matrix_units.unwrap_or_default(),
             cpu: None,
             pipeline: pipeline_options(),
         },
@@ -264,6 +277,7 @@ impl Physical {
             .timeline_semaphore(true)
             .storage_buffer8_bit_access(has(Feature::Storage8))
             .shader_int8(has(Feature::Storage8))
+            .shader_float16(!target.matrix_units.is_empty())
             .shader_buffer_int64_atomics(has(Feature::GlobalAtomic64))
             .shader_shared_int64_atomics(has(Feature::SharedAtomic64))
             .shader_subgroup_extended_types(has(Feature::Subgroups64))
@@ -290,6 +304,8 @@ impl Physical {
             .subgroup_size_control(self.fixes_subgroup_size)
             .compute_full_subgroups(self.fills_subgroups);
         let mut coherence = vk::PhysicalDeviceCoherentMemoryFeaturesAMD::default().device_coherent_memory(true);
+        let mut matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default().cooperative_matrix(true);
+        let mut bfloat16 = matrix::Bfloat16Features::for_matrices();
         let mut extensions = Vec::new();
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
@@ -315,6 +331,14 @@ impl Physical {
         if self.has_uncached_memory {
             extensions.push(ash::amd::device_coherent_memory::NAME.as_ptr());
             info = info.push_next(&mut coherence);
+        }
+        if !target.matrix_units.is_empty() {
+            extensions.push(ash::khr::cooperative_matrix::NAME.as_ptr());
+            info = info.push_next(&mut matrices);
+        }
+        if target.matrix_units.iter().any(|unit| unit.operand == DType::BF16) {
+            extensions.push(matrix::BFLOAT16_EXTENSION.as_ptr());
+            info = info.push_next(&mut bfloat16);
         }
         extensions.extend(self.shares_with_cuda.then_some(ash::khr::external_memory_fd::NAME.as_ptr()));
         extensions.extend(self.is_portability_subset.then_some(ash::khr::portability_subset::NAME.as_ptr()));

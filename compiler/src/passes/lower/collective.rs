@@ -183,7 +183,8 @@ impl Group<'_> {
                 });
                 b.branch(condition, Vec::new(), failure);
             }
-            Op::Get(_) | Op::Set(_) => b.push(inst),
+            // A product on matrix units needs the whole subgroup, and only reads shared memory.
+            Op::Get(_) | Op::Set(_) | Op::Matrix(..) => b.push(inst),
             ref op if op.is_pure() => b.push(inst),
             _ => {
                 let results: Vec<_> = inst.results.iter().map(|&temp| (temp, b.var(temp.ty))).collect();

@@ -56,6 +56,11 @@ def half_bits(x: Number) -> Number:
     return half | np.uint32(to_bits(x) >> (F.WIDTH - 1)) << 15
 
 
+def bfloat16_bits(x: Number) -> Number:
+    bits = to_bits(x)
+    return bits + 0x7FFF + (bits >> 16 & 1) >> 16 if x == x else bits >> 16 & 0x8000 | 0x7FC0
+
+
 def integer_power(base: Number, exponent: Number) -> Number:
     result = base.dtype.type(1)
     while exponent > 0:

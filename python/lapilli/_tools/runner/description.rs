@@ -29,6 +29,8 @@ pub enum Launch {
     NdRange,
     Groups,
     Forall,
+    /// It has the work-items of each group.
+    Tiles(u32),
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -27,6 +27,9 @@ fn axes(text: &str) -> Result<[u64; 3]> {
 
 fn grid(words: &[String]) -> Result<Grid> {
     let first = axes(&words[0])?;
+    if let Launch::Tiles(items) = KERNEL.launch {
+        return Ok(Grid { global: [first[0].saturating_mul(items.into()), first[1], first[2]], local: [items, 1, 1] });
+    }
     let Some(local) = words.get(1) else { return Ok(Grid { global: first, local: GROUPS[KERNEL.axes - 1] }) };
     let local = axes(local)?;
     let global =
@@ -65,7 +68,7 @@ fn argument(parameter: &Parameter, text: &str) -> Result<Argument> {
 
 fn run() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    let count = if matches!(KERNEL.launch, Launch::Range | Launch::Forall) { 1 } else { 2 };
+    let count = if matches!(KERNEL.launch, Launch::NdRange | Launch::Groups) { 2 } else { 1 };
     if words.len() != count + KERNEL.parameters.len() {
         return Err(format!("`{}` takes {}", KERNEL.name, KERNEL.usage).into());
     }

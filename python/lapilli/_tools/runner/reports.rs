@@ -59,6 +59,10 @@ pub fn deliver(block: &[u8]) -> Result<()> {
     if matches!(KERNEL.launch, Launch::Range | Launch::NdRange) {
         item.reverse();
     }
+    let mut what = "work-item";
+    if let Launch::Tiles(items) = KERNEL.launch {
+        (what, item[0]) = ("group", (position[0] / u64::from(items)).to_string());
+    }
     let (exception, item) = (site.exception.unwrap_or_default(), item.join(", "));
-    Err(format!("{exception}: {text}\n{}\n  in work-item {item} of {}", site.location, KERNEL.name).into())
+    Err(format!("{exception}: {text}\n{}\n  in {what} {item} of {}", site.location, KERNEL.name).into())
 }

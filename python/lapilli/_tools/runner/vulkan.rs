@@ -189,8 +189,11 @@ impl Gpu {
         {
             return Err(format!("a launch has {} axes, and at most 2**48 work-items", KERNEL.axes).into());
         }
+        if matches!(KERNEL.launch, Launch::Tiles(items) if local != [items, 1, 1]) {
+            return Err("a kernel over tiles needs the local size that `KERNEL.launch` gives".into());
+        }
         let is_whole = (0..3).all(|axis| global[axis].is_multiple_of(local[axis].into()));
-        if !is_whole && matches!(KERNEL.launch, Launch::NdRange | Launch::Groups) {
+        if !is_whole && !matches!(KERNEL.launch, Launch::Range | Launch::Forall) {
             return Err("the local size must divide the global size".into());
         }
         Ok([0, 1, 2].map(|axis| global[axis].div_ceil(local[axis].into())))

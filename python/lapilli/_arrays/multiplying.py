@@ -1,0 +1,152 @@
+"""The kernels behind products, and the choice between them by shape.
+
+Each multiplies stacks of matrices. If the result is too small to keep a device busy, the summed axis is cut into *parts*,
+whose products are added afterwards. That also keeps every loop short.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import tiles
+from .._jit.decorators import essential
+from .._language.scalars import read_type
+from .._language.structs import Constant
+from .._language.work_item import global_id, group_id
+from .._native import Range, call_kernel
+from .array import ndarray
+
+_BUSY_GROUPS = 256
+_BUSY_ITEMS = 1 << 18
+_MOST_TERMS = 4032
+"""Of a part that one work-item adds up. It is too few for the loop ever to look at the stop flag."""
+_MOST_STEPS = 1024
+"""Of a loop over tiles."""
+_SMALL_RESULT = 64
+"""The elements of a product that would leave most of a group idle."""
+_VECTOR_TILE = 4096
+
+
+def _by_elements(c: Any, a: Any, b: Any, span: int, total: Any) -> None:
+    (n, part), i, j = divmod(global_id(2), c.shape[1]), global_id(1), global_id(0)
+    for step in range(min(span, a.shape[2] - part * span)):
+        total += a[n, i, part * span + step] * b[n, part * span + step, j]
+    c[n, part, i, j] = total
+
+
+def _load(stack: Any, n: int, row: int, column: int, shape: tuple[int, int], is_turned: bool) -> Any:
+    """A stack that is stored by columns is given transposed, so that its loads coalesce."""
+    if is_turned:
+        return tiles.load(stack, (n, column, row), shape[::-1]).T
+    return tiles.load(stack, (n, row, column), shape)
+
+
+def _by_tiles(c: Any, a: Any, b: Any, terms: int, span: int, zero: Any, plan: Constant) -> None:
+    rows, columns, depth, turns_a, turns_b = plan
+    (n, part), i, j = divmod(group_id(2), c.shape[1]), group_id(1) * rows, group_id(0) * columns
+    total = tiles.full((rows, columns), zero, zero.dtype)
+    for step in range((min(span, terms - part * span) + depth - 1) // depth):
+        k = (part * (span // depth) + step) * depth
+        total += _load(a, n, i, k, (rows, depth), turns_a) @ _load(b, n, k, j, (depth, columns), turns_b)
+    tiles.store(c, (n, part, i, j), total)
+
+
+def _with_vectors(c: Any, a: Any, v: Any, span: int, zero: Any, plan: Constant) -> None:
+    rows, depth, is_turned = plan
+    n, part, i = group_id(2), group_id(1), group_id(0) * rows
+    total = tiles.full((rows, depth), zero)
+    for step in range((min(span, v.shape[1] - part * span) + depth - 1) // depth):
+        k = (part * (span // depth) + step) * depth
+        total += _load(a, n, i, k, (rows, depth), is_turned) * tiles.load(v, (n, k), depth)
+    tiles.store(c, (n, part, i), total.sum(1))
+
+
+_element_kernel, _tile_kernel, _vector_kernel = (
+    essential(function, fma=True) for function in (_by_elements, _by_tiles, _with_vectors)
+)
+
+
+def _count(extent: int, each: int) -> int:
+    return -(-extent // each)
+
+
+def _fitted(extent: int, least: int, most: int) -> int:
+    """A power of two that covers an extent, within limits."""
+    return max(least, min(most, 1 << (extent - 1).bit_length()))
+
+
+def _stored(stack: ndarray) -> tuple[ndarray, bool]:
+    """The stack with its finer axis last, and whether that is a transpose."""
+    is_turned = min(stack.shape[1:]) > 1 and abs(stack.strides[1]) < abs(stack.strides[2])
+    return (stack.swapaxes(1, 2) if is_turned else stack), is_turned
+
+
+def _span(terms: int, wanted_parts: int, step: int, least_steps: int, most_steps: int) -> int:
+    """The terms of each part, which are a whole number of steps."""
+    return step * max(least_steps, min(most_steps, _count(terms, step * wanted_parts)))
+
+
+def _parts(a: ndarray, span: int, shape: tuple[int, ...], zero: Any) -> ndarray:
+    """An array for the product of each part. A single one goes straight into the result's dtype."""
+    parts = max(1, _count(a.shape[2], span))
+    return a._sibling((len(a), parts, *shape), a.dtype if parts == 1 else zero.dtype)
+
+
+def _in_elements(a: ndarray, b: ndarray, zero: Any) -> ndarray:
+    (count, rows, terms), columns = a.shape, b.shape[2]
+    busy = _BUSY_ITEMS if a.device.is_gpu else _BUSY_GROUPS
+    span = _span(terms, _count(busy, max(1, count * rows * columns)), 1, 64, _MOST_TERMS)
+    c = _parts(a, span, (rows, columns), zero)
+    call_kernel(_element_kernel, Range(count * c.shape[1], rows, columns), c, a, b, span, zero)
+    return c
+
+
+def _in_tiles(a: ndarray, b: ndarray, zero: Any) -> ndarray:
+    (count, rows, terms), columns = a.shape, b.shape[2]
+    zero = np.int32(0) if a.dtype == np.int8 else zero
+    # The sums of the largest tile fill about a quarter of a work-item's registers.
+    tile = [_fitted(rows, 16, 128 if zero.itemsize <= 8 else 64), _fitted(columns, 16, 128 if zero.itemsize <= 4 else 64)]
+    while max(tile) > 32 and 2 * count * _count(rows, tile[0]) * _count(columns, tile[1]) < _BUSY_GROUPS:
+        tile[tile.index(max(tile))] //= 2
+    groups = (_count(columns, tile[1]), _count(rows, tile[0]))
+    depth = max(8, 64 // a.itemsize * (1 if max(tile) > 32 else 2))
+    span = _span(terms, max(1, _BUSY_GROUPS // (count * math.prod(groups))), depth, 8, _MOST_STEPS)
+    c, (left, turns_a), (right, turns_b) = _parts(a, span, (rows, columns), zero), _stored(a), _stored(b)
+    plan = (*tile, depth, turns_a, turns_b)
+    _tile_kernel.tiles((*groups, count * c.shape[1]))(c, left, right, terms, span, zero, plan)
+    return c
+
+
+def _times_vectors(a: ndarray, v: ndarray, zero: Any) -> ndarray:
+    (count, length, terms), (stack, is_turned) = a.shape, _stored(a)
+    along = _fitted(stack.shape[2], 4, 128 if is_turned else 1024)
+    across = _fitted(stack.shape[1], 1, _VECTOR_TILE // along)
+    rows, depth = (along, across) if is_turned else (across, along)
+    groups = _count(length, rows)
+    span = _span(terms, max(1, 4 * _BUSY_GROUPS // (count * groups)), depth, 4, _MOST_STEPS)
+    c = _parts(a, span, (length,), zero)
+    _vector_kernel.tiles((groups, c.shape[1], count))(c, stack, v, span, zero, (rows, depth, is_turned))
+    return c
+
+
+def _uses_tiles(a: ndarray) -> bool:
+    """A CPU is faster with the plain loops, which it vectorises."""
+    return a.device.is_gpu
+
+
+def multiply_stacks(a: ndarray, b: ndarray) -> ndarray:
+    """The factors and the result have one dtype. The result's elements are in order, but its shape is left open."""
+    (count, rows, terms), columns = a.shape, b.shape[2]
+    zero = np.array(0 if a.dtype == bool else read_type(a.dtype.type)(0))[()]
+    if a.dtype == bool or not (_uses_tiles(a) and count * rows * terms * columns):
+        c = _in_elements(a, b, zero)
+    elif columns == 1 and rows * terms > _SMALL_RESULT:
+        c = _times_vectors(a, b[:, :, 0], zero)
+    elif rows == 1 and columns * terms > _SMALL_RESULT:
+        c = _times_vectors(b.swapaxes(1, 2), a[:, 0], zero)
+    else:
+        is_thin = rows * columns <= _SMALL_RESULT or sorted((rows, terms, columns))[1] <= 8
+        c = (_in_elements if is_thin else _in_tiles)(a, b, zero)
+    total: ndarray = c if c.shape[1] == 1 else c.sum(1).astype(a.dtype, copy=False)
+    return total
