@@ -24,7 +24,7 @@ else:
         if name in (*_SUBMODULES, "cuda"):
             return _importlib.import_module(f"{__name__}.{name}")
         if name == "bfloat16":
-            return _importlib.import_module("ml_dtypes").bfloat16
+            return _importlib.import_module(f"{__name__}._language.dtypes").bfloat16()
         if not name.startswith("_") or name in _SPECIAL:
             from . import _api, _native, _peers
             from ._arrays import dispatch, standard, ufunc_names, ufuncs

@@ -12,7 +12,6 @@ from numpy import (
     double as double,
     dtype as dtype,
     e as e,
-    finfo as finfo,
     float16 as float16,
     float32 as float32,
     float64 as float64,
@@ -27,8 +26,6 @@ from numpy import (
     intc as intc,
     integer as integer,
     intp as intp,
-    isdtype as isdtype,
-    issubdtype as issubdtype,
     nan as nan,
     ndim as ndim,
     newaxis as newaxis,
@@ -221,6 +218,7 @@ from ._language.atomic_ref import (
 )
 from ._language.bits import bit_reverse as bit_reverse, clz as clz, ctz as ctz, mul_high as mul_high
 from ._language.declarations import TypeName as TypeName
+from ._language.dtypes import finfo as finfo, isdtype as isdtype, issubdtype as issubdtype
 from ._language.errors import (
     BarrierError as BarrierError,
     CompileError as CompileError,

@@ -3,7 +3,7 @@
 Each also serves as a dtype, and converts a number. `lapilli.int64` and its like are NumPy's types, which take no index.
 """
 
-from ._language.declarations import type_name as _named
+from ._language.declarations import TypeName as _TypeName, type_name as _named
 
 void = none = _named("void")
 boolean = bool_ = b1 = _named("bool")
@@ -20,3 +20,10 @@ float32 = f4 = float_ = _named("float32")
 float64 = f8 = double = _named("float64")
 complex64 = c8 = _named("complex64")
 complex128 = c16 = _named("complex128")
+
+
+def __getattr__(name: str) -> _TypeName:
+    """`bfloat16` is made on first use, since it loads another package."""
+    if name != "bfloat16":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _named(name)

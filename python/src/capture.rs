@@ -12,7 +12,7 @@ use pyo3::types::{PyInt, PyList, PyTuple};
 
 use crate::described;
 use crate::exit::Inside;
-use crate::types::{class_of, dtype_of, to_python};
+use crate::types::{class_of, dtype_of, scalar_class, to_python};
 
 pub struct Capture {
     pub object: Py<PyAny>,
@@ -70,7 +70,7 @@ fn python_value<'py>(capture: &Bound<'py, PyAny>, value: &HostValue) -> PyResult
             }
         }
         HostValue::DType(element) => dtype_of(py, element),
-        HostValue::ScalarType(dtype) => py.import("numpy")?.getattr(dtype.name()),
+        HostValue::ScalarType(dtype) => scalar_class(py, *dtype),
         HostValue::Builtin(name) => py.import("builtins")?.getattr(name.trim_start_matches("builtins.")),
         HostValue::Object { handle, .. } => capture.call_method1("object", (handle.0,)),
         other => Err(PyValueError::new_err(format!("{other:?} has no Python object"))),

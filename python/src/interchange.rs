@@ -1,4 +1,6 @@
-//! What the package needs to exchange arrays with CUDA's libraries.
+//! What the package needs to exchange arrays with other libraries.
+
+use std::ffi::c_void;
 
 use lapilli_runtime::{cuda, session};
 use pyo3::prelude::*;
@@ -6,21 +8,47 @@ use pyo3::types::PyCapsule;
 
 use crate::errors::OrRaise;
 
-/// Where the device lies in a `DLManagedTensorVersioned` and in a `DLManagedTensor`.
-const VERSIONED_DEVICE_OFFSET: usize = 40;
-const DEVICE_OFFSET: usize = 8;
+/// The start of DLPack's `DLTensor`.
+#[repr(C)]
+struct Tensor {
+    data: *mut c_void,
+    device: [i32; 2],
+    ndim: i32,
+    code: u8,
+    bits: u8,
+}
 
-/// Makes a DLPack capsule that has not been consumed name another device, and returns the one that it named.
+/// Where the tensor lies in a `DLManagedTensorVersioned`. In a `DLManagedTensor` it comes first.
+const VERSIONED_OFFSET: usize = 32;
+
+/// Changes the description in a DLPack capsule that has not been consumed.
+fn edit<T>(capsule: &Bound<PyCapsule>, change: impl FnOnce(&mut Tensor) -> T) -> PyResult<T> {
+    let (managed, offset) = match capsule.pointer_checked(Some(c"dltensor_versioned")) {
+        Ok(managed) => (managed, VERSIONED_OFFSET),
+        Err(_) => (capsule.pointer_checked(Some(c"dltensor"))?, 0),
+    };
+    // SAFETY: a capsule of that name holds that structure, which belongs to whoever holds the capsule.
+    Ok(change(unsafe { managed.byte_add(offset).cast().as_mut() }))
+}
+
+/// Makes a capsule name another device, and returns the one that it named.
 ///
 /// NumPy can then read or write the description of memory that is not the host's.
 #[pyfunction]
 pub fn relabel_dlpack(capsule: &Bound<PyCapsule>, device: (i32, i32)) -> PyResult<(i32, i32)> {
-    let (tensor, offset) = match capsule.pointer_checked(Some(c"dltensor_versioned")) {
-        Ok(tensor) => (tensor, VERSIONED_DEVICE_OFFSET),
-        Err(_) => (capsule.pointer_checked(Some(c"dltensor"))?, DEVICE_OFFSET),
-    };
-    // SAFETY: a capsule of that name holds that structure, which belongs to whoever holds the capsule.
-    Ok(unsafe { tensor.byte_add(offset).cast::<[i32; 2]>().replace(device.into()) }.into())
+    edit(capsule, |tensor| std::mem::replace(&mut tensor.device, device.into()).into())
+}
+
+/// If a capsule has 16-bit numbers of the kind `old`, makes them of the kind `new`. Returns whether it did.
+#[pyfunction]
+pub fn recode_dlpack(capsule: &Bound<PyCapsule>, old: u8, new: u8) -> PyResult<bool> {
+    edit(capsule, |tensor| {
+        let is_old = (tensor.code, tensor.bits) == (old, 16);
+        if is_old {
+            tensor.code = new;
+        }
+        is_old
+    })
 }
 
 /// CUDA's number for a device, if the two can share memory.

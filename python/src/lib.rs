@@ -58,7 +58,7 @@ mod native {
         export::Exported,
         grid::{Grid, NdRange, Range},
         guards::Read,
-        interchange::{cuda_gpu_at, cuda_ordinal, relabel_dlpack},
+        interchange::{cuda_gpu_at, cuda_ordinal, recode_dlpack, relabel_dlpack},
         jupyter::{JupyterServer, Origin},
         kernel::{KernelBase, Launcher},
         launch::call_kernel,

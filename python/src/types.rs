@@ -52,8 +52,7 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<Element> {
 pub fn dtype_of<'py>(py: Python<'py>, element: &Element) -> PyResult<Bound<'py, PyAny>> {
     let dtype = py.import("numpy")?.getattr("dtype")?;
     let record = match element {
-        Element::Number(DType::BF16) => return dtype.call1((py.import("ml_dtypes")?.getattr("bfloat16")?,)),
-        Element::Number(number) => return dtype.call1((number.name(),)),
+        Element::Number(number) => return dtype.call1((scalar_class(py, *number)?,)),
         Element::Record(record) => record,
     };
     let (fields, layout) = (|| record.fields.iter(), PyDict::new(py));
@@ -69,7 +68,9 @@ pub fn dtype_of<'py>(py: Python<'py>, element: &Element) -> PyResult<Bound<'py, 
 fn scalar_dtype(class: &Bound<PyType>) -> PyResult<Option<DType>> {
     Ok(match numpy_scalars(class.py())?.get(&(class.as_ptr() as usize)) {
         Some(known) => Some(known.0),
-        None => (class.name()? == "bfloat16" && class.module()? == "ml_dtypes").then_some(DType::BF16),
+        None => {
+            (class.name()? == DType::BF16.name() && class.module()? == DType::BF16.package()).then_some(DType::BF16)
+        }
     })
 }
 
@@ -115,13 +116,14 @@ pub fn number(value: &Bound<PyAny>) -> PyResult<Option<(Scalar, [u64; 2])>> {
     Ok(Some((ty, bits)))
 }
 
+/// The inverse of [`scalar_dtype`].
+pub fn scalar_class(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyAny>> {
+    py.import(dtype.package())?.getattr(dtype.name())
+}
+
 /// Python's or NumPy's class for a type.
 pub fn class_of(py: Python<'_>, ty: Scalar) -> PyResult<Bound<'_, PyAny>> {
-    if ty.python {
-        py.import("builtins")?.getattr(ty.to_string())
-    } else {
-        py.import("numpy")?.getattr(ty.dtype.name())
-    }
+    if ty.python { py.import("builtins")?.getattr(ty.to_string()) } else { scalar_class(py, ty.dtype) }
 }
 
 /// The number that has these bits.

@@ -27,6 +27,7 @@ impl Array {
         let found = match &*self.dtype {
             "bool" => Some(("bool".to_owned(), None)),
             "float16" => Some(("half::f16".to_owned(), Some(r#"half = "2""#))),
+            "bfloat16" => Some(("half::bf16".to_owned(), Some(r#"half = "2""#))),
             "complex64" => complex("f32"),
             "complex128" => complex("f64"),
             "float32" | "float64" => sized("float", "f"),

@@ -27,13 +27,27 @@ class Producer:
         return (self.memory if self.device == 1 else self.memory.copy()).__dlpack__(**options)
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float16, torch.float64, torch.complex64])
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float64, torch.complex64]
+)
 def test_what_a_kernel_writes_arrives_in_a_tensor(device, dtype):
     out, x = torch.arange(48).reshape(2, 4, 6).to(dtype)
     expected = out.clone()
     expected.T[::2] += x[1, :4]
     add_to.forall((4, 3))(out.T[::2], x[1, :4].expand(3, 4))
     assert torch.equal(out, expected)
+
+
+def test_bfloat16_passes_through_dlpack_in_both_directions(device):
+    tensor = torch.tensor([[1.5, -3e30], [0.1, 7]], dtype=torch.bfloat16).T
+    for source in (tensor, Producer(tensor)):
+        ours = lp.from_dlpack(source)
+        assert (ours.dtype, ours.tolist()) == (lp.bfloat16, tensor.tolist())
+    shared = lp.asarray(tensor, usm_type="shared")
+    back = torch.from_dlpack(shared)
+    assert back.dtype == torch.bfloat16 and torch.equal(back, tensor)
+    back[0, 0] = 2
+    assert shared[0, 0] == 2
 
 
 def test_any_producer_serves_as_an_argument_and_as_an_operand(device):

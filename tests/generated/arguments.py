@@ -3,7 +3,10 @@
 import math
 from typing import NamedTuple
 
+import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 by name.)
 import numpy as np
+
+import lapilli as lp
 
 # The number of elements on either side of an array that no kernel may change.
 GUARD_BAND = 64
@@ -79,7 +82,7 @@ def _values(random, dtype, shape, contents):
     if contents == "small":
         return small.astype(dtype)
     roll = random.random(shape)
-    if dtype.kind == "f":
+    if lp.issubdtype(dtype, np.floating):
         values = np.where(roll < 0.5, small, small * roll * 1.7)
         values[roll < 0.02] = random.choice([-0.0, np.inf, -np.inf, np.nan, 6e4], np.count_nonzero(roll < 0.02))
         return values.astype(dtype)

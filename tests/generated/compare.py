@@ -97,7 +97,7 @@ def _differences(got, expected):
         return np.hstack(fields).any(axis=1)
     if got.dtype.kind == "c":
         return _differences(got.real, expected.real) | _differences(got.imag, expected.imag)
-    if got.dtype.kind == "f":
+    if lp.issubdtype(got.dtype, np.floating):
         return ((got != expected) | (np.signbit(got) != np.signbit(expected))) & ~(np.isnan(got) & np.isnan(expected))
     return got != expected
 

@@ -103,7 +103,12 @@ def read_type(dtype):
     """The type that an element of this dtype has once a kernel has read it."""
     if dtype in ("int8", "int16", "int32", "int64", "uint8", "uint16"):
         return "int"
-    return "float32" if dtype == "float16" else dtype
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
+
+
+def spelled(dtype):
+    """A dtype as a kernel names it."""
+    return f"{'lp' if dtype == 'bfloat16' else 'np'}.{dtype}"
 
 
 def stored_type(name):
@@ -113,7 +118,7 @@ def stored_type(name):
 
 def family(name):
     """One of "bool", "int", "float" and "complex"."""
-    return name.lstrip("u").rstrip("0123456789")
+    return name.lstrip("u").rstrip("0123456789").replace("bfloat", "float")
 
 
 class Node(NamedTuple):

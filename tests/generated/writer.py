@@ -76,7 +76,7 @@ DTYPES = {
     "int32": 6,
     "int64": 5,
     "float64": 3,
-    **dict.fromkeys(["int8", "int16", "uint8", "uint16", "uint32", "uint64", "float16", "bool"], 1),
+    **dict.fromkeys(["int8", "int16", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "bool"], 1),
     **dict.fromkeys(["complex64", "complex128"], 0.7),
 }
 NARROW = ["int8", "int16", "int32", "uint8", "uint16", "uint32"]

@@ -295,7 +295,7 @@ def test_views_of_the_host_array():
 
 
 @pytest.mark.parametrize(
-    "dtype", [np.bool_, np.int8, np.uint32, np.int64, np.float16, np.float32, np.float64, np.complex128]
+    "dtype", [np.bool_, np.int8, np.uint32, np.int64, np.float16, lp.bfloat16, np.float32, np.float64, np.complex128]
 )
 def test_constructors(dtype):
     for name, args in [("zeros", [(3, 5)]), ("ones", [7]), ("full", [(2, 0), 1]), ("full", [5, 1.5])]:

@@ -130,7 +130,9 @@ def test_shared_arrays_swap_and_pass_to_helpers():
     assert_array_equal(x, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.float16, np.complex128, np.dtype([("a", "u1"), ("b", "f8")])])
+@pytest.mark.parametrize(
+    "dtype", [np.bool_, np.uint8, np.float16, lp.bfloat16, np.complex128, np.dtype([("a", "u1"), ("b", "f8")])]
+)
 def test_shared_arrays_of_any_dtype(dtype):
     @kernel
     def reverse(x):

@@ -202,3 +202,18 @@ def test_mistakes_are_errors_and_leave_the_array_alone():
         add(Interfaced(out), out, (2, 2))
     counter("on_other_gpu").value = 0
     assert not out.any()
+
+
+def test_bfloat16_is_lent_and_comes_back():
+    ours = lp.array([1.5, -3e30], lp.bfloat16)
+    lent = SimpleNamespace(dtype=ours.dtype, __cuda_array_interface__=ours.__cuda_array_interface__)
+
+    class Exported:
+        __dlpack_device__ = staticmethod(ours.__dlpack_device__)
+
+        def __dlpack__(self, **options):
+            return ours.__dlpack__(max_version=options.get("max_version"), dl_device=ours.__dlpack_device__())
+
+    for theirs in (lent, Exported()):
+        back = lp.asarray(theirs)
+        assert (back.dtype, back._memory, back.tolist()) == (ours.dtype, ours._memory, ours.tolist())

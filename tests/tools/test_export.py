@@ -96,6 +96,17 @@ def test_an_exported_kernel_runs_on_any_shapes_and_reports_faults(compiled, tmp_
         assert (done.returncode, written) == (1, []) and message in done.stderr, done.stderr
 
 
+def test_bfloat16_travels_as_two_bytes(tmp_path):
+    @lp.kernel
+    def scale(a, factor):
+        a[lp.global_id(0)] *= factor
+
+    a = np.array([1, 3e30], lp.bfloat16)
+    scale.forall(2)(a.copy(), lp.bfloat16(3))
+    _, (got,) = Project(scale.export(tmp_path / "scale")).run(2, a, 3)
+    assert got.tobytes() == (a * 3).tobytes()
+
+
 def test_groups_local_memory_records_and_many_arguments(tmp_path):
     record = np.dtype([("weight", np.float32), ("größe", np.uint8)])
     source = """

@@ -13,7 +13,7 @@ use super::work_item::{self, ItemQuery, Level};
 use super::{Res, Scope, Stop};
 use crate::host::Member;
 use crate::ir::Value;
-use crate::ir::dtype::{Element, Kind};
+use crate::ir::dtype::{DType, Element, Kind};
 
 const ARRAY_ATTRIBUTES: [&str; 10] =
     ["shape", "size", "ndim", "dtype", "itemsize", "strides", "T", "flat", "real", "imag"];
@@ -125,6 +125,8 @@ impl Scope<'_, '_> {
             }
             (Val::DType(Element::Number(dtype)), "type") => Val::ScalarType(*dtype),
             (Val::DType(element), "itemsize") => int(element.size() as usize),
+            // NumPy does not know it for a float.
+            (Val::DType(Element::Number(DType::BF16)), "kind") => Val::Str("V".into()),
             (Val::DType(Element::Number(dtype)), "kind") => Val::Str(dtype.name()[..1].into()),
             (Val::Item(_), "dimensions") => int(self.typer.grid.ndim().into()),
             (Val::Item(ItemKind::Group), "leader") => {

@@ -66,7 +66,7 @@ impl Scope<'_, '_> {
             (_, Val::Compound(Tag::Formatted { conversion, spec }, parts)) => {
                 self.write(text, &parts[0], *conversion, spec)?
             }
-            (_, Val::ScalarType(dtype)) => text.push(&format!("<class 'numpy.{}'>", dtype.name())),
+            (_, Val::ScalarType(dtype)) => text.push(&format!("<class '{}.{}'>", dtype.package(), dtype.name())),
             (_, Val::Compound(Tag::Tuple(_) | Tag::Struct(_), _))
                 if let Some(HostValue::Constructor(class, _)) = self.member(val, "__init__") =>
             {

@@ -59,6 +59,11 @@ impl DType {
         DTYPES[self as usize].1
     }
 
+    /// The Python package that defines its scalar type.
+    pub fn package(self) -> &'static str {
+        if self == DType::BF16 { "ml_dtypes" } else { "numpy" }
+    }
+
     pub fn size(self) -> u32 {
         DTYPES[self as usize].2
     }

@@ -170,7 +170,7 @@ class ndarray(DeviceArray, Methods):
             return cuda.capsule(self.copy() if copy else self, wanted[1], max_version)
         if copy is False and self.usm_type == "device":
             raise BufferError('a device array cannot be exported without a copy: make it with usm_type="shared"')
-        return self.__array__(copy=copy).__dlpack__(stream=stream, max_version=max_version)
+        return foreign.capsule_of(self.__array__(copy=copy), stream=stream, max_version=max_version)
 
     def __len__(self) -> int:
         if self.ndim == 0:

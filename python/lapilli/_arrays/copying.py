@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from .._jit.devices import DeviceLike, get_device
 from .._jit.memory import host_array, unmasked
 from .._jit.order import Shape, order_like
+from .._language.dtypes import kind_of
 from .._native import Buffer
 from .array import ndarray
 from .dispatch import implements, imported, mask_of, on_device
@@ -74,7 +75,7 @@ def _assign_array(destination: ndarray, source: ndarray) -> None:
     if source.dtype != destination.dtype:
         if source.dtype.names or destination.dtype.names:
             raise TypeError(f"cannot cast {source.dtype} to {destination.dtype} on a device")
-        if source.dtype.kind == "c" and destination.dtype.kind in "iuf":
+        if source.dtype.kind == "c" and kind_of(destination.dtype) in "iuf":
             warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 5)
         cast(source, destination.dtype).compute(destination)
     elif (

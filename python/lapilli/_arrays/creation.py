@@ -15,6 +15,7 @@ from .._jit.memory import host_array
 from .._jit.order import Order, as_shape, check_order, order_like
 from .._jit.streams import Stream, on_stream
 from .._language.builtins import builtin
+from .._language.dtypes import is_bfloat16, kind_of
 from .._native import Buffer
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
@@ -178,7 +179,7 @@ def linspace(
     is_plain = (
         gaps > 0
         and np.ndim(start) == np.ndim(stop) == axis == 0
-        and np.dtype(exact if dtype is None else dtype).kind == "f"
+        and kind_of(np.dtype(exact if dtype is None else dtype)) == "f"
     )
     if is_plain and _is_computable(exact, placement) and (step := (exact.type(stop) - exact.type(start)) / gaps):
         last = num - 1 if endpoint else -1
@@ -276,7 +277,7 @@ def from_dlpack(
     Anything else is copied. A write to that copy would not reach its owner, so it is read-only unless `copy` is true.
     """
     if not needs_copy(source) and not isinstance(source := imported(source), ndarray):
-        host = np.from_dlpack(source)
+        host = source if isinstance(source, np.ndarray) and is_bfloat16(source.dtype.type) else np.from_dlpack(source)
         source = own if (own := ndarray._adopted(host)) is not None else host
     try:
         result = asarray(source, device=device, usm_type=usm_type, copy=copy)

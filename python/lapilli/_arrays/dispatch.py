@@ -15,6 +15,7 @@ from .._language.builtins import builtin, builtin_name
 from .._native import Buffer
 from .array import ndarray
 from .methods import FUNCTIONS
+from .widening import with_float32_sums
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -141,7 +142,7 @@ def implements(original: Function, *aliases: Function, launches: bool = True) ->
         def anywhere(*args: Any, **keywords: Any) -> Any:
             is_compiled = args and type(args[0]) is ndarray and type(args[0]._memory) is Buffer
             if not is_compiled and device_of(*args, *keywords.values()).index is None:
-                return by_numpy(original, args, keywords)
+                return by_numpy(with_float32_sums(original), args, keywords)
             return function(*args, **keywords)
 
         chosen = anywhere if launches else function

@@ -14,6 +14,7 @@ import numpy as np
 from .. import shared
 from .._jit.decorators import essential
 from .._jit.order import Shape, contiguous_strides
+from .._language.dtypes import widened
 from .._language.functions import Kernel
 from .._language.work_item import barrier, global_id, group_id, local_id
 from .._native import Buffer, NdRange, Range, call_kernel
@@ -37,8 +38,8 @@ class Fold:
     @classmethod
     @functools.cache
     def of(cls, ufunc: np.ufunc, dtype: np.dtype[Any]) -> "Fold":
-        """float16 is combined as float32."""
-        dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
+        """A 16-bit float is combined as float32."""
+        dtype = widened(dtype)
         combine = loops.meaning(ufunc, (dtype, dtype))
         if combine is None:
             raise TypeError(f"a device cannot reduce an array of dtype {dtype}")

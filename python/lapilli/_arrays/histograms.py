@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import atomic
 from .._jit.decorators import essential
+from .._language.dtypes import kind_of
 from .._language.work_item import global_id
 from .._native import Range, call_kernel
 from .array import ndarray
@@ -41,7 +42,7 @@ def _totals(x: ndarray, length: int, edges: ndarray | None, weights: ndarray | N
     wide = (
         np.uint32
         if weights is None and x.size < 2**32
-        else np.promote_types(dtype, f"{np.dtype(dtype).kind}4".replace("b", "i"))
+        else np.promote_types(dtype, f"{kind_of(np.dtype(dtype))}4".replace("b", "i"))
     )
     totals = zeros(length, wide, device=x.device, usm_type=x.usm_type)
     if length:

@@ -12,6 +12,7 @@ from .. import atomic
 from .._jit.decorators import essential
 from .._jit.memory import host_array
 from .._jit.order import Shape
+from .._language.dtypes import kind_of
 from .._language.work_item import global_id
 from .._native import Buffer, Range, call_kernel
 from .array import Scalar, element, ndarray
@@ -223,7 +224,7 @@ def get(array: Any, key: Any) -> Any:
 
 
 def put(array: Any, key: Any, value: Any) -> None:
-    if isinstance(value, Scalar) and value.dtype.kind in "fc" and array.dtype.kind in "iu":
+    if isinstance(value, Scalar) and kind_of(value.dtype) in "fc" and array.dtype.kind in "iu":
         # NumPy raises for a scalar that no integer can hold, such as a NaN, and only the host can tell.
         value = value[()]
     if (view := _plainly_indexed(array, key, fetches=False)) is not None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._language import operators
+from .._language.dtypes import is_half, is_numeric, kind_of
 from .._language.library.complexes import complex_reciprocal
 from .._native import ufunc_names
 from . import complex_loops
@@ -30,8 +31,8 @@ def conversion(source: DType, target: DType) -> Function:
     def real_part(z: Any) -> Any:
         return of_real(z.real)
 
-    of_real = to_integer if source.kind in "fc" and target.kind in "iu" else kind
-    return real_part if source.kind == "c" and target.kind in "iuf" else of_real
+    of_real = to_integer if kind_of(source) in "fc" and target.kind in "iu" else kind
+    return real_part if source.kind == "c" and kind_of(target) in "iuf" else of_real
 
 
 def converting(function: Function, sources: tuple[DType, ...], inputs: tuple[DType, ...], result: DType) -> Function:
@@ -165,12 +166,12 @@ UFUNCS = frozenset([*_OF_KERNELS, *_OF_INTEGERS, *_OF_FLOATS])
 @functools.cache
 def meaning(ufunc: np.ufunc, inputs: tuple[DType, ...]) -> Function | None:
     """What a ufunc does to numbers that have the types of one of its loops. None if a device has no such loop."""
-    kinds = {dtype.kind for dtype in inputs}
-    if ufunc not in UFUNCS or not kinds <= set("biufc") or any(dtype.char in "gG" for dtype in inputs):
+    kinds = {kind_of(dtype) for dtype in inputs}
+    if ufunc not in UFUNCS or not all(map(is_numeric, inputs)):
         return None
     if "c" in kinds:
         return _OF_COMPLEX.get(ufunc, ufunc)
     if "f" in kinds:
-        # float16 is worked on as float32, whose next number is another.
-        return None if ufunc.__name__ == "nextafter" and inputs[0] == np.float16 else _OF_FLOATS.get(ufunc, ufunc)
+        # A 16-bit float is worked on as float32, whose next number is another.
+        return None if ufunc.__name__ == "nextafter" and is_half(inputs[0].type) else _OF_FLOATS.get(ufunc, ufunc)
     return _across_signs(ufunc) if ufunc in COMPARISONS and kinds == {"i", "u"} else _OF_INTEGERS.get(ufunc, ufunc)

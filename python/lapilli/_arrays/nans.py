@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._language.dtypes import finfo, kind_of
 from . import reductions
 from .array import ndarray
 from .dispatch import Function, implements, mask_of, named_as, on_device
@@ -13,7 +14,7 @@ from .ufuncs import call, choice, into, lazily
 
 
 def _replaced(array: ndarray, value: Any) -> ndarray:
-    return choice(lazily(np.isnan, array), value, array).compute() if array.dtype.kind in "fc" else array
+    return choice(lazily(np.isnan, array), value, array).compute() if kind_of(array.dtype) in "fc" else array
 
 
 def _with_neutral(original: Function, plain: Function, neutral: int) -> Function:
@@ -54,9 +55,9 @@ nanargmin, nanargmax = (
 
 def _counted(array: ndarray, where: Any, dtype: DTypeLike | None, out: Any) -> Any:
     """The `where` for an average that skips NaNs."""
-    if array.dtype.kind not in "fc":
+    if kind_of(array.dtype) not in "fc":
         return where
-    if any(np.dtype(own).kind not in "fc" for own in (dtype, getattr(out, "dtype", None))):
+    if any(kind_of(np.dtype(own)) not in "fc" for own in (dtype, getattr(out, "dtype", None))):
         raise TypeError("for an inexact array, `dtype` and `out` must be inexact")
     return array == array if where is True else (array == array) & broadcast_to(mask_of(where, array), array.shape)
 
@@ -109,8 +110,8 @@ def nan_to_num(x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = N
         raise ValueError("this cannot be made a device array without a copy")
     array = on_device(x)
     result = array.astype(array.dtype) if copy and array.ndim else array if array.ndim else array.reshape(1).copy()
-    for part in {"f": (result,), "c": (result.real, result.imag)}.get(result.dtype.kind, ()):
-        info, value = np.finfo(part.dtype), part
+    for part in {"f": (result,), "c": (result.real, result.imag)}.get(kind_of(result.dtype), ()):
+        info, value = finfo(part.dtype), part
         replacements = {np.inf: info.max if posinf is None else posinf, -np.inf: info.min if neginf is None else neginf}
         for infinity, finite in replacements.items():
             value = choice(lazily(np.equal, part, infinity), finite, value)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._language.dtypes import finfo, kind_of
 from .array import ndarray
 from .creation import asnumpy, full
 from .dispatch import Function, named_as, on_device
@@ -79,12 +80,12 @@ def _order_statistics(
     if not array.size:
         return full(shape, np.nan, np.result_type(dtype, 1.0), device=array.device, usm_type=array.usm_type)
     kept = [each for each in range(array.ndim) if each not in axes]
-    ordered, is_inexact = sort(array.transpose([*kept, *axes]).reshape(-1, length)), array.dtype.kind in "fc"
+    ordered, is_inexact = sort(array.transpose([*kept, *axes]).reshape(-1, length)), kind_of(array.dtype) in "fc"
     count = asnumpy((ordered == ordered).sum(1, keepdims=True)) if skips_nan and is_inexact else np.array([[length]])
     ranks = np.clip(_ranks(count, q.reshape(-1), method), 0, np.maximum(count - 1, 0))
     low = np.floor(ranks)
     high = np.ceil(ranks) if blend is _midpoint else np.minimum(low + 1, np.maximum(count - 1, 0))
-    share = on_device((ranks - low).astype(np.finfo(np.result_type(dtype, np.float32)).dtype), array)
+    share = on_device((ranks - low).astype(finfo(np.result_type(dtype, np.float32)).dtype), array)
     result = mapped(blend, (_at(ordered, low), _at(ordered, high), share), (dtype, dtype, share.dtype), dtype)
     if is_inexact and not skips_nan:
         # NaNs are sorted last.
@@ -115,7 +116,7 @@ def _quantile(original: Function, whole: int, skips_nan: bool) -> Function:
         array, q = on_device(a, q, out), asnumpy(q) if isinstance(q, ndarray) else q
         # NumPy checks the arguments, and says what type the result has.
         dtype = original(np.zeros(1, array.dtype), q, method=method).dtype
-        picks = method in ("lower", "higher", "nearest", "inverted_cdf", "closest_observation") or dtype.kind != "f"
+        picks = method in ("lower", "higher", "nearest", "inverted_cdf", "closest_observation") or kind_of(dtype) != "f"
         blend, shares = _pick if picks else _blend, np.asarray(q) / whole
         result = _order_statistics(array, shares, axis, keepdims, method, blend, dtype, skips_nan)
         return into(out, result, "unsafe" if picks or skips_nan else "same_kind")

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from .._jit.order import Shape, contiguous_strides
+from .._language.dtypes import finfo, is_half, kind_of, widened
 from . import folding
 from .array import ndarray
 from .dispatch import Function, implements, mask_of, named_as, on_device
@@ -222,7 +223,7 @@ def _average(
         count = count if count > 0 else 0.0
     else:
         terms = sum(broadcast_to(mask_of(where, array), array.shape), axis, keepdims=keepdims)
-        real = np.finfo(np.result_type(total.dtype, np.float32)).dtype
+        real = finfo(np.result_type(total.dtype, np.float32)).dtype
         count = lazily(np.maximum, lazily(np.subtract, cast(terms, real), float(ddof)), 0)
     return cast(lazily(np.divide, total, count), dtype)
 
@@ -282,18 +283,18 @@ def var(
         raise ValueError("`ddof` and `correction` cannot both be given")
     array = on_device(a, out, where)
     wanted = _mean_type(array, dtype, None)
-    # float16 is worked on as float32, in which the squares do not overflow.
-    wide = np.dtype(np.float32) if wanted == np.float16 else wanted
+    # A 16-bit float is worked on as float32, in which the squares do not overflow.
+    wide = widened(wanted)
     if dtype is None and out is None and mean is None and where is True:
         count = math.prod(array.shape[each] for each in axes_of(array, axis)) - (correction or ddof)
         total = sum_of_squares(array, axis, wide, keepdims, is_centred=True)
-        return into(None, cast(lazily(np.divide, total, builtins.max(float(count), 0.0)), np.finfo(wanted).dtype))
+        return into(None, cast(lazily(np.divide, total, builtins.max(float(count), 0.0)), finfo(wanted).dtype))
     centre = _average(array, axis, wide, None, True, where).compute() if mean is None else mean
     deviation = lazily(np.subtract, *prepared((array, centre)))
     squares = lazily(np.square, lazily(np.absolute, deviation)).compute()
     if dtype is None:
         wide = _mean_type(squares, None, out)
-        wanted = wanted if wanted == np.float16 else wide
+        wanted = wanted if is_half(wanted.type) else wide
     variance = _average(squares, axis, wide, out, keepdims, where, ddof if correction is None else correction)
     return into(out, cast(variance, wanted) if out is None else variance)
 
@@ -348,7 +349,7 @@ def _place_of(ufunc: np.ufunc, a: Any, axis: int | None, out: Any, keepdims: boo
         raise ValueError("attempt to get the place of an extreme of an empty sequence")
     shape, fold = remaining(array, axes, keepdims), Fold.of(np.minimum, _PLACE)
     if x.itemsize <= 4 and x.dtype != np.uint32 and x.shape[1] <= 2**32:
-        ranked = folding.reduce(x, fold, _ranking(x.dtype.kind == "f", ufunc is np.maximum))
+        ranked = folding.reduce(x, fold, _ranking(kind_of(x.dtype) == "f", ufunc is np.maximum))
         return into(out, lazily(np.bitwise_and, _shaped(ranked, shape), 2**32 - 1).compute())
     best = _folded(ufunc, x, 1, array.dtype, keepdims=True)
     return into(out, _shaped(folding.reduce(x, fold, _place_of_best, best), shape))

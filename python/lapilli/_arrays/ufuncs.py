@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from .._jit.memory import host_array
 from .._jit.order import check_order, order_like
 from .._language.builtins import builtin
+from .._language.dtypes import finfo, is_bfloat16, kind_of, widened
 from .._language.functions import Kernel
 from .._native import Buffer, for_each_element
 from . import loops
@@ -109,7 +110,7 @@ def _resolve(ufunc: np.ufunc, types: tuple[Any, ...], dtype: Any, casting: Any) 
 def lazily(ufunc: np.ufunc, *operands: Any, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Expression:
     """The expression for a ufunc of operands that have been `prepared`."""
     if ufunc is np.power and type(exponent := operands[1]) in (int, float) and dtype is None:
-        if operands[0].dtype.kind in "fc" and exponent in _POWERS:
+        if kind_of(operands[0].dtype) in "fc" and exponent in _POWERS:
             return lazily(_POWERS[exponent], operands[0])
         if operands[0].dtype.kind in "biu" and type(exponent) is int and exponent < 0:
             raise ValueError("Integers to negative integer powers are not allowed.")
@@ -375,7 +376,7 @@ def _choose(condition: Any, x: Any, y: Any) -> Any:
 def choice(condition: Any, x: Any, y: Any) -> Expression:
     condition, x, y = prepared((condition, x, y))
     dtype = common_type(x, y)
-    if dtype.kind not in "biufc":
+    if kind_of(dtype) not in "biufc":
         raise TypeError(missing(f"where` for `{dtype}"))
     return mapped(_choose, (condition, x, y), (np.dtype(bool), dtype, dtype), dtype)
 
@@ -400,6 +401,9 @@ def clipped(
     operands = prepared((a, *bounds.values()))
     # All three operands are promoted together, before either bound is applied.
     common = common_type(*operands) if dtype is None else np.dtype(dtype)
+    if dtype is None and len(bounds) == 2 and is_bfloat16(common.type):
+        # NumPy's `clip` has no loop for it.
+        common = widened(common)
     check_cast(a.dtype, common, casting)
     result = cast(a, common)
     for ufunc, bound in zip(bounds, operands[1:], strict=True):
@@ -467,7 +471,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     operands = prepared((a, b, rtol, atol, np.bool_(equal_nan)))
     # NumPy makes `b` inexact on its own, so an array of integers there means a comparison in float64.
     dtype = common_type(operands[0], 1.0 if type(b) in _WEAK else common_type(operands[1], 1.0), operands[1])
-    inputs = (dtype, dtype, *[np.finfo(dtype).dtype] * 2, np.dtype(bool))
+    inputs = (dtype, dtype, *[finfo(dtype).dtype] * 2, np.dtype(bool))
     return into(None, mapped(_is_close, operands, inputs, np.dtype(bool)))
 
 

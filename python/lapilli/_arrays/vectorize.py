@@ -98,7 +98,7 @@ class Vectorized(DeviceFunction):
         inputs = tuple(np.dtype(kind.kind) for kind in declared.signature if isinstance(kind, ScalarType))
         if len(inputs) != len(declared.signature) or isinstance(declared.result, ArrayType):
             raise TypeError(f"`vectorize` takes a function of numbers, not {declared}: use `guvectorize` for arrays")
-        examples = tuple(dtype.type() for dtype in inputs)
+        examples = tuple(dtype.type(0) for dtype in inputs)
         return inputs, self._result_for(examples) if declared.result is None else declared.result
 
     def _result_for(self, examples: tuple[Any, ...]) -> np.dtype[Any]:
@@ -144,7 +144,7 @@ class Vectorized(DeviceFunction):
         while dtype not in tried:
             tried.append(dtype)
             pair = (read_type(dtype.type)(),) * 2
-            inputs, result = self._loop((dtype.type(),) * 2) if self._loops else ((), self._result_for(pair))
+            inputs, result = self._loop((dtype.type(0),) * 2) if self._loops else ((), self._result_for(pair))
             # A function of small integers computes in 64 bits, as it does when it is called.
             if all(own == result for own in inputs) and np.result_type(dtype, result) == result:
                 if self._loops or self._result_for((read_type(result.type)(),) * 2) == result:

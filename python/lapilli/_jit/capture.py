@@ -12,6 +12,7 @@ from .. import _native
 from .._language import constants, library, structs
 from .._language.builtins import builtin_name
 from .._language.declarations import numpy_type
+from .._language.dtypes import is_bfloat16
 from .._language.errors import CompileError
 from .._language.functions import DeviceFunction, Kernel
 from .._language.source.lookup import NoSourceError, source_of
@@ -56,6 +57,8 @@ class _LiveConstant:
 
 
 def _is_scalar_type(value: object) -> bool:
+    if is_bfloat16(value):
+        return True
     return isinstance(value, type) and issubclass(value, np.number | np.bool_) and value in np.sctypeDict.values()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _native
 from .devices import Device, all_devices
-from .foreign import CUDA, CudaArray
+from .foreign import CUDA, CudaArray, capsule_of
 from .gpu_problems import gpu_problems
 from .memory import DeviceArray, allocate
 from .order import Shape
@@ -50,7 +50,8 @@ class _AsIfOnHost:
 
 def capsule(array: DeviceArray, ordinal: int, max_version: tuple[int, int] | None) -> Any:
     """Lends an array through DLPack. All work on it has ended by then, so it is ready for any stream."""
-    made = np.asarray(_AsIfOnHost(array)).__dlpack__(max_version=max_version)
+    # The interface describes bfloat16 only as two bytes, so the dtype is given again.
+    made = capsule_of(np.asarray(_AsIfOnHost(array)).view(array.dtype), max_version=max_version)
     _native.relabel_dlpack(made, (CUDA, ordinal))
     return made
 

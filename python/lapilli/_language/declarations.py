@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import bfloat16, kind_of
 from .errors import CompileError
 from .signatures import ArrayType, ItemType, NdItemType, Returning, ScalarType, Signature, Type
 
@@ -61,8 +62,8 @@ def type_name(name: str) -> TypeName:
     """The type that NumPy or Numba calls by this name."""
     if name in ("void", "none"):
         return TypeName(None)
-    dtype = np.dtype({"boolean": "bool", "float_": "float32"}.get(name, name))
-    if dtype.kind not in "biufc":
+    dtype = np.dtype(bfloat16() if name == "bfloat16" else {"boolean": "bool", "float_": "float32"}.get(name, name))
+    if kind_of(dtype) not in "biufc":
         raise TypeError(f"{name} is not a type of number")
     return TypeName(dtype)
 
@@ -90,7 +91,7 @@ def declared_type(value: Any) -> Type:
     value = numpy_type(value)
     if isinstance(value, type) and value in (bool, int, float, complex):
         return ScalarType(value)
-    if isinstance(value, np.dtype | type) and np.dtype(value).kind in "biufc":
+    if isinstance(value, np.dtype | type) and kind_of(np.dtype(value)) in "biufc":
         return ScalarType(np.dtype(value).type)
     raise TypeError(f"{value!r} is not a type for a signature: use ItemType, NdItemType, ArrayType or a scalar type")
 

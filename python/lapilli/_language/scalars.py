@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .dtypes import is_bfloat16, is_half, kind_of
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 PYTHON_TYPES: tuple[type, ...] = (bool, int, float, complex)
@@ -20,12 +22,12 @@ def _by_type(function: _F) -> _F:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, int | float | complex | np.number | np.bool_)
+    return isinstance(value, int | float | complex | np.number | np.bool_) or is_bfloat16(type(value))
 
 
 @_by_type
 def rank(kind: type) -> int:
-    return "bifc".index(np.dtype(kind).kind.replace("u", "i"))
+    return "bifc".index(kind_of(np.dtype(kind)).replace("u", "i"))
 
 
 def strong(kind: type) -> type:
@@ -41,7 +43,7 @@ def common(first: type, second: type) -> type:
         return high
     if rank(low) <= INTEGER < rank(high):
         return strong(high)
-    return np.result_type(*(kind() for kind in (first, second))).type
+    return np.result_type(*(kind(0) for kind in (first, second))).type
 
 
 @_by_type
@@ -68,7 +70,7 @@ def cast(value: Any, kind: type) -> Any:
         return kind(value)
     # NumPy would take an integer through a double, and so round it twice.
     whole = np.array(value, np.int64 if isinstance(value, int) else None)
-    return kind(whole.astype(np.float32 if kind is np.float16 else kind)[()])
+    return kind(whole.astype(np.float32 if is_half(kind) else kind)[()])
 
 
 def promote(value: Any, kind: type) -> Any:
@@ -86,12 +88,14 @@ def read_type(kind: type) -> type:
     dtype = np.dtype(kind)
     if dtype.kind in "iu":
         return np.int64 if dtype.kind == "i" else int if dtype.itemsize < 4 else np.dtype(dtype.name).type
-    return np.float32 if kind is np.float16 else kind
+    return np.float32 if is_half(kind) else kind
 
 
 def read(element: Any) -> Any:
     """What a kernel sees of an array's element."""
-    return read_type(type(element))(element) if isinstance(element, np.number) else element
+    return (
+        read_type(type(element))(element) if isinstance(element, np.number) or is_bfloat16(type(element)) else element
+    )
 
 
 def operand(value: Any) -> Any:
@@ -100,7 +104,7 @@ def operand(value: Any) -> Any:
         return operand(next(kind(value) for kind in PYTHON_TYPES if isinstance(value, kind)))
     if isinstance(value, int) and 2**63 <= value < 2**64:
         return np.uint64(value)
-    return np.float32(value) if isinstance(value, np.float16) else value
+    return np.float32(value) if is_half(type(value)) else value
 
 
 def unboxed(value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _native
 from .errors import CompileError
-from .scalars import cast, read_type
+from .scalars import cast, is_number, read_type
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,11 @@ class ScalarType:
 
     @property
     def described(self) -> _native.DeclaredType:
-        return _native.DeclaredType.Number(self.kind())
+        return _native.DeclaredType.Number(self.kind(0))
 
     def takes(self, value: Any, exactly: bool) -> bool:
         """A Python number goes to any type of its own kind or a higher one."""
-        if not isinstance(value, int | float | complex | np.number | np.bool_):
+        if not is_number(value):
             return False
         if self.casts and not np.iscomplexobj(value):
             return True
@@ -106,7 +106,7 @@ Signature = tuple[Type, ...]
 def example_launch(signature: Signature) -> tuple[_native.Grid | None, tuple[Any, ...]]:
     """The grid that a signature's item belongs to, if it has one, and arguments of its other types."""
     args = tuple(
-        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind()
+        np.zeros((1,) * kind.ndim, kind.dtype) if isinstance(kind, ArrayType) else kind.kind(0)
         for kind in signature
         if isinstance(kind, ArrayType | ScalarType)
     )

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import is_numeric
+
 _NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 LONGEST_LIST = 4096
 """A list is captured as a tuple, if it is no longer than this."""
@@ -119,7 +121,7 @@ def is_same(current: Any, expected: Any) -> bool:
 def plain_number(value: object) -> Any:
     """The number that a kernel has for a value, if it has one."""
     if isinstance(value, np.generic):
-        return value if value.dtype.kind in "biufc" and value.dtype.char not in "gG" else None
+        return value if is_numeric(value.dtype) else None
     if (isinstance(value, int) and not -(2**63) <= value < 2**64) or ignored_behaviour(value):
         return None
     return next((kind(value) for kind in _NUMBERS if isinstance(value, kind)), None)

@@ -19,6 +19,7 @@ import numpy as np
 from IPython.core.error import UsageError
 
 from .._arrays.array import ndarray
+from .._language.dtypes import kind_of
 from .._language.errors import RustError
 
 EXECUTABLE = "lapilli-rust-cells"
@@ -97,7 +98,7 @@ class RustCells:
         names = _parse(line)
         for name, is_writable in names.items():
             array = namespace.get(name)
-            if not isinstance(array, ndarray | np.ndarray) or array.dtype.kind not in "biufc":
+            if not isinstance(array, ndarray | np.ndarray) or kind_of(array.dtype) not in "biufc":
                 raise UsageError(f"`{name}` is not an array of numbers")
             if is_writable and not array.flags.writeable:
                 raise UsageError(f"`{name}` is read-only")

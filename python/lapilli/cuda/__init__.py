@@ -39,7 +39,6 @@ from ._devices import (
     get_current_device as get_current_device,
     gpus as gpus,
     is_available as is_available,
-    is_bfloat16_supported as is_bfloat16_supported,
     is_fp8_supported as is_fp8_supported,
     list_devices as list_devices,
     require_context as require_context,
@@ -99,7 +98,7 @@ threadfence_system = threadfence
 ldca = ldcg = ldcs = ldlu = _memory.load
 stcg = stcs = stwb = stwt = _memory.store
 default_stream = legacy_default_stream = per_thread_default_stream = stream
-is_supported_version = is_float16_supported = is_available
+is_supported_version = is_float16_supported = is_bfloat16_supported = is_available
 CudaSupportError = KernelRuntimeError = _DeviceError
 implementation = "Lapilli"
 

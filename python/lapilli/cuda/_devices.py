@@ -118,9 +118,6 @@ def require_context(function: Any) -> Any:
     return function
 
 
-def is_bfloat16_supported() -> bool:
-    """False, since `cuda.bf16` is not available."""
+def is_fp8_supported() -> bool:
+    """False, since there are no 8-bit floats."""
     return False
-
-
-is_fp8_supported = is_bfloat16_supported

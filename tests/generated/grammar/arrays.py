@@ -16,6 +16,7 @@ from ..tree import (
     operand,
     private,
     read_type,
+    spelled,
     stored_type,
     view,
 )
@@ -60,7 +61,7 @@ def _constant_slice(w, length):
 @rule("private fresh", 14, "private", leaf=True)
 @rule("private fresh", 0.3, leaf=True)
 def constructed(s, sort):
-    w, dtype, shape = s.writer, f"np.{sort.dtype}", sort.shape
+    w, dtype, shape = s.writer, spelled(sort.dtype), sort.shape
     value, rows = number(read_type(sort.dtype)), ", ".join(f"{{{at}}}" for at in range(shape[-1]))
     nested = f"({rows})" if len(shape) == 1 else f"(({rows}), ({rows})[::-1])"
     return w.choice(
@@ -77,7 +78,7 @@ def constructed(s, sort):
 def copied(s, sort):
     found = _named(s, lambda each: each.shape == sort.shape and read_type(each.dtype) == read_type(sort.dtype))
     if found.sort.dtype != sort.dtype:
-        return f"{found.name}.astype(np.{sort.dtype})"
+        return f"{found.name}.astype({spelled(sort.dtype)})"
     filled = f"np.full_like({found.name}, {{0}})", number(read_type(sort.dtype))
     return s.writer.choice(
         [f"{found.name}.copy()", f"{found.name}[::-1].copy()", f"np.zeros_like({found.name})", filled]
@@ -263,7 +264,7 @@ def uninitialised(s, sort):
     dtype, width = s.writer.choice(s.writer.dtypes), s.writer.width
     value, make = s.make(storable(s.writer, dtype)), s.writer.choice(["np.empty", "lp.local.array", "lp.PrivateArray"])
     name, k = s.declare(private(dtype, (width,))), s.writer.name("k")
-    return f"{name} = {make}({width}, np.{dtype})\nfor {k} in range({width}):\n    {name}[{k}] = {{0}}", value
+    return f"{name} = {make}({width}, {spelled(dtype)})\nfor {k} in range({width}):\n    {name}[{k}] = {{0}}", value
 
 
 @rule("statement", 25, "run-time shapes", leaf=True)

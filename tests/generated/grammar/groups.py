@@ -11,6 +11,7 @@ from ..tree import (
     family,
     number,
     read_type,
+    spelled,
     stored_type,
     view,
 )
@@ -26,7 +27,7 @@ LARGEST_GROUP = 48
 def _shared_array(w, dtype):
     if w.is_sycl and w.chance(0.6):
         return w.parameter("accessor", "accessor", dtype)
-    return w.define(f"shared_{dtype}", f"lp.shared.array({LARGEST_GROUP}, np.{dtype})")
+    return w.define(f"shared_{dtype}", f"lp.shared.array({LARGEST_GROUP}, {spelled(dtype)})")
 
 
 def _barrier(w):

@@ -150,7 +150,8 @@ impl Scope<'_, '_> {
             [columns @ 1..=i64::MAX] => [1, columns],
             [rows @ 1..=i64::MAX, columns @ 1..=i64::MAX] => [rows, columns],
             _ => {
-                return self.refuse(format!("a tile has one or two axes and no extent of 0, so it cannot be {shape:?}"));
+                return self
+                    .refuse(format!("a tile has one or two axes and no extent of 0, so it cannot be {shape:?}"));
             }
         };
         let elements = 1u128 << bits_of(extents).iter().sum::<usize>();

@@ -19,6 +19,7 @@ import numpy as np
 
 from ..._language.builtins import builtin_name
 from ..._language.functions import DeviceFunction, Kernel
+from ..._language.scalars import is_number
 from ..._language.source.lookup import NoSourceError, source_of
 from ..._language.source.rebuild import cells_of, definition_of
 from ..array import ndarray
@@ -109,7 +110,7 @@ class Interpreter:
             return View.of(known)
         if is_followed_integer(value):
             return Affine.of(int(value))
-        if isinstance(value, int | float | complex | np.number | np.bool_ | np.dtype):
+        if is_number(value) or isinstance(value, np.dtype):
             return Unknown()
         if isinstance(value, tuple | list):
             items = tuple(map(self._imported, value[:_LONGEST_TUPLE] if _is_table(value) else value))
@@ -569,7 +570,7 @@ def is_followed_integer(value: Any) -> bool:
 
 def _is_table(value: Any) -> bool:
     """Whether a sequence is a long table of numbers, whose values are not worth following."""
-    return len(value) > _LONGEST_TUPLE and all(isinstance(item, int | float | complex | np.number) for item in value)
+    return len(value) > _LONGEST_TUPLE and all(map(is_number, value))
 
 
 def read_captured(holder: Any, name: str) -> Any:

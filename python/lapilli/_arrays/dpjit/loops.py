@@ -13,6 +13,7 @@ import numpy as np
 
 from ... import _native
 from ..._jit.launch import device_for
+from ..._language.dtypes import kind_of
 from ..._language.errors import CompileError
 from ..._language.source.lookup import source_of
 from ..._language.source.rebuild import cells_of, closure_values, definition_of
@@ -168,7 +169,7 @@ class Loop:
             )
         obstacle = plan.obstacle
         for (name, updates), kind in zip(self.reductions.items(), kinds, strict=True):
-            if np.dtype(kind).kind == "f" and any(update.is_ordered_by_nans for update in updates):
+            if kind_of(np.dtype(kind)) == "f" and any(update.is_ordered_by_nans for update in updates):
                 extreme, schedule = updates[0].operation, _SERIAL
                 obstacle = f"`{extreme}(x, {name})` depends on the order of any NaNs: write `{extreme}({name}, x)`"
         if schedule is _SERIAL:

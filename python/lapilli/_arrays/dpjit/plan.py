@@ -11,6 +11,7 @@ import numpy as np
 from ..._jit.views import address_of
 from ..._language.builtins import builtin_name
 from ..._language.functions import DeviceFunction, Kernel
+from ..._language.scalars import is_number
 from ..array import ndarray
 from .accesses import Interpreter, Kind, UnanalysableError, is_followed_integer, read_captured
 from .affine import Affine
@@ -123,7 +124,7 @@ def _key(inputs: dict[str, Any], captured: list[tuple[Any, str]]) -> list[Any] |
             )
             number = buffers.setdefault(buffer, len(buffers))
             key.append((number, start, array.shape, array.strides, array.dtype, writable))
-        elif isinstance(value, int | float | complex | np.number | np.bool_):
+        elif is_number(value):
             key.append((type(value), value if is_followed_integer(value) else None))
         elif isinstance(value, tuple | list | dict):
             key.append((type(value), tuple(value) if isinstance(value, dict) else len(value)))

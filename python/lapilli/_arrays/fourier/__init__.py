@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..._language.dtypes import kind_of
 from ..array import ndarray
 from ..folding import with_three_axes
 from . import bluestein, stockham
@@ -28,7 +29,7 @@ def _scale(norm: str | None, length: int, is_inverse: bool) -> float:
 
 
 def along_axis(kind: Transform, array: ndarray, n: int | None, axis: int, norm: str | None) -> ndarray:
-    if array.dtype.kind not in ("biuf" if kind.takes_real else "biufc"):
+    if kind_of(array.dtype) not in ("biuf" if kind.takes_real else "biufc"):
         raise TypeError(f"this transform does not take an array of dtype {array.dtype}")
     axis = normalize_axis_index(axis, array.ndim)
     given = array.shape[axis]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..._language.dtypes import kind_of
 from ..array import ndarray
 from ..copying import as_bits
 from ..dispatch import by_numpy, implements, missing, on_device
@@ -51,7 +52,7 @@ def _places(array: ndarray, axis: int) -> Any:
     if array.dtype.kind == "c":
         nans = mapped(_nan_parts, (array,), (array.dtype,), np.dtype(np.uint8)).compute()
         return lexsort((array.imag, array.real, nans), axis)
-    if array.dtype.kind == "f":
+    if kind_of(array.dtype) == "f":
         array = mapped(_canonical, (array,), (array.dtype,), array.dtype).compute()
     return _by_kernels(array, axis, gives_places=True)
 
@@ -77,7 +78,7 @@ def sort(
 ) -> Any:
     array, axis = _operand(a, axis, kind, order, stable)
     # Only the signs of zeros and the payloads of NaNs could show that the bits were sorted, and not the values.
-    shows_ties = array.dtype.kind == "f" and (stable or (kind or "q")[0] in "smSM")
+    shows_ties = kind_of(array.dtype) == "f" and (stable or (kind or "q")[0] in "smSM")
     if shows_ties or array.dtype.kind == "c" or array._is_simulated:
         return take_along_axis(array, argsort(array, axis, descending=descending), axis)
     result = _by_kernels(array, axis, gives_places=False)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._language.dtypes import finfo, kind_of
+
 
 class Coding(NamedTuple):
     """A bijection, so a sort keeps every bit of its input. It puts -0.0 before 0.0, and NaNs of both signs last."""
@@ -30,6 +32,6 @@ def key_type(dtype: np.dtype[Any]) -> Any:
 @functools.cache
 def coding_of(dtype: np.dtype[Any]) -> Coding:
     sign = 1 << (8 * dtype.itemsize - 1)
-    if dtype.kind == "f":
-        return Coding(*map(key_type(dtype), (sign, sign - 1, (1 << np.finfo(dtype).nmant) - 1)))
+    if kind_of(dtype) == "f":
+        return Coding(*map(key_type(dtype), (sign, sign - 1, (1 << finfo(dtype).nmant) - 1)))
     return Coding(*map(key_type(dtype), (sign if dtype.kind == "i" else 0, 0, 0)))

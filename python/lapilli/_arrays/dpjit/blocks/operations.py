@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...._jit.order import Shape, contiguous_strides, iteration_order
+from ...._language.dtypes import finfo, is_bfloat16, is_numeric, kind_of
 from ... import loops, ufuncs
 from ...array import ndarray
 from ...expression import Expression
@@ -81,13 +82,11 @@ def _as(node: Node, dtype: np.dtype[Any]) -> Node:
     return node if node.dtype == dtype else cast(node, dtype)
 
 
-def is_numeric(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufc" and dtype.isnative and dtype.char not in "gG"
-
-
 def astype(x: Node, dtype: Any, /) -> Map:
     """Dropping an imaginary part is left to the array's own method, which warns."""
-    if not is_numeric(dtype := np.dtype(dtype)) or (x.dtype.kind == "c" and dtype.kind in "iuf"):
+    if not (is_numeric(dtype := np.dtype(dtype)) and dtype.isnative) or (
+        x.dtype.kind == "c" and kind_of(dtype) in "iuf"
+    ):
         raise UntraceableError
     return dataclasses.replace(cast(x, dtype), is_scalar=x.is_scalar)
 
@@ -162,13 +161,14 @@ def _mean(a: Node, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
 
 
 def _squared_magnitude(node: Node) -> Node:
-    """float16 is squared as float32, which does not overflow."""
+    """A 16-bit float is squared as float32, which does not overflow."""
     wide = _as(node, np.result_type(node.dtype, np.float32))
     return elementwise(np.square, elementwise(np.absolute, wide) if wide.dtype.kind == "c" else wide)
 
 
 def _real(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.finfo(dtype).dtype)
+    real: np.dtype[Any] = finfo(dtype).dtype
+    return real
 
 
 def _var(a: Node, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Node:
@@ -186,7 +186,8 @@ def _norm(x: Node, ord: None = None, axis: Any = None, keepdims: bool = False) -
     """Only the default norm, which is Euclidean or Frobenius's."""
     if ord is not None or (axis is not None and len(_axes(x, axis)) not in (1, 2)):
         raise UntraceableError
-    dtype = _mean_type(x, None)
+    # NumPy takes the norm of bfloat16 in float64, as it does that of integers.
+    dtype = _mean_type(x, np.float64 if is_bfloat16(x.dtype.type) else None)
     total = _accumulate(np.add, _squared_magnitude(_as(x, dtype)), axis, keepdims=keepdims)
     return _as(elementwise(np.sqrt, total), _real(dtype))
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import _native
+from ...._language.dtypes import is_bfloat16
 from ... import loops, methods
 from ...array import Scalar, ndarray
 from ...ufuncs import Ufunc
@@ -62,7 +63,7 @@ def describe(values: Values, count: int) -> Hashable:
 def exact_value(values: Values, place: int) -> Hashable:
     """For a number, a string, a dtype or a class. Floats go by their text, which tells 0.0 from -0.0."""
     value = values[place]
-    return repr(value) if isinstance(value, float | complex | np.inexact) else value
+    return repr(value) if isinstance(value, float | complex | np.inexact) or is_bfloat16(type(value)) else value
 
 
 def has_plain_attribute(holder: Any, name: str) -> bool:

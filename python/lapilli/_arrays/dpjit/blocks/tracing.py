@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._language.dtypes import is_bfloat16, is_numeric, kind_of
 from ...._language.operators import ELEMENTWISE
 from ...array import Scalar, ndarray
 from . import operations, questions, views
@@ -64,7 +65,7 @@ class Tracer:
     def _wrapped(self, place: int) -> Any:
         value, slot = self.values[place], Slot(place)
         if type(value) in (ndarray, Scalar) and not value._is_simulated:
-            if not value.size or not operations.is_numeric(value.dtype):
+            if not value.size or not is_numeric(value.dtype):
                 return slot
             home, is_scalar = Home(value._memory.index, value.usm_type), type(value) is Scalar
             return Input(value.shape, value.strides, value.dtype, home, slot, value._writable, is_scalar=is_scalar)
@@ -103,7 +104,9 @@ class Tracer:
             return value.function
         if type(value) is not Slot:
             return value
-        if self._kind(value) not in (*NUMBERS, str, type) and not issubclass(self._kind(value), np.dtype):
+        if self._kind(value) not in (str, type) and not (
+            self._is_number(value) or issubclass(self._kind(value), np.dtype)
+        ):
             raise UntraceableError
         self.ask(questions.exact_value, value.place)
         return self.values[value.place]
@@ -172,12 +175,15 @@ class Tracer:
         fixed = tuple(int(own) if isinstance(own, np.integer) else own for own in self._constant(parts))
         return views.subscript(array, fixed)
 
+    def _is_number(self, value: Any) -> bool:
+        return (kind := self._kind(value)) in NUMBERS or is_bfloat16(kind)
+
     def _is_bound(self, value: Any) -> bool:
         kind = self._kind(value)
         return kind in (int, types.NoneType, types.EllipsisType) or (kind in NUMBERS and issubclass(kind, np.integer))
 
     def _on_host(self, function: Callable[..., Any], *operands: Any) -> Any:
-        if not all(self._kind(operand) in NUMBERS for operand in operands):
+        if not all(map(self._is_number, operands)):
             raise UntraceableError
         if any(type(operand) is Slot for operand in operands):
             return self._derived(questions.result, function, *operands)
@@ -188,7 +194,7 @@ class Tracer:
     def _operand(self, value: Any) -> Any:
         if isinstance(value, Node):
             return value
-        if self._kind(value) not in NUMBERS:
+        if not self._is_number(value):
             raise UntraceableError
         return Changing(self._kind(value), functools.partial(self._converted, value)) if type(value) is Slot else value
 
@@ -250,7 +256,7 @@ class Tracer:
     def _store(self, target: Node, value: Any) -> None:
         """A plain copy is left to the array, which moves bits, and so is a scalar that an integer may not hold."""
         base, value = base_of(target), _array(value)
-        is_unsafe = value.is_scalar and value.dtype.kind in "fc" and target.dtype.kind in "iu"
+        is_unsafe = value.is_scalar and kind_of(value.dtype) in "fc" and target.dtype.kind in "iu"
         if isinstance(base_of(value), Input) or is_unsafe or (isinstance(base, Input) and not base.is_writable):
             raise UntraceableError
         if np.broadcast_shapes(target.shape, value.shape) != target.shape:
