@@ -50,8 +50,8 @@ mod native {
         described::{DeclaredType, FunctionInfo, TupleClass, Value},
         device::{
             Findings, cache_usage, clear_cache, describe_devices, disable_specialisation, findings, inject, interrupt,
-            is_simulating, measure_device, memory_usage, open_device, set_simulating, submissions,
-            synchronize, tuning_activity,
+            is_simulating, measure_device, memory_usage, open_device, set_simulating, submissions, synchronize,
+            tuning_activity,
         },
         elementwise::{for_each_element, result_for, ufunc_names},
         exit::{ExitToken, note_fork},

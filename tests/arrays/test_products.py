@@ -29,7 +29,7 @@ def check(shape, dtype, arrange=lambda x: x):
     (count, rows, terms, columns), random = shape, np.random.default_rng(0)
     a, b = (random.integers(-3, 4, (count, *own)).astype(dtype) for own in ((rows, terms), (terms, columns)))
     got = arrange(lp.array(a)) @ arrange(lp.array(b))
-    np.testing.assert_array_equal(got.asnumpy(), (a @ b).astype(dtype), strict=True)
+    np.testing.assert_array_equal(got.asnumpy(), a @ b, strict=True)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

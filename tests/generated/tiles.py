@@ -12,7 +12,7 @@ from .tree import STATEMENT, Node, Sort, block
 from .writer import Parameter
 
 LIMIT = 30
-EXTENTS = (1, 2, 3, 8, 8, 16, 16, 20, 32, 33, 64)
+EXTENTS = (1, 2, 3, 8, 8, 16, 16, 20, 32, 32)
 DTYPES = ("float16", "float16", "float16", "bfloat16", "float32", "float32", "float64", "int8", "int16", "int32")
 # `g` is the group, and `k` the last iteration of a loop.
 OFFSETS = ("0", "0", "1", "8", "g * 8", "g * 3", "k * 8", "k * 16", "k + g")

@@ -18,7 +18,8 @@ use crate::typed::TypedKernel;
 
 /// It has the layouts of NVIDIA's.
 fn matrix_unit() -> MatrixUnit {
-    let (rows, columns) = (vec![Item(2), Item(3), Item(4), Register(1)], vec![Register(0), Item(0), Item(1), Register(2)]);
+    let (rows, columns) =
+        (vec![Item(2), Item(3), Item(4), Register(1)], vec![Register(0), Item(0), Item(1), Register(2)]);
     let layout = Some(TileLayout([rows, columns]));
     MatrixUnit { operand: DType::F16, shape: [16; 3], sums: layout.clone(), left: layout }
 }
@@ -130,7 +131,8 @@ fn argument((position, text): (u64, &str)) -> (ArgumentType, Argument) {
     (ArgumentType::Array(ty), Argument::Array(Strided { address, itemsize, strides: strides.collect(), shape }))
 }
 
-const MODULES: &[&str] = &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local", "lapilli.tiles"];
+const MODULES: &[&str] =
+    &["math", "lapilli", "lapilli.atomic", "lapilli.subgroup", "lapilli.shared", "lapilli.local", "lapilli.tiles"];
 
 const TABLE: [u8; 4] = [2, 0, 3, 1];
 const TABLE_TYPE: &str = "uint8[4]";

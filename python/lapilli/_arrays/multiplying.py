@@ -17,6 +17,8 @@ from .._language.work_item import global_id, group_id
 from .._native import Range, call_kernel
 from .array import ndarray
 
+DType = np.dtype[Any]
+
 _BUSY_GROUPS = 256
 _BUSY_ITEMS = 1 << 18
 _MOST_TERMS = 4032
@@ -87,22 +89,22 @@ def _span(terms: int, wanted_parts: int, step: int, least_steps: int, most_steps
     return step * max(least_steps, min(most_steps, _count(terms, step * wanted_parts)))
 
 
-def _parts(a: ndarray, span: int, shape: tuple[int, ...], zero: Any) -> ndarray:
+def _parts(a: ndarray, span: int, shape: tuple[int, ...], zero: Any, dtype: DType) -> ndarray:
     """An array for the product of each part. A single one goes straight into the result's dtype."""
     parts = max(1, _count(a.shape[2], span))
-    return a._sibling((len(a), parts, *shape), a.dtype if parts == 1 else zero.dtype)
+    return a._sibling((len(a), parts, *shape), dtype if parts == 1 else zero.dtype)
 
 
-def _in_elements(a: ndarray, b: ndarray, zero: Any) -> ndarray:
+def _in_elements(a: ndarray, b: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, rows, terms), columns = a.shape, b.shape[2]
     busy = _BUSY_ITEMS if a.device.is_gpu else _BUSY_GROUPS
     span = _span(terms, _count(busy, max(1, count * rows * columns)), 1, 64, _MOST_TERMS)
-    c = _parts(a, span, (rows, columns), zero)
+    c = _parts(a, span, (rows, columns), zero, dtype)
     call_kernel(_element_kernel, Range(count * c.shape[1], rows, columns), c, a, b, span, zero)
     return c
 
 
-def _in_tiles(a: ndarray, b: ndarray, zero: Any) -> ndarray:
+def _in_tiles(a: ndarray, b: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, rows, terms), columns = a.shape, b.shape[2]
     zero = np.int32(0) if a.dtype == np.int8 else zero
     # The sums of the largest tile fill about a quarter of a work-item's registers.
@@ -112,20 +114,20 @@ def _in_tiles(a: ndarray, b: ndarray, zero: Any) -> ndarray:
     groups = (_count(columns, tile[1]), _count(rows, tile[0]))
     depth = max(8, 64 // a.itemsize * (1 if max(tile) > 32 else 2))
     span = _span(terms, max(1, _BUSY_GROUPS // (count * math.prod(groups))), depth, 8, _MOST_STEPS)
-    c, (left, turns_a), (right, turns_b) = _parts(a, span, (rows, columns), zero), _stored(a), _stored(b)
+    c, (left, turns_a), (right, turns_b) = _parts(a, span, (rows, columns), zero, dtype), _stored(a), _stored(b)
     plan = (*tile, depth, turns_a, turns_b)
     _tile_kernel.tiles((*groups, count * c.shape[1]))(c, left, right, terms, span, zero, plan)
     return c
 
 
-def _times_vectors(a: ndarray, v: ndarray, zero: Any) -> ndarray:
+def _times_vectors(a: ndarray, v: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, length, terms), (stack, is_turned) = a.shape, _stored(a)
     along = _fitted(stack.shape[2], 4, 128 if is_turned else 1024)
     across = _fitted(stack.shape[1], 1, _VECTOR_TILE // along)
     rows, depth = (along, across) if is_turned else (across, along)
     groups = _count(length, rows)
     span = _span(terms, max(1, 4 * _BUSY_GROUPS // (count * groups)), depth, 4, _MOST_STEPS)
-    c = _parts(a, span, (length,), zero)
+    c = _parts(a, span, (length,), zero, dtype)
     _vector_kernel.tiles((groups, c.shape[1], count))(c, stack, v, span, zero, (rows, depth, is_turned))
     return c
 
@@ -135,18 +137,18 @@ def _uses_tiles(a: ndarray) -> bool:
     return a.device.is_gpu
 
 
-def multiply_stacks(a: ndarray, b: ndarray) -> ndarray:
-    """The factors and the result have one dtype. The result's elements are in order, but its shape is left open."""
+def multiply_stacks(a: ndarray, b: ndarray, dtype: DType) -> ndarray:
+    """The factors have one dtype. The result's elements are in order, but its shape is left open."""
     (count, rows, terms), columns = a.shape, b.shape[2]
     zero = np.array(0 if a.dtype == bool else read_type(a.dtype.type)(0))[()]
     if a.dtype == bool or not (_uses_tiles(a) and count * rows * terms * columns):
-        c = _in_elements(a, b, zero)
+        c = _in_elements(a, b, zero, dtype)
     elif columns == 1 and rows * terms > _SMALL_RESULT:
-        c = _times_vectors(a, b[:, :, 0], zero)
+        c = _times_vectors(a, b[:, :, 0], zero, dtype)
     elif rows == 1 and columns * terms > _SMALL_RESULT:
-        c = _times_vectors(b.swapaxes(1, 2), a[:, 0], zero)
+        c = _times_vectors(b.swapaxes(1, 2), a[:, 0], zero, dtype)
     else:
         is_thin = rows * columns <= _SMALL_RESULT or sorted((rows, terms, columns))[1] <= 8
-        c = (_in_elements if is_thin else _in_tiles)(a, b, zero)
-    total: ndarray = c if c.shape[1] == 1 else c.sum(1).astype(a.dtype, copy=False)
+        c = (_in_elements if is_thin else _in_tiles)(a, b, zero, dtype)
+    total: ndarray = c if c.shape[1] == 1 else c.sum(1).astype(dtype, copy=False)
     return total

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._language.dtypes import is_half
 from .dispatch import implements, on_device
 from .multiplying import multiply_stacks
 from .shapes import broadcast_to, moveaxis
@@ -33,12 +34,14 @@ def matmul(
     signature = (None, None, None if dtype is None else np.dtype(dtype))
     dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None), signature=signature, casting=casting)[2]
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    # Sums of 16-bit floats are float32 anyway, and matrix units need the factors as they are.
+    factor = a.dtype if a.dtype == b.dtype and is_half(a.dtype.type) and dtype == np.float32 else dtype
     left, right = (
-        broadcast_to(x.astype(dtype, copy=False), stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:])
+        broadcast_to(x.astype(factor, copy=False), stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:])
         for x in (left, right)
     )
     shape = stack + left.shape[1:2] * (a.ndim > 1) + right.shape[2:] * (b.ndim > 1)
-    product = multiply_stacks(left, right).reshape(shape)
+    product = multiply_stacks(left, right, dtype).reshape(shape)
     return into(out, in_order(product, order, (a, b)), casting)
 
 

@@ -127,8 +127,10 @@ impl Scope<'_, '_> {
         let tile = Tile { origin: Some(origin), ..self.new_tile(&shape, dtype)? };
         let layout = self.left_operand_layout(&tile, origin.span).unwrap_or_else(|| self.coalesced(&tile));
         let region = self.region(&view, &offset, &tile, &name)?;
-        let fill = if fill == Val::None { Val::int(Value::i64(0)) } else { fill };
-        let fill = self.number_for(&fill, "`fill`", dtype.kind()).and_then(|fill| self.encode(fill, dtype))?;
+        let fill = match fill {
+            Val::None => Number::constant(Scalar::of(if is_packed(dtype) { DType::U32 } else { dtype }), [0; 2]),
+            _ => self.number_for(&fill, "`fill`", dtype.kind()).and_then(|fill| self.encode(fill, dtype))?,
+        };
         let is_zero = [fill.re, fill.im].iter().all(|&part| part == Value::zero(part.ty()));
 
         let runs = self.runs(&region, &layout);

@@ -39,6 +39,7 @@ impl Scope<'_, '_> {
         }
         let dtype = match (left.dtype, right.dtype) {
             (DType::I8, DType::I8) => DType::I32,
+            (a, b) if a.is_half() && b.is_half() => DType::F32,
             _ => self.result_type(&factors, |this, numbers| this.apply(Ufunc::Binary(BinaryOp::Mul), numbers))?,
         };
         let product = self.new_tile(&[left.extents[ROWS], columns], dtype)?.with_form(Form::Product).of(factors);
