@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._native import Array
+
 DType = np.dtype[Any]
 
 
@@ -43,22 +45,22 @@ def is_numeric(dtype: DType) -> bool:
     return kind_of(dtype) in "biufc" and dtype.char not in "gG"
 
 
+def _names_bfloat16(value: object) -> bool:
+    return is_bfloat16(value.type if isinstance(value, np.dtype) else value)
+
+
 def finfo(dtype: Any) -> Any:
-    """As `numpy.finfo`, also for bfloat16 and for an array."""
-    own = np.dtype(dtype if isinstance(dtype, type) else getattr(dtype, "dtype", dtype))
-    return (sys.modules["ml_dtypes"] if is_bfloat16(own.type) else np).finfo(own)
+    """As `numpy.finfo`, also for bfloat16."""
+    own = dtype.dtype if isinstance(dtype, Array) else dtype
+    return (sys.modules["ml_dtypes"] if _names_bfloat16(own) else np).finfo(own)
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:
     """As `numpy.isdtype`. bfloat16 is "real floating"."""
-
-    def is_ours(value: Any) -> bool:
-        return is_bfloat16(value.type if isinstance(value, np.dtype) else value)
-
     kinds = kind if isinstance(kind, tuple) else (kind,)
-    if not is_ours(dtype):
-        return np.isdtype(dtype, tuple(each for each in kinds if not is_ours(each)))
-    return any(np.isdtype(np.float16, each) if isinstance(each, str) else is_ours(each) for each in kinds)
+    if not _names_bfloat16(dtype):
+        return np.isdtype(dtype, tuple(each for each in kinds if not _names_bfloat16(each)))
+    return any(np.isdtype(np.float16, each) if isinstance(each, str) else _names_bfloat16(each) for each in kinds)
 
 
 def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:
