@@ -68,7 +68,9 @@ _state = _State()
 
 @contextlib.contextmanager
 def in_mode(mode: Mode) -> Iterator[None]:
-    outer, _state.mode = getattr(_state, "mode", mode), mode
+    """Afterwards the thread has no hold on the mode, which refers to a kernel's functions and what they captured."""
+    outer: Any = getattr(_state, "mode", None)
+    _state.mode = mode
     try:
         yield
     finally:
