@@ -183,10 +183,9 @@ def shared_names(ours, numpys):
 
 NAMES = shared_names(lp, np)
 UFUNCS = [name for name in NAMES if isinstance(getattr(lp, name), Ufunc) and getattr(lp, name).__name__ == name]
-# `vectorize` and `void` share only their names with NumPy's.
-FUNCTIONS = [
-    name for name in NAMES if not isinstance(getattr(lp, name), Ufunc | type) and name not in ("vectorize", "void")
-]
+# The first two share only their names with NumPy's, and the rest take no arrays.
+_LEFT_OUT = ("vectorize", "void", "finfo", "isdtype", "issubdtype")
+FUNCTIONS = [name for name in NAMES if not isinstance(getattr(lp, name), Ufunc | type) and name not in _LEFT_OUT]
 
 
 @pytest.fixture(params=["cpu", "sim"], autouse=True)
