@@ -42,11 +42,16 @@ impl Block {
     pub fn new(bytes: u64, used: Arc<AtomicU64>) -> Option<Block> {
         let bytes = usize::try_from(bytes.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
         let is_large = bytes >= HUGE_PAGE_BYTES;
-        let slack = if is_large { STAGGER_SPAN } else { 0 };
-        let layout = Layout::from_size_align(bytes.checked_add(slack)?, ALIGNMENT).ok()?;
+        // The allocator is several times slower when it is asked for this alignment, so there is slack to skip instead.
+        let slack = if is_large { STAGGER_SPAN } else { ALIGNMENT };
+        let layout = Layout::array::<u8>(bytes.checked_add(slack)?).ok()?;
         // SAFETY: the size is not zero.
         let allocation = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) })?.as_ptr();
-        let start = if is_large { staggered(allocation) } else { allocation };
+        let start = if is_large {
+            staggered(allocation)
+        } else {
+            allocation.wrapping_add(allocation.addr().wrapping_neg() % ALIGNMENT)
+        };
         let skipped = start.align_offset(HUGE_PAGE_BYTES);
         if bytes >= skipped + HUGE_PAGE_BYTES {
             // Huge pages mean fewer page faults and TLB misses. This is only advice, so a refusal is ignored.

@@ -134,6 +134,9 @@ impl Cpu {
     }
 
     pub fn timed<T>(&self, activity: impl FnOnce() -> Activity, work: impl FnOnce() -> T) -> T {
+        if self.profile.lock().is_none() {
+            return work();
+        }
         let start = Instant::now();
         let result = work();
         if let Some(profile) = &mut *self.profile.lock() {

@@ -88,6 +88,10 @@ impl<'a> Job<'a> {
     /// Runs the launch, polling `should_stop`. When that returns true, it must have set the kernel's stop flag.
     pub fn run(&self, pool: &ThreadPool, should_stop: &mut dyn FnMut() -> bool) {
         let worth = if self.is_short { self.group_cost.saturating_mul(self.total) / MIN_SHARE } else { u64::MAX };
+        // This ends long before the first poll would be due, so it need not read the clock.
+        if worth == 0 {
+            return self.work(&[Share { next: 0.into(), end: self.total }], 0, 1, &mut || ());
+        }
         let most = if self.tool.is_some_and(Tool::needs_one_thread) { 1 } else { pool.current_num_threads() as u64 };
         let threads = worth.min(self.total).clamp(1, most);
         let count = if self.is_short && self.tool.is_none() { threads } else { 1 };
