@@ -13,6 +13,8 @@ use pyo3::prelude::*;
 
 use crate::device::{device, finish, keep_up, with_memory};
 use crate::errors::{OrRaise, waiting};
+use crate::replay::Step;
+use crate::replay::recorder::{note, spoil};
 use crate::reports;
 
 /// No element type needs a larger alignment than this.
@@ -52,7 +54,16 @@ impl Buffer {
             }
             other => other.or_raise(py)?,
         };
-        Ok(Buffer { memory: Arc::new(memory), index })
+        let buffer = Buffer { memory: Arc::new(memory), index };
+        note(|recording| recording.allocation(&buffer, bytes));
+        Ok(buffer)
+    }
+
+    /// With `delivers`, raises what earlier launches reported, so that nobody reads the results of a fault unawares.
+    pub fn read(&self, py: Python, offset: u64, mut bytes: ArrayViewMut1<u8>, delivers: bool) -> PyResult<()> {
+        spoil();
+        with_memory(py, self.device(), |interrupt| self.memory.download(offset, bytes.view_mut(), interrupt))?;
+        if delivers { reports::deliver(py, self.device()) } else { Ok(()) }
     }
 
     pub fn device(&self) -> &Arc<Device> {
@@ -112,11 +123,13 @@ impl Buffer {
     }
 
     fn view(&self, py: Python) -> PyResult<View> {
+        spoil();
         let view = with_memory(py, self.device(), |interrupt| self.memory.view(interrupt))?;
         reports::deliver(py, self.device()).map(|()| View(view))
     }
 
     fn upload(&self, py: Python, offset: u64, bytes: PyBuffer<u8>) -> PyResult<()> {
+        spoil();
         contiguous(&bytes)?;
         // SAFETY: the exporter keeps this many contiguous bytes in place for as long as `bytes` lives.
         let view = unsafe { ArrayView1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>().cast_const()) };
@@ -124,7 +137,6 @@ impl Buffer {
         keep_up(py, self.device())
     }
 
-    /// By default, raises what earlier launches reported, so that nobody reads the results of a fault unawares.
     #[pyo3(signature = (offset, bytes, delivers=true))]
     fn download(&self, py: Python, offset: u64, bytes: PyBuffer<u8>, delivers: bool) -> PyResult<()> {
         contiguous(&bytes)?;
@@ -132,29 +144,35 @@ impl Buffer {
             return Err(PyValueError::new_err("the bytes must be writable"));
         }
         // SAFETY: as for `upload`, and the package passes only arrays that it has just made, which nothing else holds.
-        let mut view = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>()) };
-        with_memory(py, self.device(), |interrupt| self.memory.download(offset, view.view_mut(), interrupt))?;
-        if delivers { reports::deliver(py, self.device()) } else { Ok(()) }
+        let view = unsafe { ArrayViewMut1::from_shape_ptr(bytes.len_bytes(), bytes.buf_ptr().cast::<u8>()) };
+        self.read(py, offset, view, delivers)
     }
 
     /// Makes the race checker report a read of the first `bytes`, until something may have written them.
-    fn mark_unset(&self, bytes: u64) {
+    pub fn mark_unset(&self, bytes: u64) {
+        note(|recording| Some(Step::MarkUnset { buffer: recording.whole(self)?, bytes }));
         self.memory.mark_unset(0..bytes);
     }
 
     /// Sets every 32-bit word.
-    fn fill(&self, py: Python, word: u32) -> PyResult<()> {
+    pub fn fill(&self, py: Python, word: u32) -> PyResult<()> {
+        note(|recording| Some(Step::Fill { buffer: recording.whole(self)?, word }));
         self.queue(py, self.memory.is_viewed(), || self.memory.fill(word))
     }
 
     /// Copies from another buffer of the same device.
-    fn copy_from(&self, py: Python, offset: u64, source: &Buffer, source_offset: u64, bytes: u64) -> PyResult<()> {
+    pub fn copy_from(&self, py: Python, offset: u64, source: &Buffer, source_offset: u64, bytes: u64) -> PyResult<()> {
+        note(|recording| {
+            let mut place = |buffer, offset: u64| recording.place(buffer, offset, offset..offset.checked_add(bytes)?);
+            Some(Step::Copy { to: place(self, offset)?, from: place(source, source_offset)?, bytes })
+        });
         let is_viewed = self.memory.is_viewed() || source.memory.is_viewed();
         self.queue(py, is_viewed, || self.memory.copy_from(offset, &source.memory, source_offset, bytes))
     }
 
     /// Gives its address in CUDA. From then on, its launches and CUDA's work wait for each other.
     fn lend_to_cuda(&self, py: Python) -> PyResult<u64> {
+        spoil();
         let address = waiting(py, |interrupt| self.memory.lend_to_cuda(interrupt))?;
         reports::deliver(py, self.device()).map(|()| address)
     }
@@ -162,6 +180,7 @@ impl Buffer {
     /// Copies rows from CUDA's memory to here, where they are packed, or back. They are an address, a width in bytes, a
     /// height and a pitch.
     fn exchange_with_cuda(&self, py: Python, offset: u64, rows: [u64; 4], writes_theirs: bool) -> PyResult<()> {
+        spoil();
         let [address, width, height, pitch] = rows;
         if writes_theirs {
             finish(py, self.device())?;

@@ -6,9 +6,8 @@ use lapilli_compiler::abi::grid::Grid as Kind;
 use lapilli_compiler::abi::launch::{Extents, Strided};
 use lapilli_runtime::Geometry;
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyTuple, PyType};
 use smallvec::{SmallVec, smallvec};
 
 use crate::array::{Array, packed};
@@ -16,6 +15,7 @@ use crate::buffer::Buffer;
 use crate::grid::Grid;
 use crate::kernel::KernelBase;
 use crate::launch::launch;
+use crate::types::element;
 
 fn arrays<'a, 'py>(operands: &'a Bound<'py, PyTuple>) -> impl Iterator<Item = Borrowed<'a, 'py, Array>> {
     operands.iter_borrowed().filter_map(|operand| operand.cast::<Array>().ok())
@@ -35,9 +35,13 @@ fn is_column_major(array: &Strided) -> bool {
     steps.clone().count() > 1 && steps.clone().is_sorted() && steps.next() != Some(0)
 }
 
-/// A new array for the result of an operation on these numbers and arrays, of which at least one is on a device.
+/// A new array of `class` for the result of an operation on these numbers and arrays, of which at least one is on a device.
 #[pyfunction]
-pub fn result_for<'py>(operands: &Bound<'py, PyTuple>, dtype: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+pub fn result_for<'py>(
+    operands: &Bound<'py, PyTuple>,
+    dtype: &Bound<'py, PyAny>,
+    class: &Bound<'py, PyType>,
+) -> PyResult<Bound<'py, PyAny>> {
     let (py, mut shape) = (operands.py(), Extents::new());
     for array in arrays(operands) {
         let own = &array.get().elements.shape;
@@ -51,21 +55,21 @@ pub fn result_for<'py>(operands: &Bound<'py, PyTuple>, dtype: &Bound<'py, PyAny>
         let message = format!("operands could not be broadcast together with shapes {}", shapes.join(" "));
         return Err(PyValueError::new_err(message));
     }
-    let with_buffer =
-        |array: Borrowed<'_, 'py, Array>| Some((array.get_type(), array.get().buffer.as_ref()?.bind(py).clone()));
-    let (class, model) = arrays(operands)
-        .filter_map(with_buffer)
-        .max_by_key(|found| found.1.get().memory.usm)
+    let model = arrays(operands)
+        .filter_map(|array| Some(array.get().buffer.as_ref()?.bind(py).clone()))
+        .max_by_key(|buffer| buffer.get().memory.usm)
         .ok_or_else(|| PyValueError::new_err("no operand is on a device"))?;
 
     let mut whole = arrays(operands).filter(|array| array.get().elements.shape == shape).peekable();
     let is_transposed = whole.peek().is_some() && whole.all(|array| is_column_major(&array.get().elements));
-    let itemsize = dtype.getattr(intern!(py, "itemsize"))?.extract()?;
+    let element = element(dtype)?;
+    let itemsize = element.size().into();
     let axes = (0..shape.len()).map(|step| if is_transposed { step } else { shape.len() - 1 - step });
     let strides = packed(&shape, itemsize, axes)?;
     let (model, bytes) = (model.get(), (shape.iter().product::<i64>() * itemsize) as u64);
     let buffer = Buffer::on(py, model.device(), model.index, model.memory.usm, bytes)?;
-    class.call1((buffer, 0, PyTuple::new(py, shape)?, PyTuple::new(py, strides)?, dtype, true))
+    Array::over(Bound::new(py, buffer)?.into_any(), 0, shape, strides, (dtype.clone(), element), true)?
+        .into_instance(class)
 }
 
 /// The strides with which an array is read at every position of a shape, or None if it cannot be broadcast to it.
@@ -135,8 +139,7 @@ pub fn for_each_element(kernel: &Bound<KernelBase>, args: &Bound<PyTuple>) -> Py
         if (&array.elements.shape, &array.elements.strides) == (&shape, &strides) {
             return Ok(arg);
         }
-        let (shape, strides) = (PyTuple::new(py, &shape)?, PyTuple::new(py, strides)?);
-        arg.get_type().call1((&array.memory, array.offset, shape, strides, &array.dtype, array.known.ty.writable))
+        Array::view(arg.cast()?, 0, shape.clone(), strides)
     });
     let aligned = PyTuple::new(py, aligned.collect::<PyResult<SmallVec<[_; 4]>>>()?)?;
     let mut global = [1u64; 3];

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lapilli_compiler::Scratch;
-use lapilli_compiler::abi::launch::Launch;
+use lapilli_compiler::abi::launch::{Argument, Launch};
 use lapilli_compiler::abi::watch::Watch;
 use lapilli_compiler::front::{Probes, Purpose};
 use lapilli_runtime::tuning::Routed;
@@ -18,6 +18,7 @@ use pyo3::types::{PyDict, PyTuple};
 use pyo3::{ffi, intern};
 
 use crate::arguments::Arguments;
+use crate::buffer::Buffer;
 use crate::callbacks::callbacks;
 use crate::check::{self, is_checking};
 use crate::compiled::{Code, Compiled};
@@ -27,6 +28,7 @@ use crate::exit::Inside;
 use crate::grid::Grid;
 use crate::kernel::KernelBase;
 use crate::profile::{self, is_profiling};
+use crate::replay::recorder;
 use crate::reports::{self, Caller, Origin};
 use crate::specialisation::{Specialisation, TypingRequest};
 
@@ -41,13 +43,19 @@ thread_local! {
     static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
 }
 
-/// Reads the arguments into this thread's workspace, or into a new one if a launch further up has that.
-fn with_arguments<T>(args: &Bound<PyTuple>, work: impl FnOnce(&mut Workspace) -> PyResult<T>) -> PyResult<T> {
+/// Lends this thread's workspace, or a new one if a launch further up has that.
+fn with_workspace<T>(work: impl FnOnce(&mut Workspace) -> T) -> T {
     let mut workspace = WORKSPACE.take().unwrap_or_default();
-    let result = args.iter().try_for_each(|arg| workspace.arguments.add(&arg)).and_then(|()| work(&mut workspace));
+    let result = work(&mut workspace);
     workspace.arguments.clear();
     WORKSPACE.set(Some(workspace));
     result
+}
+
+fn with_arguments<T>(args: &Bound<PyTuple>, work: impl FnOnce(&mut Workspace) -> PyResult<T>) -> PyResult<T> {
+    with_workspace(|workspace| {
+        args.iter().try_for_each(|arg| workspace.arguments.add(&arg)).and_then(|()| work(workspace))
+    })
 }
 
 /// Runs a kernel over a `Range` or an `NdRange`.
@@ -95,6 +103,7 @@ pub fn launch(
         }
     }
     let py = kernel.py();
+    recorder::spoil();
     // The callback returns the user's error rather than raising it, so the traceback has none of the package's frames.
     let error = callbacks()?.launch.bind(py).call1((kernel, *grid, args, keywords, device, caller(py)))?;
     if error.is_none() { Ok(()) } else { Err(PyErr::from_value(error)) }
@@ -118,7 +127,31 @@ fn launch_directly(
         }
         None => return Ok(false),
     };
-    run(kernel, grid, &spec, &device, workspace, Some(caller(kernel.py()))).map(|_| true)
+    let tag = origin(kernel, grid, &spec, caller(kernel.py()));
+    run(kernel, grid, &spec, &device, workspace, Some(&tag)).map(|_| true)
+}
+
+/// Makes an earlier launch again. Each of its arrays is given anew, as a slot, a buffer and an offset.
+pub fn repeat<'a, 'py: 'a>(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    spec: &Arc<Specialisation>,
+    device: &Arc<Device>,
+    tag: &Tag,
+    arguments: &[Argument],
+    arrays: impl Iterator<Item = (u16, (&'a Bound<'py, Buffer>, u64))>,
+) -> PyResult<()> {
+    with_workspace(|workspace| {
+        let own = &mut workspace.arguments;
+        own.launch.arguments.extend_from_slice(arguments);
+        for (slot, (buffer, offset)) in arrays {
+            if let Argument::Array(elements) = &mut own.launch.arguments[usize::from(slot)] {
+                elements.address = buffer.get().memory.address() + offset;
+            }
+            own.buffers.push((slot, buffer.clone().unbind()));
+        }
+        run(kernel, grid, spec, device, workspace, Some(tag)).map(drop)
+    })
 }
 
 /// Compiles for a launch without making it.
@@ -149,24 +182,28 @@ pub fn staged(
         let (tables, written) = (spec.tables(py)?, Vec::from_iter(spec.kernel.typed.written.slots()));
         let restaged: Option<(Bound<PyTuple>, Bound<PyAny>)> =
             if tables.is_empty() { None } else { restage.call1((tables, written))?.extract()? };
-        let Some((args, staged)) = restaged else { return run(kernel, grid, &spec, &device, workspace, Some(caller)) };
+        let launch = |spec: &Arc<Specialisation>, workspace: &mut Workspace| {
+            run(kernel, grid, spec, &device, workspace, Some(&origin(kernel, grid, spec, caller)))
+        };
+        let Some((args, staged)) = restaged else { return launch(&spec, workspace) };
         with_arguments(&args, |workspace| {
             let request = KernelBase::request(kernel, grid, &args, &workspace.arguments, place, Purpose::Launch)?;
             let spec = Arc::new(TypingRequest { staged: Some(&staged), ..request }.specialise()?);
-            run(kernel, grid, &spec, &device, workspace, Some(caller))
+            launch(&spec, workspace)
         })
     })
 }
 
-/// Compiles a variant if none fits, and queues the launch. With no `caller`, it only compiles.
+/// Compiles a variant if none fits, and queues the launch. With no `tag`, it only compiles.
 fn run(
     kernel: &Bound<KernelBase>,
     grid: &Grid,
     spec: &Arc<Specialisation>,
     device: &Arc<Device>,
     workspace: &mut Workspace,
-    caller: Option<Caller>,
+    tag: Option<&Tag>,
 ) -> PyResult<Compiled> {
+    recorder::note(|recording| recording.launch(kernel, grid, spec, tag?, &workspace.arguments));
     let (py, kernel, Workspace { arguments, scratch }) = (kernel.py(), kernel.get(), workspace);
     let grid = &grid.with_items(spec.kernel.typed.tile_items);
     spec.add_hidden(py, arguments)?;
@@ -184,10 +221,10 @@ fn run(
         true => make_watched(py, spec, device, grid, &mut arguments.launch, scratch, Watch::Races)?,
         false => make_ready(py, spec, |spec| &spec.kernel, device, grid, (&mut arguments.launch, scratch), None)?,
     };
-    let Some(caller) = caller else { return Ok(compiled(&ready)) };
-    let (tag, is_checked) = (origin(py, kernel, grid, spec, caller), is_checking() && !kernel.is_essential);
+    let Some(tag) = tag else { return Ok(compiled(&ready)) };
+    let is_checked = is_checking() && !kernel.is_essential;
     if is_profiling() && !kernel.is_essential && !is_checked && !is_empty && probes == Probes::default() {
-        profile::sample(py, spec, device, grid, arguments, &tag)?;
+        profile::sample(py, spec, device, grid, arguments, tag)?;
     }
     let Routed { ready, trial, is_far_ahead } =
         spec.kernel.route(device, ready, &grid.geometry, &mut arguments.launch, scratch);
@@ -200,7 +237,7 @@ fn run(
         return Ok(compiled);
     }
     if is_checked || probes.checks_nan {
-        return check::run(py, spec, device, grid, arguments, scratch, &tag).map(|()| compiled);
+        return check::run(py, spec, device, grid, arguments, scratch, tag).map(|()| compiled);
     }
     arguments.mark_written(spec.kernel.typed.written);
     for (_, memory, bytes) in arguments.viewable() {
@@ -214,7 +251,7 @@ fn run(
         launch,
         group: grid.geometry.local,
         trial,
-        tag: &tag,
+        tag,
         owner: reports::this_thread(),
         is_essential: kernel.is_essential,
         next_chunk: 0,
@@ -313,7 +350,7 @@ fn caller(py: Python) -> Caller {
 }
 
 /// The tag of a launch. Repeated launches from one line share a tag, which saves an allocation.
-fn origin(py: Python, kernel: &KernelBase, grid: &Grid, spec: &Specialisation, caller: Caller) -> Tag {
+fn origin(kernel: &Bound<KernelBase>, grid: &Grid, spec: &Specialisation, caller: Caller) -> Tag {
     let is_current = |origin: &Origin| {
         origin.caller.0.is(&caller.0) && origin.caller.1 == caller.1 && origin.is_sycl == grid.is_sycl
     };
@@ -321,11 +358,11 @@ fn origin(py: Python, kernel: &KernelBase, grid: &Grid, spec: &Specialisation, c
     let tag = last.filter(|tag| tag.downcast_ref().is_some_and(is_current));
     let tag = tag.unwrap_or_else(|| {
         Arc::new(Origin {
-            name: kernel.name.clone(),
+            name: kernel.get().name.clone(),
             is_sycl: grid.is_sycl,
             caller,
             typing: spec.typing,
-            objects: spec.objects.clone_ref(py),
+            objects: spec.objects.clone_ref(kernel.py()),
         })
     });
     *spec.last_origin.lock() = Some(tag.clone());

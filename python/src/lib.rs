@@ -27,9 +27,11 @@ mod kernel;
 mod launch;
 mod mark;
 mod profile;
+mod replay;
 mod reports;
 mod signals;
 mod specialisation;
+mod subscript;
 mod terminal;
 mod trace;
 mod types;
@@ -64,6 +66,7 @@ mod native {
         launch::call_kernel,
         mark::Mark,
         profile::{Count, ProfileRow, Sample, finish_profile, start_profile},
+        replay::{forget_replays, recorder::spoil, replay},
         specialisation::{Counter, Typing},
         terminal::run_repl,
         trace::{TraceRow, finish_trace, is_tracing, start_trace},

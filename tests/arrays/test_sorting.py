@@ -156,6 +156,7 @@ def test_the_kernels_with_shared_memory_have_no_races_and_stay_in_bounds(cpu, mo
         monkeypatch.setattr(module, "essential", lambda function, **_: lp.kernel(function))
         for name in names:
             monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
+    lp._native.forget_replays()
     host, a = Source(4).pair((2, 4100), "i2")
     with lp.check():
         assert_same(lp.argsort(a), np.argsort(host, stable=True))

@@ -20,14 +20,16 @@ from .._jit.views import address_of
 from .._language.arguments import numpy_view
 from .methods import FUNCTIONS, Methods
 
-_BYTE = np.dtype(np.uint8)
-
 
 class ndarray(DeviceArray, Methods):
     """An array on a device, with NumPy's operators and methods. Make one with `asarray`, `zeros` or the like."""
 
     __module__ = "lapilli"
     __slots__ = ()
+
+    # The extension answers the commonest keys itself, and hands the rest back.
+    __getitem__, _any_subscript = DeviceArray._subscript, Methods.__getitem__
+    T = DeviceArray._transposed
 
     @classmethod
     def _parts_for(
@@ -183,12 +185,6 @@ class ndarray(DeviceArray, Methods):
             return (self._number(index * self.strides[0]) for index in range(len(self)))
         return map(self.__getitem__, range(len(self)))
 
-    def _number(self, offset: int) -> Any:
-        """Fetches the element that is this many bytes after the first, without making a view of it."""
-        room = np.empty(self.dtype.itemsize, _BYTE)
-        self._memory.download(self._offset + offset, room)
-        return room.view(self.dtype)[0]
-
     def _only(self) -> NDArray[Any]:
         """The contents, if there is one element. Any other array is refused by NumPy with nothing fetched."""
         return self.asnumpy() if self.size == 1 else self._layout()
@@ -269,11 +265,6 @@ class Scalar(ndarray):
     __slots__ = ("_fetched",)
     _fetched: Any
 
-    def __new__(cls, memory: Any, offset: int, shape: Any, strides: Any, dtype: Any, writable: bool) -> Any:
-        # The extension makes results and broadcast views with the class of an operand, and those are plain arrays.
-        kind = ndarray if shape or writable else cls
-        return ndarray.__new__(kind, memory, offset, shape, strides, dtype, writable)
-
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _declined
     __imatmul__ = __ilshift__ = __irshift__ = __iand__ = __ior__ = __ixor__ = _declined
     __mul__, __rmul__ = map(_unless_repeating, (ndarray.__mul__, ndarray.__rmul__))
@@ -281,6 +272,7 @@ class Scalar(ndarray):
 
     def _only(self) -> Any:
         """The value is fetched once. That also gives a NaN, which Python hashes by identity, a constant hash."""
+        _native.prevent_replay()
         if not hasattr(self, "_fetched"):
             self._fetched = self.asnumpy()[()] if self._is_simulated else self._number(0)
         return self._fetched

@@ -1,7 +1,10 @@
 """Copies, casts and assignment."""
 
 import functools
+import itertools
 import math
+import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -12,7 +15,7 @@ from .._jit.devices import DeviceLike, get_device
 from .._jit.memory import host_array, unmasked
 from .._jit.order import Shape, order_like
 from .._language.dtypes import kind_of
-from .._native import Buffer
+from .._native import Buffer, prevent_replay
 from .array import ndarray
 from .dispatch import implements, imported, mask_of, on_device
 from .expression import Expression
@@ -71,12 +74,23 @@ def assign(destination: ndarray, value: Any) -> None:
         _assign_array(destination, value)
 
 
+def _users_level() -> int:
+    """The `stacklevel` with which a warning of the caller's names the first line outside the package."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + len(list(itertools.takewhile(lambda frame: frame.f_globals.get("__package__") == __package__, frames)))
+
+
 def _assign_array(destination: ndarray, source: ndarray) -> None:
     if source.dtype != destination.dtype:
         if source.dtype.names or destination.dtype.names:
             raise TypeError(f"cannot cast {source.dtype} to {destination.dtype} on a device")
         if source.dtype.kind == "c" and kind_of(destination.dtype) in "iuf":
-            warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 5)
+            prevent_replay()
+            warnings.warn(
+                "Casting complex values to real discards the imaginary part",
+                np.exceptions.ComplexWarning,
+                _users_level(),
+            )
         cast(source, destination.dtype).compute(destination)
     elif (
         source.shape == destination.shape

@@ -5,18 +5,19 @@ Every constructor takes `device`, and `usm_type`: "device", "shared" or "host". 
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._jit.devices import DeviceLike, device_to_use, get_device
+from .._jit.devices import SIMULATOR, DeviceLike, device_to_use, get_device
 from .._jit.memory import host_array
 from .._jit.order import Order, as_shape, check_order, order_like
 from .._jit.streams import Stream, on_stream
 from .._language.builtins import builtin
 from .._language.dtypes import is_bfloat16, kind_of
-from .._native import Buffer
+from .._native import Buffer, replay
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
 from .expression import generate
@@ -49,6 +50,31 @@ def _zeroed(result: ndarray) -> ndarray:
     return result
 
 
+def _unset(shape: Any, dtype: DTypeLike | None, order: str | None, index: int | None, usm_type: str | None) -> ndarray:
+    check_order(order := order or "C", "CF")
+    return _allocated(shape, dtype, order, SIMULATOR if index is None else index, usm_type)
+
+
+def _zeros(*args: Any) -> ndarray:
+    return _zeroed(_unset(*args))
+
+
+def _made(
+    make: Callable[..., ndarray],
+    shape: Any,
+    dtype: DTypeLike | None,
+    order: str | None,
+    *,
+    device: DeviceLike = None,
+    usm_type: str | None = None,
+    sycl_queue: Stream | None = None,
+) -> ndarray:
+    """The device is chosen first, so that the rest depends only on its arguments, and can be replayed."""
+    index = device_to_use(device if sycl_queue is None else on_stream(sycl_queue, device)).index
+    made: ndarray = replay(make, (shape, dtype, order, index, usm_type))
+    return made
+
+
 @constructs(np.empty)
 @builtin("numpy.empty")
 def empty(
@@ -61,8 +87,7 @@ def empty(
     sycl_queue: Stream | None = None,
 ) -> ndarray:
     """An array whose elements have not been set. `usm_type` is "device", "shared" or "host"."""
-    check_order(order := order or "C", "CF")
-    return _allocated(shape, dtype, order, on_stream(sycl_queue, device), usm_type)
+    return _made(_unset, shape, dtype, order, device=device, usm_type=usm_type, sycl_queue=sycl_queue)
 
 
 @constructs(np.full)
@@ -77,7 +102,7 @@ def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str
 @builtin("numpy.zeros")
 def zeros(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
     """An array of zeros. It takes `device` and `usm_type`."""
-    return _zeroed(empty(shape, dtype, order, **placement))
+    return _made(_zeros, shape, dtype, order, **placement)
 
 
 @constructs(np.ones)

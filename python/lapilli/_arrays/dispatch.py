@@ -12,7 +12,7 @@ from .._jit import cuda, foreign
 from .._jit.devices import Device, device_to_use
 from .._jit.memory import USM_TYPES, host_array, unmasked
 from .._language.builtins import builtin, builtin_name
-from .._native import Buffer
+from .._native import Buffer, replay
 from .array import ndarray
 from .methods import FUNCTIONS
 from .widening import with_float32_sums
@@ -134,18 +134,25 @@ def by_numpy(function: Function, args: Any, keywords: dict[str, Any]) -> Any:
 def implements(original: Function, *aliases: Function, launches: bool = True) -> Callable[[_F], _F]:
     """Declares the device's version of a NumPy function. In a kernel, it stands for NumPy's.
 
+    A repeated call is replayed by the extension. So if the function depends on more than its arguments, or has an effect
+    on the host, it must call `prevent_replay`. Copies to or from the host, and asking for the selected device, do so.
+
     One that `launches` kernels of its own would be slow in the simulator, which gets NumPy's instead.
     """
 
     def register(function: _F) -> _F:
-        @functools.wraps(function)
         def anywhere(*args: Any, **keywords: Any) -> Any:
             is_compiled = args and type(args[0]) is ndarray and type(args[0]._memory) is Buffer
             if not is_compiled and device_of(*args, *keywords.values()).index is None:
                 return by_numpy(with_float32_sums(original), args, keywords)
             return function(*args, **keywords)
 
-        chosen = anywhere if launches else function
+        called = anywhere if launches else function
+
+        @functools.wraps(function)
+        def chosen(*args: Any, **keywords: Any) -> Any:
+            return replay(called, args, keywords)
+
         name = f"{getattr(original, '__module__', None) or 'numpy'}.{original.__name__}"
         chosen.__doc__ = function.__doc__ or f"As `{name}`, on a device."
         FUNCTIONS.update(dict.fromkeys((original, *aliases), chosen))

@@ -72,7 +72,7 @@ def computed(value: Any) -> Any:
 
 def result_for(operands: tuple[Any, ...], dtype: np.dtype[Any]) -> ndarray:
     """A new array for the result of an element-wise operation, with its axes in the same order as the operands'."""
-    out: ndarray = _native.result_for(operands, dtype)
+    out: ndarray = _native.result_for(operands, dtype, ndarray)
     if out.ndim < 3:
         return out
     # The extension chooses only between row-major and column-major order.

@@ -14,7 +14,7 @@ from .._jit.memory import host_array
 from .._jit.order import Shape
 from .._language.dtypes import kind_of
 from .._language.work_item import global_id
-from .._native import Buffer, Range, call_kernel
+from .._native import Range, call_kernel
 from .array import Scalar, element, ndarray
 from .compaction import compacted
 from .copying import as_bits, assign, host_shape
@@ -157,28 +157,6 @@ def _note_use(last_uses: Any, places: Any, is_first_pass: bool) -> None:
         atomic.max(last_uses, places[n], n)
 
 
-def _plainly_indexed(array: ndarray, key: Any, fetches: bool) -> Any:
-    """Indexes by ints and slices, several times faster than through NumPy. Anything else, or an error, gives None."""
-    extents, steps, key = array.shape, array.strides, key if type(key) is tuple else (key,)
-    if len(key) > len(extents) or 0 in extents or type(array) is not ndarray:
-        return None
-    offset, shape, strides = 0, [], []
-    for part, extent, step in zip(key, extents, steps):  # noqa: B905
-        if type(part) is int and -extent <= part < extent:
-            offset += part % extent * step
-        elif type(part) is slice and (chosen := range(extent)[part]) and abs(chosen.step) <= extent:
-            offset += chosen.start * step
-            shape.append(len(chosen))
-            strides.append(chosen.step * step)
-        else:
-            return None
-    shape += extents[len(key) :]
-    if fetches and not shape:
-        return array._number(offset)
-    strides += steps[len(key) :]
-    return ndarray(array._memory, array._offset + offset, shape, strides, array.dtype, array._writable)
-
-
 def _taken(array: ndarray, first: int, end: int, places: ndarray, unchecked_axis: int | None = None) -> ndarray:
     """Indexes the axes from `first` to `end` as one."""
     result = array._sibling(array.shape[:first] + places.shape + array.shape[end:], array.dtype)
@@ -202,9 +180,6 @@ def _by_one_array(array: ndarray, axis: int, index: Any) -> ndarray | None:
 
 
 def get(array: Any, key: Any) -> Any:
-    if type(array._memory) is Buffer and not array.dtype.names:
-        if (found := _plainly_indexed(array, key, fetches=True)) is not None:
-            return found
     if isinstance(key, str):
         return array._view(array._layout()[key])
     parts = parts_of(key)
@@ -227,7 +202,7 @@ def put(array: Any, key: Any, value: Any) -> None:
     if isinstance(value, Scalar) and kind_of(value.dtype) in "fc" and array.dtype.kind in "iu":
         # NumPy raises for a scalar that no integer can hold, such as a NaN, and only the host can tell.
         value = value[()]
-    if (view := _plainly_indexed(array, key, fetches=False)) is not None:
+    if (view := array._basic_view(key)) is not None:
         return assign(view, value)
     parts = [] if isinstance(key, str) else parts_of(key)
     if not any(map(_is_array, parts)):

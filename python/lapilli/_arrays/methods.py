@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._jit.memory import unmasked
+from .._native import replay
 from .standard import VERSIONS
 
 Method = Callable[..., Any]
@@ -37,6 +38,13 @@ def is_foreign(other: object) -> bool:
     return not isinstance(other, _KNOWN)
 
 
+def _replayed(operate: Method) -> Method:
+    def method(self: Any, other: Any) -> Any:
+        return replay(operate, (self, other))
+
+    return method
+
+
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """The three methods for a binary operator, such as `__add__`, `__radd__` and `__iadd__`."""
 
@@ -50,7 +58,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
         # Deferring to a foreign operand would rebind the name and leave the array as it was.
         return self._operations.call_ufunc(ufunc, self, other, out=self)
 
-    return plain, reflected, in_place
+    return _replayed(plain), _replayed(reflected), _replayed(in_place)
 
 
 def _equality(ufunc: np.ufunc) -> Method:
@@ -67,16 +75,16 @@ def _equality(ufunc: np.ufunc) -> Method:
             self._operations.call_ufunc(ufunc, self, other) if isinstance(other, Number | Sequence) else NotImplemented
         )
 
-    return compare
+    return _replayed(compare)
 
 
 def _unary(ufunc: np.ufunc) -> Method:
-    return lambda self: self._operations.apply_ufunc(ufunc, self)
+    return lambda self: replay(self._operations.apply_ufunc, (ufunc, self))
 
 
 def _method(function: Any) -> Method:
-    def method(self: Any, *args: Any, **keywords: Any) -> Any:
-        return FUNCTIONS[function](self, *args, **keywords)
+    def method(*args: Any, **keywords: Any) -> Any:
+        return replay(FUNCTIONS[function], args, keywords)
 
     method.__name__, method.__doc__ = function.__name__, f"As `lp.{function.__name__}`."
     return method
@@ -172,13 +180,13 @@ class Methods(Operand):
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         """A view if the layout allows it, and otherwise a copy."""
-        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, **options)
+        return replay(FUNCTIONS[np.reshape], (self, shape[0] if len(shape) == 1 else shape), options)
 
     def transpose(self, *axes: Any) -> Any:
         return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)
 
     def copy(self, order: str | None = "C") -> Any:
-        return FUNCTIONS[np.copy](self, order or "C")
+        return replay(FUNCTIONS[np.copy], (self, order or "C"))
 
     def __copy__(self) -> Any:
         return self.copy("K")
@@ -202,10 +210,10 @@ class Methods(Operand):
 
     def __getitem__(self, key: Any) -> Any:
         """A view; a copy for an array of indices or a mask; and for a single element, its value."""
-        return self._operations.get_item(self, key)
+        return replay(self._operations.get_item, (self, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._operations.set_item(self, key, value)
+        replay(self._operations.set_item, (self, key, value))
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())

@@ -14,7 +14,7 @@ from .._jit.order import check_order, order_like
 from .._language.builtins import builtin
 from .._language.dtypes import finfo, is_bfloat16, kind_of, widened
 from .._language.functions import Kernel
-from .._native import Buffer, for_each_element
+from .._native import Buffer, for_each_element, replay
 from . import loops
 from .array import ndarray
 from .dispatch import NOT_GIVEN, by_numpy, device_of, implements, imported, mask_of, missing, on_device
@@ -320,7 +320,7 @@ def _beside(args: tuple[Any, ...], model: ndarray | None) -> tuple[Any, ...]:
 def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Answers `__array_ufunc__`."""
     if method == "__call__":
-        return call(ufunc, *inputs, **options)
+        return replay(call, (ufunc, *inputs), options)
     if method == "outer":
         a, b = (on_device(each, *inputs) for each in inputs)
         return call(ufunc, a.reshape(a.shape + (1,) * b.ndim), b, **options)
@@ -339,12 +339,12 @@ class Ufunc:
     __module__ = "lapilli"
 
     def __init__(self, ufunc: np.ufunc) -> None:
-        self.ufunc, self.__name__ = ufunc, ufunc.__name__
+        self.ufunc, self.__name__, self._call = ufunc, ufunc.__name__, functools.partial(call, ufunc)
         self.__doc__ = f"As `numpy.{ufunc.__name__}`, on a device. It takes every keyword but `signature`."
         builtin(f"numpy.{ufunc.__name__}")(self)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        return call(self.ufunc, *args, **options)
+        return replay(self._call, args, options)
 
     def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, **options: Any) -> Any:
         return dispatch(self.ufunc, "reduce", (array,), options | {"axis": axis, "dtype": dtype, "out": out})

@@ -149,6 +149,7 @@ def list_devices() -> list[Device]:
 def get_device(which: DeviceLike = None) -> Device:
     """The device with an index or with part of a name, "gpu", "cpu" or "sim". With nothing, the selected one."""
     if which is None:
+        _native.prevent_replay()
         return _selected or _named(os.environ.get("LAPILLI_DEVICE") or "0")
     if isinstance(which, Device):
         return which
