@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 import lapilli as lp
 from lapilli._arrays.dispatch import NOT_GIVEN
 from random_arrays import Source, agree, assert_same
-from support import once
+from support import define, once
 
 pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -271,3 +271,13 @@ def test_corners_of_numpys_functions(expression):
         source.pair((2, 3), np.int8, is_tame=True),
         context=expression,
     )
+
+
+@pytest.mark.parametrize(
+    "text", ["x ** 2", "x ** 3", "x ** 2.0", "np.power(x, 2)", "x.any() ** 2", "(~x) ** 2 + x[[0]]"]
+)
+def test_powers_of_bools_have_numpys_dtype(device, text):
+    host, function = np.array([True, False]), define(f"def power(x): return {text}")["power"]
+    for own in (function, lp.dpjit(function)):
+        got = own(lp.asarray(host))
+        assert (got.dtype, got.tolist()) == (function(host).dtype, function(host).tolist())

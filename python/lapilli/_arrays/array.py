@@ -268,6 +268,7 @@ class Scalar(ndarray):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _declined
     __imatmul__ = __ilshift__ = __irshift__ = __iand__ = __ior__ = __ixor__ = _declined
     __mul__, __rmul__ = map(_unless_repeating, (ndarray.__mul__, ndarray.__rmul__))
+    __pow__ = ndarray._power
     __iter__ = __len__ = None  # type: ignore[assignment]
 
     def _only(self) -> Any:

@@ -45,6 +45,11 @@ def _replayed(operate: Method) -> Method:
     return method
 
 
+def squares_bools(dtype: object, exponent: object) -> bool:
+    """NumPy's `**` hands an array's square to `square`, which for bools gives int8 where `power` gives int64."""
+    return type(exponent) is int and exponent == 2 and dtype == np.bool_
+
+
 def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """The three methods for a binary operator, such as `__add__`, `__radd__` and `__iadd__`."""
 
@@ -122,7 +127,7 @@ class Methods(Operand):
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    _power, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
@@ -145,6 +150,11 @@ class Methods(Operand):
     repeat = _method(np.repeat)
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
     real, imag = _part(np.real), _part(np.imag)
+
+    def __pow__(self: Any, other: Any) -> Any:
+        if squares_bools(self.dtype, other):
+            return self._operations.apply_ufunc(np.square, self)
+        return self._power(other)
 
     def conjugate(self: Any) -> Any:
         """The complex conjugate. An array of real numbers is its own."""

@@ -11,7 +11,7 @@ from ..._language.operators import ELEMENTWISE
 from .. import loops, ufuncs
 from ..array import ndarray
 from ..expression import Expression, computed
-from ..methods import is_foreign
+from ..methods import is_foreign, squares_bools
 from ..vectorize import Vectorized
 
 _UFUNCS = {each.function.__name__: each.ufunc for each in ELEMENTWISE.values()}
@@ -59,7 +59,9 @@ class Fusion:
 
     def operate(self, name: str, *operands: Any) -> Any:
         operands = self._take(operands)
-        if _may_fuse(operands):
+        if _may_fuse(operands) and not (
+            name == "pow" and squares_bools(getattr(operands[0], "dtype", None), operands[1])
+        ):
             return self._give(ufuncs.lazily(_UFUNCS[name], *ufuncs.prepared(operands)))
         function = getattr(operator, name)
         return (self.flushed(function) if any(map(is_foreign, operands)) else function)(*map(computed, operands))

@@ -17,6 +17,7 @@ import numpy as np
 from ...._language.dtypes import is_bfloat16, is_numeric, kind_of
 from ...._language.operators import ELEMENTWISE
 from ...array import Scalar, ndarray
+from ...methods import squares_bools
 from . import operations, questions, views
 from .graph import Home, Input, Node, Number, Slot, UntraceableError, View, base_of
 from .operations import Changing
@@ -210,6 +211,8 @@ class Tracer:
         if ufunc is np.power and self._kind(operands[-1]) in (int, float):
             # Some exponents have loops of their own.
             operands = (*operands[:-1], self._constant(operands[-1]))
+            if function is operator.pow and not operands[0].is_scalar and squares_bools(operands[0].dtype, operands[1]):
+                ufunc, operands = np.square, operands[:1]
         return operations.elementwise(ufunc, *map(self._operand, operands))
 
     def _call(self, callee: Any, args: list[Any], options: dict[str, Any]) -> Any:
