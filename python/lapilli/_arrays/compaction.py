@@ -18,13 +18,14 @@ from .copying import as_bits
 _BITS = tuple(range(32))
 
 
-def _pack(words: Any, mask: Any) -> None:
+def _pack(words: Any, mask: Any, on_cpu: bool | None) -> None:
+    """On a GPU, unrolling makes the loads wide. On the CPU it would only take long to compile."""
     start, word = global_id(0) * len(_BITS), np.uint32(0)
-    if start + len(_BITS) <= len(mask):
+    if on_cpu is None and start + len(_BITS) <= len(mask):
         for bit in _BITS:
             word |= np.uint32(mask[start + bit] != 0) << np.uint32(bit)
     else:
-        for bit in range(len(mask) - start):
+        for bit in range(min(len(mask) - start, len(_BITS))):
             word |= np.uint32(mask[start + bit] != 0) << np.uint32(bit)
     words[0, global_id(0), 0] = word
 
@@ -49,7 +50,7 @@ def compacted(mask: ndarray, values: ndarray | None) -> ndarray:
     if not mask.size:
         return model._sibling((0,), dtype)
     words = folding.with_three_axes(mask._sibling((-(-mask.size // len(_BITS)),), np.uint32), 0, 1)
-    call_kernel(_packing, Range(words.size), words, mask)
+    call_kernel(_packing, Range(words.size), words, mask, mask.device.kind == "CPU" or None)
     counts = folding.scan(words, folding.Fold.of(np.add, np.dtype(np.int64)), _bits_in, np.dtype(np.int64))
     out = model._sibling((int(counts[0, -1, 0]),), dtype)
     call_kernel(_keeping, Range(mask.size), as_bits(out), None if values is None else as_bits(values), words, counts)

@@ -5,6 +5,7 @@ the order is fixed, and a sum is as accurate as a pairwise one.
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -79,6 +80,9 @@ def with_three_axes(array: ndarray, first: int, end: int) -> ndarray:
 @functools.cache
 def reader(source: np.dtype[Any], *stages: np.dtype[Any]) -> Function:
     """Reads an element, and converts it to each dtype in turn."""
+    # A repeated stage changes nothing. Without it, the later launches of a sum share their kernels with the first.
+    if (distinct := tuple(dtype for dtype, _ in itertools.groupby(stages))) != stages:
+        return reader(source, *distinct)
     conversions = tuple(map(loops.conversion, (source, *stages), stages))
 
     def read(x: Any, extra: Any, a: int, r: int, b: int) -> Any:

@@ -11,6 +11,9 @@ from ..expression import Function
 from . import stockham
 from .stockham import Side, read_whole
 
+_LONGEST_ON_HOST = 1 << 19
+"""NumPy transforms this many points sooner than the kernels for that would compile."""
+
 
 @functools.lru_cache(4)
 def _weights(length: int, dtype: np.dtype[Any], device: Device) -> tuple[ndarray, ndarray, ndarray]:
@@ -20,8 +23,12 @@ def _weights(length: int, dtype: np.dtype[Any], device: Device) -> tuple[ndarray
     chirp = np.exp(steps * steps % np.uint64(2 * length) * (-1j * np.pi / length)).astype(dtype)
     taps = np.zeros(padded, dtype)
     taps[:length], taps[: padded - length : -1] = chirp.conj(), chirp[1:].conj()
-    spectrum, extended = ndarray._empty((1, padded, 1), dtype, device), ndarray._from_host(taps, device)
-    stockham.transform(spectrum, extended[None, :, None], padded, read_whole, Side(), Side(), 1)
+    extended = ndarray._from_host(taps, device)
+    if padded <= _LONGEST_ON_HOST:
+        spectrum = ndarray._from_host(np.fft.fft(taps), device)
+    else:
+        spectrum = ndarray._empty((1, padded, 1), dtype, device)
+        stockham.transform(spectrum, extended[None, :, None], padded, read_whole, Side(), Side(), 1)
     return ndarray._from_host(chirp, device), extended[:length], spectrum.reshape(-1)
 
 
