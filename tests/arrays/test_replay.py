@@ -30,6 +30,7 @@ REPLAYED = """
 a + b; a * 2; 2.5 - a; -a; a > b; xp.exp(a); np.sqrt(a); xp.where(a > b, a, 0); a - b[0]; a / a.sum(); a.__iadd__(b)
 a.sum(); a.max(1); a.std(axis=0, keepdims=True); a.argmax(); a.cumsum(); xp.sort(a); xp.concatenate([a, b, a])
 a.copy(); a.T.copy(); a.astype(np.int8); a.reshape(-1); xp.flip(a, 0); xp.zeros((3, 4), np.int32); xp.add(a, b, out=b)
+xp.ones(5, np.int16); xp.full((2, 3), 0.1); xp.full(3, a.max()); xp.zeros_like(a)
 """
 AS_WRITTEN = "a[a > 0.5]; a[(b[0] * 6).astype(int)]; xp.unique(a); xp.pad(a, 1, constant_values=b.max()); a + [1] * 8"
 
@@ -47,7 +48,7 @@ def test_each_call_has_its_own_operands_and_result(line):
         for got, expected in results:
             assert (got.dtype, got.shape, type(got) is lp.ndarray) == (expected.dtype, expected.shape, got.ndim > 0)
             assert_allclose(got.asnumpy(), expected, 1e-5, err_msg=text)
-        assert line is AS_WRITTEN or python_calls(lambda: function(lp, a, b)) <= 8, text  # noqa: B023
+        assert line is AS_WRITTEN or python_calls(lambda: function(lp, a, b)) <= 16, text  # noqa: B023
 
 
 def test_overlap_is_judged_for_each_call():

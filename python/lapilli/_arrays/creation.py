@@ -59,19 +59,26 @@ def _zeros(*args: Any) -> ndarray:
     return _zeroed(_unset(*args))
 
 
+def _ones(*args: Any) -> ndarray:
+    result = _unset(*args)
+    return _filled(result, np.ones((), result.dtype))
+
+
+def _full(fill_value: Any, shape: Any, dtype: DTypeLike | None, *rest: Any) -> ndarray:
+    value = fill_value if isinstance(fill_value, ndarray) else host_array(fill_value, dtype)
+    return _filled(_unset(shape, value.dtype if dtype is None else dtype, *rest), value)
+
+
 def _made(
     make: Callable[..., ndarray],
-    shape: Any,
-    dtype: DTypeLike | None,
-    order: str | None,
-    *,
+    *args: Any,
     device: DeviceLike = None,
     usm_type: str | None = None,
     sycl_queue: Stream | None = None,
 ) -> ndarray:
     """The device is chosen first, so that the rest depends only on its arguments, and can be replayed."""
     index = device_to_use(device if sycl_queue is None else on_stream(sycl_queue, device)).index
-    made: ndarray = replay(make, (shape, dtype, order, index, usm_type))
+    made: ndarray = replay(make, (*args, index, usm_type))
     return made
 
 
@@ -94,8 +101,7 @@ def empty(
 @builtin("numpy.full")
 def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
     """An array of one value. It takes `device` and `usm_type`."""
-    value = fill_value if isinstance(fill_value, ndarray) else host_array(fill_value, dtype)
-    return _filled(empty(shape, value.dtype if dtype is None else dtype, order, **placement), value)
+    return _made(_full, fill_value, shape, dtype, order, **placement)
 
 
 @constructs(np.zeros)
@@ -109,7 +115,7 @@ def zeros(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placem
 @builtin("numpy.ones")
 def ones(shape: Any, dtype: DTypeLike | None = None, order: str = "C", **placement: Any) -> ndarray:
     """An array of ones. It takes `device` and `usm_type`."""
-    return full(shape, np.ones((), dtype), dtype, order, **placement)
+    return _made(_ones, shape, dtype, order, **placement)
 
 
 @implements(np.empty_like, launches=False)
