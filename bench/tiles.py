@@ -194,7 +194,9 @@ def main() -> None:
     heading("float32 rows", "Lapilli, µs", "over Triton")
     for kernel, (rows, n) in itertools.product((softmax, layer_norm), ((SIDE, SIDE), (8 * SIDE, SIDE // 4 - 23))):
         own, triton = row_times(kernel, rows, n)
-        print(f"| {kernel.__name__.replace('_', ' ')}, {rows} of {n} | {1e6 * own:.3g} | {own / triton:.2f} |", flush=True)
+        print(
+            f"| {kernel.__name__.replace('_', ' ')}, {rows} of {n} | {1e6 * own:.3g} | {own / triton:.2f} |", flush=True
+        )
     heading("Edit to result", "Lapilli, ms", "over Triton")
     edits = {
         "product": edit_times(product, "total", ["f2", "f2", "f4"], (SIDE // 128,) * 2, SIDE),

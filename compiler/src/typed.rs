@@ -23,6 +23,7 @@ pub struct TypedKernel {
     pub tile_items: Option<u32>,
     /// If it uses matrix units: the same kernel without them, for the tools that run it on the CPU.
     pub without_units: Option<Box<TypedKernel>>,
+    pub factors: Option<Factors>,
     pub options: Options,
     pub target: Target,
     /// The name of the parameter or captured array in each slot.
@@ -42,6 +43,14 @@ pub struct TypedKernel {
     /// How many typings of helpers it took over from earlier kernels.
     pub reused_helpers: usize,
     pub(crate) tables: Vec<Table>,
+}
+
+/// The arrays from which a kernel over tiles loads its products' factors. It cannot tell if it gets a copy in another layout.
+#[derive(Clone)]
+pub struct Factors {
+    pub slots: Vec<u16>,
+    /// About the rows, and the columns, of its largest product.
+    pub side: u64,
 }
 
 /// The contents of a small captured array, as they lie in memory from its address on.

@@ -137,6 +137,7 @@ class Compiled:
     notes: list[tuple[tuple[int, int], str]]
     variables: list[tuple[tuple[int, int], str, str]]
     is_native: bool
+    uses_matrix_units: bool
     def on_gpu(self) -> Compiled: ...
     def passes(self) -> list[Pass]: ...
     def exported(self, kernel: KernelBase, index: int) -> Exported | None: ...
@@ -381,6 +382,7 @@ class JupyterServer:
 def set_callbacks(
     *,
     launch: Callable[[Any, Grid, _Args, dict[str, Any] | None, Any, _Caller], BaseException | None],
+    repack: Callable[[_Args, list[int]], _Args],
     new_capture: Callable[[Any, int, int | None, list[_Variable], Any], _Capture],
     new_log_entry: Callable[[Any, str, Counter, bool, tuple[str, str, list[int]]], _LogEntry],
     measure_features: Callable[[int], list[str]],

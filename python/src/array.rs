@@ -23,7 +23,9 @@ pub fn packed(shape: &[i64], itemsize: i64, axes: impl Iterator<Item = usize>) -
     let (mut strides, mut step) = (Extents::from(shape), itemsize);
     for axis in axes {
         strides[axis] = step;
-        step = step.checked_mul(shape[axis].max(1)).ok_or_else(|| PyMemoryError::new_err("the result is too large"))?;
+        step = step
+            .checked_mul(shape[axis].max(1))
+            .ok_or_else(|| PyMemoryError::new_err("cannot allocate an array of 2**63 bytes or more"))?;
     }
     Ok(strides)
 }

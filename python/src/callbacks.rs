@@ -11,6 +11,7 @@ use pyo3::types::PyDict;
 pub struct Callbacks {
     // These compile and launch.
     pub launch: Py<PyAny>,
+    pub repack: Py<PyAny>,
     pub new_capture: Py<PyAny>,
     pub new_log_entry: Py<PyAny>,
     pub measure_features: Py<PyAny>,

@@ -191,6 +191,11 @@ impl Compiled {
         lapilli_compiler::optional_passes()
     }
 
+    #[getter]
+    fn uses_matrix_units(&self) -> bool {
+        self.spec.upgrade().is_some_and(|spec| spec.kernel.typed.without_units.is_some())
+    }
+
     /// Whether it is machine code for the CPU.
     #[getter]
     fn is_native(&self) -> bool {

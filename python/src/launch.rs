@@ -28,6 +28,7 @@ use crate::exit::Inside;
 use crate::grid::Grid;
 use crate::kernel::KernelBase;
 use crate::profile::{self, is_profiling};
+use crate::repack;
 use crate::replay::recorder;
 use crate::reports::{self, Caller, Origin};
 use crate::specialisation::{Specialisation, TypingRequest};
@@ -128,7 +129,25 @@ fn launch_directly(
         None => return Ok(false),
     };
     let tag = origin(kernel, grid, &spec, caller(kernel.py()));
-    run(kernel, grid, &spec, &device, workspace, Some(&tag)).map(|_| true)
+    run_repacked(kernel, grid, args, &spec, &device, workspace, &tag).map(|_| true)
+}
+
+/// As [`run`], but on copies of the arrays that are worth [repacking](repack).
+fn run_repacked(
+    kernel: &Bound<KernelBase>,
+    grid: &Grid,
+    args: &Bound<PyTuple>,
+    spec: &Arc<Specialisation>,
+    device: &Arc<Device>,
+    workspace: &mut Workspace,
+    tag: &Tag,
+) -> PyResult<Compiled> {
+    let launch = |workspace: &mut Workspace| run(kernel, grid, spec, device, workspace, Some(tag));
+    // The checker must see the user's own arrays.
+    match if is_checking() { None } else { repack::repacked(&spec.kernel.typed, grid, args, &workspace.arguments)? } {
+        Some(args) => with_arguments(&args, launch),
+        None => launch(workspace),
+    }
 }
 
 /// Makes an earlier launch again. Each of its arrays is given anew, as a slot, a buffer and an offset.
@@ -182,14 +201,14 @@ pub fn staged(
         let (tables, written) = (spec.tables(py)?, Vec::from_iter(spec.kernel.typed.written.slots()));
         let restaged: Option<(Bound<PyTuple>, Bound<PyAny>)> =
             if tables.is_empty() { None } else { restage.call1((tables, written))?.extract()? };
-        let launch = |spec: &Arc<Specialisation>, workspace: &mut Workspace| {
-            run(kernel, grid, spec, &device, workspace, Some(&origin(kernel, grid, spec, caller)))
+        let launch = |args: &Bound<PyTuple>, spec: &Arc<Specialisation>, workspace: &mut Workspace| {
+            run_repacked(kernel, grid, args, spec, &device, workspace, &origin(kernel, grid, spec, caller))
         };
-        let Some((args, staged)) = restaged else { return launch(&spec, workspace) };
+        let Some((args, staged)) = restaged else { return launch(args, &spec, workspace) };
         with_arguments(&args, |workspace| {
             let request = KernelBase::request(kernel, grid, &args, &workspace.arguments, place, Purpose::Launch)?;
             let spec = Arc::new(TypingRequest { staged: Some(&staged), ..request }.specialise()?);
-            launch(&spec, workspace)
+            launch(&args, &spec, workspace)
         })
     })
 }

@@ -27,6 +27,7 @@ mod kernel;
 mod launch;
 mod mark;
 mod profile;
+mod repack;
 mod replay;
 mod reports;
 mod signals;

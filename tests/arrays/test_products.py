@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lapilli as lp
+from lapilli import _native
 from lapilli._arrays import multiplying
 
 SHAPES = {
@@ -23,6 +24,9 @@ SHAPES = {
 @pytest.fixture(autouse=True)
 def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(multiplying, "_uses_tiles", lambda _: True)
+    _native.forget_replays()
+    yield
+    _native.forget_replays()
 
 
 def check(shape, dtype, arrange=lambda x: x):

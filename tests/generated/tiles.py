@@ -81,7 +81,9 @@ class _Writer(random.Random):
                 axis, name = self.randrange(2), self.choice(["sum", "max", "min"])
                 reduced = tuple(self.choice(self.extents) if at == axis else own for at, own in enumerate(shape))
                 call = self.choice([f"({axis}, keepdims=True)", f"({axis})" + "[:, None]" * axis, "()"])
-                return _clipped(shape, f"{{0}} - {{1}}.{name}{call}", self.tile(shape, depth), self.tile(reduced, depth))
+                return _clipped(
+                    shape, f"{{0}} - {{1}}.{name}{call}", self.tile(shape, depth), self.tile(reduced, depth)
+                )
             case "where":
                 return _tile(shape, "np.where({0} > 1, {1}, k)", self.tile(shape, depth), self.tile(shape, depth))
             case "cast":
@@ -130,5 +132,8 @@ def generate(seed):
     statements += [w.updates(2), *(w.output(name, shape) for name, (shape, _) in w.variables.items())]
     first = Launch("tiles", (2,), None, w.arrays | {"n": 3})
     second = first.given({name: w.rearranged(array) for name, array in w.arrays.items()} | {"n": w.randint(0, 2)})
-    tree, parameters = Node(Sort("program"), parts=(block(*statements),)), dict.fromkeys(first.arguments, Parameter("input"))
+    tree, parameters = (
+        Node(Sort("program"), parts=(block(*statements),)),
+        dict.fromkeys(first.arguments, Parameter("input")),
+    )
     return Program(seed, tree, {}, parameters, False, {}, None, (first, second))

@@ -183,3 +183,17 @@ def test_dpjit_fuses_it_and_loops_over_it(compiled):
     assert sum(what.startswith("fused") for what, _ in profile.events) == 1
     assert_same(y, np.full((2, 1000), 0.001, bfloat16))
     assert doubled_total(lp.ones(1000, bfloat16), bfloat16(2)) == 2000
+
+
+def test_the_checker_finds_a_store_that_overflows(compiled):
+    @lp.kernel
+    def narrow(x, out):
+        out[0] = x[0]
+
+    with pytest.raises(FloatingPointError, match="bfloat16"), lp.check(nan=True):
+        narrow.forall(1)(np.float32([3.4e38]), np.zeros(1, lp.bfloat16))
+
+
+def test_products_have_numpys_dtypes(device):
+    a = np.eye(3, dtype=lp.bfloat16)
+    assert [(lp.array(a) @ a).dtype, lp.dot(lp.array(a), a).dtype] == [(a @ a).dtype, np.dot(a, a).dtype]

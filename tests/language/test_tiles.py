@@ -1,6 +1,7 @@
 """Kernels over tiles, against NumPy in float64. `tests/with_matrix_units.sh` runs them again on a driver that has matrix units."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -253,9 +254,9 @@ def test_a_negative_offset_is_an_index_error_that_names_the_group(device):
         ("lp.tiles.zeros((1024, 1000))", r"\(1024, 1000\) takes room for 1048576 elements, and the limit on .* is \d+"),
         ("lp.tiles.zeros((2, 2, 2))", "one or two axes"),
         ("lp.tiles.zeros(int(x[0, 0]))", "constant"),
-        ("lp.tiles.load(x, 0, 4)", "`x` has 2 axes, the offset has 1"),
+        ("lp.tiles.load(x, 0, 4)", "`x` has 2, the offset 1"),
         ("t[0, 0]", "can only be indexed to add an axis"),
-        ("t[0, 0] = 1", "tile"),
+        ("t[0, 0] = 1", "a tile never changes"),
         ("x[0, 0] = t", "tile"),
         ("t + x", "needs a tile"),
         ("1 if t else 0", "ambiguous"),
@@ -292,3 +293,112 @@ def test_the_checker_finds_groups_whose_tiles_overlap(compiled):
 
     with pytest.raises(lp.RaceError, match=r"two groups race on `x\[60\]`"), lp.check():
         overlap.tiles(2)(np.zeros(200, int))
+
+
+def launches_of(*args, kernel=product):
+    with lp.profile() as times:
+        kernel.tiles(covering(args[2].shape, (16, 16)))(*args, 16, 16, 16)
+    return sum("tiles" in what for what, _ in times.events)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_factor_that_many_groups_load_is_repacked_unless_its_rows_are_aligned(layout):
+    x, c = values((136, 136), "f2"), lp.zeros((136, 136), "f4")
+    a = LAYOUTS[layout](lp.array(x))
+    assert launches_of(a, a, c) == (1 if layout == "contiguous" else 2)
+    np.testing.assert_array_equal(c.asnumpy(), x.astype("f4") @ x.astype("f4"))
+    assert launches_of(a, a, c[:16, :16]) == 1
+
+
+def test_a_factor_is_not_repacked_if_the_kernel_could_tell():
+    @lp.kernel
+    def with_stride(a, b, c, *sizes):
+        total = tiles.full((16, 16), a.strides[0], np.float32)
+        for k in range(0, a.shape[1], 16):
+            total += tiles.load(a, (0, k), (16, 16)) @ tiles.load(b, (k, 0), (16, 16))
+        tiles.store(c, (lp.group_id(1) * 16, lp.group_id(0) * 16), total)
+
+    whole, c = lp.zeros((131, 262), "f4"), lp.zeros((131, 131), "f4")
+    a = whole[:, :131]
+    assert launches_of(a, a, c, kernel=with_stride) == 1 and (c == a.strides[0]).all()
+    assert launches_of(a, a, whole[:, 131:]) == 1
+
+
+def test_a_profile_counts_a_products_work_and_compares_it_with_the_right_peak():
+    a = lp.ones((64, 64), np.float16)
+    with lp.profile(lines=True) as times:
+        multiplied(a, a, "f4", (32, 32, 32))
+    assert max(activity.operations or 0 for activity in times.activities) == 2 * 64**3
+    assert ("in matrix units" in str(times)) == bool(lp.get_device().matrix_units)
+    assert not any(line.findings or line.bank_conflicts for line in times.lines)
+
+
+def test_every_work_item_gets_the_same_bits_from_a_reduction(device):
+    @lp.kernel
+    def signs(x, out):
+        tiles.store(out, 0, np.copysign(tiles.full(128, 1.0), tiles.load(x, 0, 128).max()))
+
+    out = np.zeros(128)
+    signs.tiles(1)(np.repeat(np.float32([0.0, -0.0] * 16), 4), out)
+    assert abs(out.sum()) == 128
+
+
+def test_a_fault_is_raised_even_if_its_tile_goes_unused(device):
+    @lp.kernel
+    def unused(out, n):
+        tile = tiles.arange(4) // n
+        if n:
+            tiles.store(out, 0, tile)
+
+    with pytest.raises(ZeroDivisionError):
+        unused.tiles(1)(np.zeros(4), 0)
+
+
+def test_a_kernel_with_a_signature_a_struct_and_erf(device):
+    @dataclass
+    class State:
+        tile: object
+
+    @lp.kernel("void(float16[:], float32[:])")
+    def gelu(x, out):
+        state = State(tiles.load(x, 0, 8).real.astype(np.float32))
+        for _ in range(len(x) // 4):
+            state.tile = state.tile / 2 * (1 + lp.erf(state.tile / math.sqrt(2)))
+        tiles.store(out, 0, state.tile)
+
+    x, out = np.float16([-1, 0, 0.5, 2, 3]), np.zeros(5, "f4")
+    gelu.tiles(1)(x, out)
+    np.testing.assert_allclose(out, [own / 2 * (1 + math.erf(own / math.sqrt(2))) for own in x.tolist()], 1e-6)
+
+
+def test_a_kernel_can_be_inspected_before_its_first_launch():
+    x = lp.zeros((4, 4), "f4")
+    assert "tile of float32 with shape (4, 2)" in str(lp.kernel(product.py_func).types(x, x, x, 4, 2, 4))
+
+
+def test_fields_of_records_are_factors(compiled):
+    @lp.kernel
+    def square(a, c):
+        i, j, total = lp.group_id(1) * 16, lp.group_id(0) * 16, tiles.zeros((16, 16), np.float32)
+        for k in range(0, len(a), 16):
+            total += tiles.load(a["x"], (i, k), (16, 16)) @ tiles.load(a["y"], (k, j), (16, 16))
+        tiles.store(c, (i, j), total)
+
+    c = np.zeros((131, 131), "f4")
+    square.tiles((9, 9))(np.ones(c.shape, [("x", "f4"), ("y", "f4"), ("z", "f4")]), c)
+    np.testing.assert_array_equal(c, 131)
+
+
+def test_a_load_in_a_helper_is_as_wide_as_one_in_the_kernel():
+    def loads(function):
+        @lp.kernel
+        def kernel(a, c):
+            total = tiles.zeros((32, 32), np.float32)
+            for k in range(0, a.shape[1], 32):
+                total += function(a, (0, k), (32, 32)) @ function(a, (k, 0), (32, 32))
+            tiles.store(c, (0, 0), total)
+
+        kernel.tiles(1)(lp.ones((64, 64), "f2"), lp.zeros((32, 32), "f4"))
+        return next(own.text for own in kernel._last_run.passes() if own.name == "lower-masks").count("load.global")
+
+    assert loads(lambda *args: tiles.load(*args)) == loads(tiles.load) > 0

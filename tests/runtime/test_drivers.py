@@ -51,10 +51,10 @@ def test_an_array_over_the_drivers_limit_is_refused_with_that_limit(tmp_path):
 
 
 def test_a_large_fill_or_copy_is_made_in_pieces_and_profiled_as_one():
-    size, index = (1 << 28) + 1000, lp.get_device().index
+    size, index = (1 << 28) + 1000, (device := lp.get_device("llvmpipe")).index
     before = _native.submissions(index)
     with lp.profile() as times:
-        filled = lp.full(size, 7, np.int32)
+        filled = lp.full(size, 7, np.int32, device=device)
         filled[-1] = 8
         copied = filled.copy()
     assert copied[(1 << 28) - 1 :: 500].tolist() == [7, 7, 8] and _native.submissions(index) >= before + 4

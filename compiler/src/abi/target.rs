@@ -1,7 +1,7 @@
 //! What a device can do, as far as code generation cares.
 
 /// The most bytes that one load or store on a GPU moves.
-pub(crate) const WIDE_BYTES: i64 = 16;
+pub const WIDE_BYTES: i64 = 16;
 
 macro_rules! features {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {

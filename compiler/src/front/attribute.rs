@@ -148,6 +148,7 @@ impl Scope<'_, '_> {
             ("T", ..) => self.transpose(array, None)?,
             ("flat", ..) => self.iterator(IteratorKind::Flat, [array.clone()]),
             ("strides", Val::View(view), _) => {
+                self.typer.tally.reads_strides = true;
                 let unit = Value::i64(self.unit(view).into());
                 Val::tuple(view.strides.iter().map(|&stride| Val::int(self.b.mul(stride, unit))))
             }

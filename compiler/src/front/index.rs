@@ -103,7 +103,7 @@ impl Scope<'_, '_> {
         Ok(index)
     }
 
-    fn check_bounds(&mut self, within: Value, template: &str, values: &[Value]) {
+    pub(super) fn check_bounds(&mut self, within: Value, template: &str, values: &[Value]) {
         self.typer.tally.has_unchecked_index |= !self.options.boundscheck;
         if self.options.boundscheck {
             self.b.check(within, Message::fault("IndexError", template), values);

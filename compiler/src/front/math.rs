@@ -46,6 +46,12 @@ impl Scope<'_, '_> {
         if let MathFunction::Integer(function) = function {
             return self.integer_function(function, vals);
         }
+        // NumPy has no `erf`, so a tile could not get one otherwise.
+        if let (MathFunction::Ufunc(ufunc @ Ufunc::Float(_), 1), [val]) = (function, vals)
+            && val.tile().is_some_and(|tile| tile.dtype().kind() == Kind::Float)
+        {
+            return self.tile_ufunc(ufunc, vec![val.clone()]);
+        }
         let args = self.real_arguments(name, vals)?;
         let result = match (function, &args[..]) {
             (MathFunction::Ufunc(rounding @ Ufunc::Rounding(_), _), &[x]) => {

@@ -399,6 +399,7 @@ impl<'a> Typer<'a> {
             tiles::once::act_once(&mut function, &mut self.allocs);
         }
         self.allocs.resolve(&mut function.body);
+        let factors = self.tiles.factors(&function.body).filter(|_| !self.tally.reads_strides);
         Ok(TypedKernel {
             observes_group: tile_items.is_some() || analysis::effects::observes_group(&function.body),
             written: analysis::effects::written(&function.body),
@@ -410,6 +411,7 @@ impl<'a> Typer<'a> {
             grid: tile_items.map_or(request.grid, |_| Grid::Groups(request.grid.ndim())),
             tile_items,
             without_units: None,
+            factors,
             options,
             target: request.target.clone(),
             slot_names: std::mem::take(&mut self.slot_names),

@@ -98,6 +98,10 @@ impl Scope<'_, '_> {
                 self.refuse(format!("an array has at most {} axes", limits::DIMENSIONS))
             }
             Some(shape) => Ok(shape),
+            None if matches!(self.typer.grid, crate::abi::grid::Grid::Tiles(_)) => self.refuse_with(
+                "the shape of a tile or of an array made in a kernel must be known when it is compiled",
+                "Use a constant, or annotate the parameter as `lp.Constant`.",
+            ),
             None => self.refuse_with(
                 "the size of an array made in a kernel must be known when it is compiled",
                 "Use a constant, annotate the parameter as `lp.Constant`, or pass in a device array or a `LocalAccessor` of the size you need.",

@@ -102,6 +102,7 @@ pub(super) struct Tally {
     /// Whether it called a helper, or took a slot of the launch.
     pub is_entangled: bool,
     pub has_unchecked_index: bool,
+    pub reads_strides: bool,
     pub constant_powers: usize,
     pub reused: usize,
 }
@@ -109,6 +110,7 @@ pub(super) struct Tally {
 impl Tally {
     fn add_counts(&mut self, inner: &Tally) {
         self.has_unchecked_index |= inner.has_unchecked_index;
+        self.reads_strides |= inner.reads_strides;
         self.constant_powers += inner.constant_powers;
         self.reused += inner.reused;
     }

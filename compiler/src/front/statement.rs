@@ -278,6 +278,7 @@ impl Scope<'_, '_> {
                 "a tuple or list cannot be changed in a kernel",
                 "Use a private array, such as `np.zeros(4)`.",
             ),
+            other if other.is_tile() => self.refuse_with("a tile never changes", "Make a new one, as with `np.where`."),
             other => self.refuse_with(
                 format!("`{}` is {}, which has nothing to assign to", self.array_name(target), other.describe()),
                 "Check the order of the arguments, and how many axes the array has.",

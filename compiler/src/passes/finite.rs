@@ -11,6 +11,7 @@ use crate::ir::*;
 
 /// The exponent of a float16.
 const HALF_EXPONENT: i32 = 0x7C00;
+const BFLOAT16_EXPONENT: i32 = 0x7F80;
 
 pub fn check_finite(function: &mut Function) {
     Builder::rebuild(function, |b, body| {
@@ -42,10 +43,12 @@ fn check(b: &mut Builder, inst: &Inst) {
         _ => return,
     };
     let (name, is_finite) = match name.trim_start_matches("fast_") {
-        "half_bits" => {
-            let exponent = b.and(results[0], Value::i32(HALF_EXPONENT));
+        own @ ("half_bits" | "bfloat16_bits") => {
+            let (dtype, mask) =
+                if own == "half_bits" { ("float16", HALF_EXPONENT) } else { ("bfloat16", BFLOAT16_EXPONENT) };
+            let exponent = b.and(results[0], Value::i32(mask));
             results[0] = Value::float(Type::F32, f64::INFINITY);
-            ("float16", b.ne(exponent, Value::i32(HALF_EXPONENT)))
+            (dtype, b.ne(exponent, Value::i32(mask)))
         }
         "divide" => ("/", are_finite(b, &results)),
         "half_power" => ("sqrt", are_finite(b, &results)),

@@ -107,12 +107,13 @@ impl Located {
         }
         let bytes = b.and(shift, Value::i32(WORD_BYTES as i32 - 1));
         let bits = b.shl(bytes, Value::i32(3));
-        // A shift by 32 would wrap, so the higher word moves in two steps.
-        let rest = b.sub(Value::i32(31), bits);
+        let bits = b.convert(bits, Sign::Unsigned, Type::I64);
         let funnel = |pair: &[Value]| {
-            let (low, high) = (b.op(Op::Shr(Sign::Unsigned), &[pair[0], bits]), b.shl(pair[1], Value::i32(1)));
-            let high = b.shl(high, rest);
-            b.or(low, high)
+            let [low, high] = [pair[0], pair[1]].map(|word| b.convert(word, Sign::Unsigned, Type::I64));
+            let high = b.shl(high, Value::i64(32));
+            let both = b.or(low, high);
+            let shifted = b.op(Op::Shr(Sign::Unsigned), &[both, bits]);
+            b.convert(shifted, Sign::Unsigned, Type::I32)
         };
         words.windows(2).map(funnel).collect()
     }

@@ -22,6 +22,9 @@ from .expression import Expression
 from .loops import same
 from .ufuncs import cast, check_cast
 
+_LARGE_BYTES = 1 << 20
+"""From here on a kernel copies faster than a GPU's copy engine, which on an H200 reaches a quarter of the bandwidth."""
+
 
 def as_bits(array: ndarray) -> ndarray:
     """A view whose elements are plain words. Moving those keeps every NaN, and needs no float64 on the device."""
@@ -97,6 +100,7 @@ def _assign_array(destination: ndarray, source: ndarray) -> None:
         and source._memory is not destination._memory
         and source.strides == destination.strides
         and source._order()
+        and not (source.nbytes >= _LARGE_BYTES and source.device.is_gpu)
     ):
         destination._memory.copy_from(destination._offset, source._memory, source._offset, source.nbytes)
     else:

@@ -26,7 +26,8 @@ from .expression import Function
 _RUN = 64
 _SCANNED_RUN = 16
 _GROUP = 256
-_HALVINGS = (128, 64, 32, 16, 8, 4, 2, 1)
+_ROOT = 16
+"""A group adds up its totals in two rounds of this many."""
 
 
 @dataclass(frozen=True)
@@ -120,24 +121,24 @@ def _by_items(combine: Function, read: Function, run: int) -> Kernel:
 @functools.cache
 def _by_groups(combine: Function, read: Function, width: int) -> Kernel:
     """Each work-item reads `width` neighbours at a time, which makes one wide load."""
-    neighbours, iterations = tuple(range(width)), _RUN // width
+    neighbours, step = tuple(range(width)), _GROUP * width
 
     def reduction(out: Any, x: Any, extra: Any, total: Any) -> None:
         a, part, t = group_id(1), group_id(0), local_id(0)
         start, totals = part * (_GROUP * _RUN), shared.array(_GROUP, out.dtype)
-        if start + _GROUP * _RUN <= x.shape[1]:
-            for iteration in range(iterations):
-                for neighbour in neighbours:
-                    total = combine(total, read(x, extra, a, start + (iteration * _GROUP + t) * width + neighbour, 0))
-        else:
-            for iteration in range((x.shape[1] - start - t + _GROUP - 1) // _GROUP):
-                total = combine(total, read(x, extra, a, start + iteration * _GROUP + t, 0))
-        for distance in _HALVINGS:
-            if distance <= t < 2 * distance:
+        length = min(_GROUP * _RUN, x.shape[1] - start)
+        for iteration in range(length // step):
+            for neighbour in neighbours:
+                total = combine(total, read(x, extra, a, start + iteration * step + t * width + neighbour, 0))
+        for r in range(length // step * step + t, length, _GROUP):
+            total = combine(total, read(x, extra, a, start + r, 0))
+        for count in (_ROOT, 1):
+            if count <= t < count * _ROOT:
                 totals[t] = total
             barrier()
-            if t < distance:
-                total = combine(total, total.dtype.type(totals[t + distance]))
+            if t < count:
+                for other in range(1, _ROOT):
+                    total = combine(total, total.dtype.type(totals[t + other * count]))
         if t == 0:
             out[a, part, 0] = total
 

@@ -30,7 +30,7 @@ _SMALL_RESULT = 64
 _VECTOR_TILE = 4096
 
 
-def _by_elements(c: Any, a: Any, b: Any, span: int, total: Any) -> None:
+def product(c: Any, a: Any, b: Any, span: int, total: Any) -> None:
     (n, part), i, j = divmod(global_id(2), c.shape[1]), global_id(1), global_id(0)
     for step in range(min(span, a.shape[2] - part * span)):
         total += a[n, i, part * span + step] * b[n, part * span + step, j]
@@ -44,7 +44,7 @@ def _load(stack: Any, n: int, row: int, column: int, shape: tuple[int, int], is_
     return tiles.load(stack, (n, row, column), shape)
 
 
-def _by_tiles(c: Any, a: Any, b: Any, terms: int, span: int, zero: Any, plan: Constant) -> None:
+def tiled_product(c: Any, a: Any, b: Any, terms: int, span: int, zero: Any, plan: Constant[Any]) -> None:
     rows, columns, depth, turns_a, turns_b = plan
     (n, part), i, j = divmod(group_id(2), c.shape[1]), group_id(1) * rows, group_id(0) * columns
     total = tiles.full((rows, columns), zero, zero.dtype)
@@ -54,7 +54,7 @@ def _by_tiles(c: Any, a: Any, b: Any, terms: int, span: int, zero: Any, plan: Co
     tiles.store(c, (n, part, i, j), total)
 
 
-def _with_vectors(c: Any, a: Any, v: Any, span: int, zero: Any, plan: Constant) -> None:
+def vector_product(c: Any, a: Any, v: Any, span: int, zero: Any, plan: Constant[Any]) -> None:
     rows, depth, is_turned = plan
     n, part, i = group_id(2), group_id(1), group_id(0) * rows
     total = tiles.full((rows, depth), zero)
@@ -65,7 +65,7 @@ def _with_vectors(c: Any, a: Any, v: Any, span: int, zero: Any, plan: Constant) 
 
 
 _element_kernel, _tile_kernel, _vector_kernel = (
-    essential(function, fma=True) for function in (_by_elements, _by_tiles, _with_vectors)
+    essential(function, fma=True, boundscheck=False) for function in (product, tiled_product, vector_product)
 )
 
 
@@ -108,11 +108,14 @@ def _in_tiles(a: ndarray, b: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, rows, terms), columns = a.shape, b.shape[2]
     zero = np.int32(0) if a.dtype == np.int8 else zero
     # The sums of the largest tile fill about a quarter of a work-item's registers.
-    tile = [_fitted(rows, 16, 128 if zero.itemsize <= 8 else 64), _fitted(columns, 16, 128 if zero.itemsize <= 4 else 64)]
+    tile = [
+        _fitted(rows, 16, 128 if zero.itemsize <= 8 else 64),
+        _fitted(columns, 16, 128 if zero.itemsize <= 4 else 64),
+    ]
     while max(tile) > 32 and 2 * count * _count(rows, tile[0]) * _count(columns, tile[1]) < _BUSY_GROUPS:
         tile[tile.index(max(tile))] //= 2
     groups = (_count(columns, tile[1]), _count(rows, tile[0]))
-    depth = max(8, 64 // a.itemsize * (1 if max(tile) > 32 else 2))
+    depth = 32 if max(tile) <= 32 else 8 if a.itemsize >= 4 else 64 // a.itemsize
     span = _span(terms, max(1, _BUSY_GROUPS // (count * math.prod(groups))), depth, 8, _MOST_STEPS)
     c, (left, turns_a), (right, turns_b) = _parts(a, span, (rows, columns), zero, dtype), _stored(a), _stored(b)
     plan = (*tile, depth, turns_a, turns_b)

@@ -10,7 +10,7 @@ from . import reductions
 from .array import ndarray
 from .dispatch import Function, implements, mask_of, named_as, on_device
 from .shapes import broadcast_to
-from .ufuncs import call, choice, into, lazily
+from .ufuncs import call, cast, choice, into, lazily
 
 
 def _replaced(array: ndarray, value: Any) -> ndarray:
@@ -62,6 +62,14 @@ def _counted(array: ndarray, where: Any, dtype: DTypeLike | None, out: Any) -> A
     return array == array if where is True else (array == array) & broadcast_to(mask_of(where, array), array.shape)
 
 
+def _or_zero(x: Any) -> Any:
+    return x if x == x else 0
+
+
+def _is_number(x: Any) -> Any:
+    return x == x
+
+
 @implements(np.nanmean)
 def nanmean(
     a: Any,
@@ -73,6 +81,10 @@ def nanmean(
     where: Any = True,
 ) -> Any:
     array = on_device(a, out, where)
+    if array.dtype.kind == "f" and where is True and dtype is None and out is None:
+        total = reductions.sum_of_terms(_or_zero, array, axis, array.dtype, keepdims)
+        count = reductions.sum_of_terms(_is_number, array, axis, np.dtype(np.int64), keepdims)
+        return into(None, cast(lazily(np.divide, total, cast(count, total.dtype)), array.dtype))
     return reductions.mean(array, axis, dtype, out, keepdims, where=_counted(array, where, dtype, out))
 
 

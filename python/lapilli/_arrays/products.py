@@ -50,11 +50,11 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = on_device(a, b), on_device(b, a)
     if not (a.ndim and b.ndim):
         return call(np.multiply, a, b, out=out)
-    if b.ndim <= 2:
-        return matmul(a, b, out)
-    columns = moveaxis(b, -2, 0)
-    matrix = columns.reshape(len(columns), math.prod(columns.shape[1:]))
-    return into(out, matmul(a, matrix).reshape(a.shape[:-1] + columns.shape[1:]))
+    columns = b if b.ndim <= 2 else moveaxis(b, -2, 0)
+    product = matmul(a, b if b.ndim <= 2 else columns.reshape(len(columns), math.prod(columns.shape[1:])))
+    # Of bfloat16, `matmul` gives float32, but `dot` does not.
+    product = product.astype(np.result_type(a.dtype, b.dtype), copy=False)
+    return into(out, product.reshape(a.shape[:-1] + columns.shape[1:]))
 
 
 @implements(np.outer)

@@ -72,6 +72,13 @@ def _shaped(result: ndarray, shape: Shape) -> ndarray:
     return ndarray(result._memory, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype, True)
 
 
+def sum_of_terms(term: Function, array: ndarray, axis: Any, dtype: np.dtype[Any], keepdims: bool) -> ndarray:
+    """That of a function of each element, which needs no array of its own. 16-bit floats are summed as float32."""
+    axes, fold = axes_of(array, axis), Fold.of(np.add, dtype)
+    read = folding.term_reader(term, reader(array.dtype), fold.identity.dtype)
+    return _shaped(folding.reduce(_gathered(array, axes), fold, read), remaining(array, axes, keepdims))
+
+
 def _square(x: Any, centre: Any = 0) -> Any:
     gap = x - centre
     return gap.real * gap.real + gap.imag * gap.imag if isinstance(gap, (np.complex64, np.complex128)) else gap * gap

@@ -2,12 +2,13 @@
 
 from .. import _native
 from .._language import errors, functions, values
-from . import capture, compile_log, launch, matrix_probe, probe, reports
+from . import capture, compile_log, launch, matrix_probe, probe, repacking, reports
 
 _native.set_callbacks(
     launch=launch.launch,
     new_capture=capture.Capture,
     new_log_entry=compile_log.Entry,
+    repack=repacking.repacked,
     measure_features=probe.measure,
     measure_matrix_unit=matrix_probe.measure,
     snapshot=values.snapshot,

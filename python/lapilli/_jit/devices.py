@@ -195,8 +195,10 @@ def device_to_use(which: DeviceLike = None) -> Device:
     """As `get_device`, for an array or a launch. If the choice was left to us, the user is told of it once."""
     global _has_announced
     device = get_device(which)
-    if which is None and not _has_announced and not _selected and not os.environ.get("LAPILLI_DEVICE"):
+    if which is None and not _has_announced and not _selected:
         _has_announced = True
+        if os.environ.get("LAPILLI_DEVICE"):
+            return device
         problems = [] if device.kind == "discrete GPU" else gpu_problems()
         place = device.name if device.is_gpu else "the CPU" if problems else "the CPU, since no GPU was found"
         if _show or problems or not device.is_gpu:

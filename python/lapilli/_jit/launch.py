@@ -6,7 +6,7 @@ The extension runs any other launch without calling Python.
 import enum
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from . import cuda, foreign, staging
 from .devices import SIMULATOR, Device, DeviceLike, device_to_use, get_device
 from .memory import DeviceArray, host_array
 from .objects import with_fields
+
+_T = TypeVar("_T")
 
 
 def by_slot(args: Args) -> list[Any]:
@@ -191,6 +193,16 @@ def result_types(typer: Kernel, grid: _native.Grid, args: Args) -> list[np.dtype
     return None if kinds is None else [np.dtype(kind) for kind in kinds]
 
 
+def on_guessed_grid(kernel: Kernel, grid: _native.Grid, compile_for: Callable[[_native.Grid], _T]) -> _T:
+    """Compiles a kernel that has not shown how it is launched, for this grid or else for one of tiles."""
+    try:
+        return compile_for(grid)
+    except CompileError as error:
+        if "needs a launch over tiles" not in str(error):
+            raise
+    return compile_for(kernel.tiles((1, 1, 1)).grid)
+
+
 def compile_declared(function: Kernel | DeviceFunction, signature: Signature) -> None:
     """Compiles for a declared signature, so that its mistakes show where it is defined."""
     kernel = function if isinstance(function, Kernel) else Kernel(function.py_func, function.options, [])
@@ -202,6 +214,7 @@ def compile_declared(function: Kernel | DeviceFunction, signature: Signature) ->
     elif device.index is None:
         from .._simulator import typing_for
 
-        typing_for(kernel, grid, args)
+        on_guessed_grid(kernel, grid, lambda own: typing_for(kernel, own, args))
     else:
-        kernel._prepare(grid, _staged(args, device), device.index)
+        index = device.index
+        on_guessed_grid(kernel, grid, lambda own: kernel._prepare(own, _staged(args, device), index))

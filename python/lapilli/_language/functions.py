@@ -88,7 +88,8 @@ class Kernel(_native.KernelBase, Inspectable, Decorated):
         name = self.__name__
         raise CompileError(
             f"`{name}` is a kernel, so it is launched rather than called\n"
-            f"Write `call_kernel({name}, Range(n), ...)`, `{name}.forall(n)(...)` or `{name}[groups, local_size](...)`."
+            f"Write `call_kernel({name}, Range(n), ...)`, `{name}.forall(n)(...)`, `{name}[groups, local_size](...)` "
+            f"or `{name}.tiles(groups)(...)`."
         )
 
     @property

@@ -8,7 +8,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -24,11 +24,16 @@ ABSENT: Any = object()
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
-class Constant:
-    """An annotation. A kernel is compiled for each value of such a parameter or field, so it can size an array."""
+if TYPE_CHECKING:
+    _T = TypeVar("_T")
+    Constant = Annotated[_T, "constant"]
+else:
 
-    def __class_getitem__(cls, kind: object) -> type:
-        return cls
+    class Constant:
+        """An annotation. A kernel is compiled for each value of such a parameter or field, so it can size an array."""
+
+        def __class_getitem__(cls, kind: object) -> type:
+            return cls
 
 
 def is_constant(annotation: object) -> bool:

@@ -205,6 +205,14 @@ _PYTHON: dict[str, Function] = {
 }
 
 
+def _also_of_tiles(function: Callable[..., Any]) -> Callable[..., Any]:
+    def mapped(*args: Any) -> Any:
+        is_tile = len(args) == 1 and isinstance(args[0], np.ndarray) and args[0].ndim
+        return arrays.elementwise(function, *args).view(type(args[0])) if is_tile else function(*args)
+
+    return mapped
+
+
 def _of_numbers(function: Function) -> Function:
     return lambda *args, **keywords: function(*map(unboxed, args), **keywords)
 
@@ -221,5 +229,5 @@ def implementation(qualified: str) -> Function | None:
     if module == "math" and name in integers.MATH:
         return functools.partial(integers.math_function, name)
     if module in ("math", "cmath"):
-        return _of_numbers(functools.partial(_math if module == "math" else _cmath, name))
+        return _also_of_tiles(_of_numbers(functools.partial(_math if module == "math" else _cmath, name)))
     return _of_numbers(_PYTHON[name]) if module == "builtins" and name in _PYTHON else None

@@ -86,10 +86,11 @@ class Inferring:
             result = result if equal is True else holds if equal is False else abstract.join(result, holds)
         return result
 
-    def _note(self, key: Key, value: Any) -> None:
+    def _note(self, key: Key, value: Any, is_written: bool = False) -> None:
         # Values that have no join are in a field that is never assigned.
         with contextlib.suppress(TypeError, ValueError, KeyError, AttributeError):
-            if not abstract.holds(value, Array):
+            # The only arrays that can be assigned to a field are tiles.
+            if is_written or not abstract.holds(value, Array):
                 self._seen[key] = abstract.join(self._seen.get(key, forget(value)), forget(value))
 
     def kept(self, key: Key, value: Any) -> Any:
@@ -104,4 +105,4 @@ class Inferring:
     def write(self, key: Key, held: Any, value: Any) -> None:
         self._assigned.add(key)
         self.touches += 1
-        self._note(key, value)
+        self._note(key, value, is_written=True)

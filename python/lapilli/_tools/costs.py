@@ -57,6 +57,9 @@ class Costs:
     def __init__(self, sample: Sample) -> None:
         assert sample.compiled
         self.compiled, self._counts, self._lanes = sample.compiled, sample.counts, sample.lanes
+        # In a kernel over tiles, what each lane does is the compiler's choice, and the sampled run makes another.
+        self._shows_lanes = self.compiled.grid.kind != "Tiles"
+        self._lanes = self._lanes if self._shows_lanes else 1
         self._scale = sample.groups[1] / sample.groups[0]
         self._items = math.prod(self.compiled.grid.global_size)
         self._all_slots = _slots(self._counts, self._lanes)[0]
@@ -64,7 +67,7 @@ class Costs:
         for count in self._counts:
             by_line[count.line].append(count)
         # Barriers cost as a whole, so the finding goes to the one that is passed most often.
-        barriers = [count for count in self._counts if count.kind == "barrier"]
+        barriers = [count for count in self._counts if count.kind == "barrier" and self._shows_lanes]
         self._busiest_barrier = max(barriers, key=lambda count: count.lanes).line if barriers else None
         names = [source[0] for source in self.compiled.sources]
         self.lines = {where: self._line(names[where[0]], where, by_line[where]) for where in sorted(by_line)}
@@ -103,12 +106,12 @@ class Costs:
             idle=1 - ran / given if given and self._lanes > 1 else None,
             checks=self._total(counts, "checks"),
             barriers=self._times([count for count in counts if count.kind == "barrier"]),
-            findings=list(dict.fromkeys([*_of_accesses(counts), *self._of_work(where, counts)])),
+            findings=list(dict.fromkeys([*_of_accesses(counts * self._shows_lanes), *self._of_work(where, counts)])),
         )
 
     def _of_work(self, where: Where, counts: list[Count]) -> Iterator[str]:
         given, ran = _slots(counts, self._lanes)
-        if given - ran > max(_IDLE_IN_LINE * given, _IDLE_IN_KERNEL * self._all_slots):
+        if self._shows_lanes and given - ran > max(_IDLE_IN_LINE * given, _IDLE_IN_KERNEL * self._all_slots):
             yield (
                 f"Idle lanes: {1 - ran / given:.0%} have nothing to do here, so try giving this work to neighbouring "
                 "work-items, which lets whole subgroups skip it."

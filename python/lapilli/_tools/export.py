@@ -13,7 +13,13 @@ from .._native import Compiled, Exported
 from .subjects import NothingToShow, kernel_of
 
 # For each kind of launch: its name in the runner, and the sizes that the command line takes.
-_SIZES = {"Range": "SIZE", "NdRange": "GLOBAL_SIZE LOCAL_SIZE", "Groups": "GROUPS LOCAL_SIZE", "Forall": "SIZE", "Tiles": "GROUPS"}
+_SIZES = {
+    "Range": "SIZE",
+    "NdRange": "GLOBAL_SIZE LOCAL_SIZE",
+    "Groups": "GROUPS LOCAL_SIZE",
+    "Forall": "SIZE",
+    "Tiles": "GROUPS",
+}
 _MANIFEST = """[package]
 name = "{crate}"
 version = "0.1.0"

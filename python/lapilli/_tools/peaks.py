@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
+from .. import _native, tiles
 from .._arrays.creation import zeros
 from .._jit.decorators import essential
 from .._jit.devices import Device
-from .._language.work_item import global_id
+from .._language.work_item import global_id, group_id
 
 _ROUNDS = 64
 _CHAINS = 16
 _TRIES = 4
+_SIDE, _DEPTH = 128, 32
 
 
 @essential
@@ -38,6 +39,14 @@ def _multiply_add(x: Any, scale: Any) -> None:
 
 
 _arithmetic = essential(_multiply_add, fma=True)
+
+
+@essential
+def _products(x: Any, out: Any) -> None:
+    factor, total = tiles.load(x, (0, 0), (_SIDE, _DEPTH)), tiles.zeros((_SIDE, _SIDE), np.float32)
+    for _ in range(_ROUNDS):
+        total += factor @ tiles.load(x, (0, 0), (_DEPTH, _SIDE))
+    tiles.store(out, (group_id(0), 0), total.sum(1))
 
 
 def _best_seconds(launch: Callable[[], None]) -> float:
@@ -64,3 +73,11 @@ def operations_per_second(device: Device, dtype: type[np.floating[Any]]) -> floa
     size = 2**22 if device.is_gpu else 2**16 if device.kind == "CPU" else 2**14
     x = zeros(size, dtype, device=device)
     return 2 * _CHAINS * _ROUNDS * size / _best_seconds(lambda: _arithmetic.forall(size)(x, dtype(0.5)))
+
+
+@functools.cache
+def matrix_operations_per_second(device: Device) -> float:
+    """Of products of float16 tiles that stay in the caches."""
+    groups = 2**12 if device.is_gpu else 2
+    x, out = zeros((_SIDE, _SIDE), np.float16, device=device), zeros((groups, _SIDE), np.float32, device=device)
+    return 2 * _SIDE**2 * _DEPTH * _ROUNDS * groups / _best_seconds(lambda: _products.tiles(groups)(x, out))

@@ -172,11 +172,11 @@ class profile(Display):
         ] * bool(findings)
 
     def _compare_with_peaks(self, device: Device, costs: Costs, activity: Activity) -> None:
-        measured = {
-            "memory": peaks.bytes_per_second(device),
-            "float32": peaks.operations_per_second(device, np.float32),
-        }
-        arithmetic = (costs.operations - costs.float64_operations) / measured["float32"]
+        measured = {"memory": peaks.bytes_per_second(device)}
+        usual = measured["float32"] = peaks.operations_per_second(device, np.float32)
+        if costs.compiled.uses_matrix_units and "float16" in device.matrix_units:
+            usual = measured["matrix units"] = peaks.matrix_operations_per_second(device)
+        arithmetic = (costs.operations - costs.float64_operations) / usual
         if costs.float64_operations and "float64" in device.features:
             measured["float64"] = peaks.operations_per_second(device, np.float64)
             arithmetic += costs.float64_operations / measured["float64"]

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from .._jit.launch import normalise_arguments, prepare
+from .._jit.launch import normalise_arguments, on_guessed_grid, prepare
 from .._language.arguments import stand_ins
 from .._language.bound import BoundKernel
 from .._language.functions import DeviceFunction, Kernel, live
@@ -43,8 +43,10 @@ def compiled_for(subject: Any, args: tuple[Any, ...]) -> Compiled:
 def _of_kernel(kernel: Kernel, args: tuple[Any, ...]) -> Compiled:
     if args and isinstance(args[0], Range | NdRange):
         return prepare(kernel, Grid(args[0]), args[1:])
+    if args and kernel._last_run:
+        return prepare(kernel, kernel._last_run.grid, args)
     if args:
-        return prepare(kernel, kernel._last_run.grid if kernel._last_run else _likely_grid(kernel, args), args)
+        return on_guessed_grid(kernel, _likely_grid(kernel, args), lambda grid: prepare(kernel, grid, args))
     if kernel._last_run is None:
         name = kernel.__name__
         raise NothingToShow(

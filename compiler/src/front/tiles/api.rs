@@ -9,7 +9,7 @@ use crate::front::numpy::{ArrayFunction, NumpyFunction};
 use crate::front::ufunc::Ufunc;
 use crate::front::value::{Tag, Val};
 use crate::front::{Res, Scope};
-use crate::ir::dtype::{DType, Element};
+use crate::ir::dtype::{DType, Element, Kind};
 use crate::ir::{Op, Value};
 use crate::syntax::BinaryOp;
 
@@ -19,8 +19,24 @@ named_enum! {
     }
 }
 
-const METHODS: [&str; 13] =
-    ["astype", "copy", "dot", "clip", "conj", "conjugate", "sum", "prod", "mean", "min", "max", "any", "all"];
+const METHODS: [&str; 16] = [
+    "astype",
+    "copy",
+    "dot",
+    "clip",
+    "round",
+    "conj",
+    "conjugate",
+    "sum",
+    "prod",
+    "mean",
+    "min",
+    "max",
+    "any",
+    "all",
+    "argmin",
+    "argmax",
+];
 
 fn int(value: i64) -> Val {
     Val::int(Value::i64(value))
@@ -101,6 +117,8 @@ impl Scope<'_, '_> {
             "itemsize" => int(tile.dtype.size().into()),
             "T" if tile.ndim == 1 => val,
             "T" => val.turned(2),
+            "real" if tile.dtype.kind() != Kind::Complex => val,
+            "imag" if tile.dtype.kind() != Kind::Complex => self.uniform_tile(tile.shape(), &int(0), tile.dtype)?,
             "real" | "imag" => self.ufunc(if name == "real" { Ufunc::Real } else { Ufunc::Imag }, vec![val])?,
             "transpose" => {
                 let method = Method::Numpy(NumpyFunction::Array(ArrayFunction::Transpose));
@@ -135,7 +153,7 @@ impl Scope<'_, '_> {
                 let (tile, _) = self.tile_operand(&val)?;
                 self.uniform_tile(tile.shape(), &value, self.dtype_or(&dtype, tile.dtype)?)
             }
-            _ => self.refuse(format!("`{shown}` does not take a tile")),
+            _ => self.refuse("this function does not take a tile"),
         }
     }
 

@@ -23,6 +23,16 @@ fn nodes(val: &Val) -> usize {
     1 + val.tile().filter(|tile| tile.layout().is_none()).map_or(0, |_| val.parts().iter().map(nodes).sum())
 }
 
+/// Only integer results have faults: those of a cast from a float, a division, a power and a shift.
+fn may_fault(tile: &Tile, operands: &[Val]) -> bool {
+    use BinaryOp::{Add, Mul, Sub};
+    tile.dtype.kind() == Kind::Integer
+        && match tile.form {
+            Form::Cast => operands[0].tile().is_some_and(|own| own.dtype.kind() >= Kind::Float),
+            _ => !matches!(tile.form, Form::Map(Ufunc::Binary(Add | Sub | Mul))),
+        }
+}
+
 /// How many of `count` elements of a type share a word.
 pub fn in_a_word(dtype: DType, count: usize) -> usize {
     (4 / dtype.size() as usize).clamp(1, count)
@@ -187,7 +197,12 @@ impl Scope<'_, '_> {
         let whole = operands.iter().filter_map(Val::tile).filter(|operand| operand.extents == tile.extents);
         let (layout, origin) = self.meeting_layout(whole).unzip();
         let plain = self.coalesced(&tile);
+        let may_fault = self.typer.probes.checks_nan || may_fault(&tile, &operands);
         let val = Tile { origin: origin.flatten(), ..tile }.of(operands);
+        if may_fault && layout.is_none() {
+            // A fault belongs here, even if the tile is never used. Only the checks will be left of this.
+            self.held_in(&val, &plain)?;
+        }
         match layout.or((nodes(&val) > DEFERRED_NODES).then_some(plain)) {
             Some(layout) => self.held_in(&val, &layout),
             None => Ok(val),
@@ -248,9 +263,9 @@ impl Scope<'_, '_> {
         {
             return Ok(sum);
         }
-        let result = self.binary(op, val, other)?;
+        let (val_text, result) = (val.describe(), self.binary(op, val, other)?);
         if !result.tile().is_some_and(|own| own.shape() == tile.shape() && own.dtype.kind() <= tile.dtype.kind()) {
-            let message = format!("cannot update a {} in place with a {}", tile.describe(), result.describe());
+            let message = format!("cannot update {} in place with {}", val_text, result.describe());
             return self.refuse_with(message, "Assign instead, as in `t = t * x`.");
         }
         self.cast_tile(&result, tile.dtype)

@@ -13,6 +13,11 @@ pub type Bits = [usize; 2];
 
 const ALL: usize = usize::MAX;
 
+/// The bits of an index that one wide access covers.
+fn run_bits(dtype: DType) -> usize {
+    (WIDE_BYTES as u32 / dtype.size()).ilog2() as usize
+}
+
 /// Deals out the bits of a tile's indices, from the lowest up. Each step takes at most as many as are left.
 struct Dealer {
     layout: TileLayout,
@@ -51,17 +56,24 @@ impl TileLayout {
     /// For moving a tile to or from global memory. Each work-item has runs of 16 bytes, and neighbours have the next runs.
     pub fn coalesced(bits: Bits, dtype: DType, items: u32) -> TileLayout {
         let along = if bits[COLUMNS] == 0 { ROWS } else { COLUMNS };
-        let run = (WIDE_BYTES as u32 / dtype.size()).ilog2() as usize;
         let dealer = Dealer::new(TileLayout::default(), bits, items);
-        dealer.registers(along, run).items(along, ALL).items(1 - along, ALL).finish()
+        dealer.registers(along, run_bits(dtype)).items(along, ALL).items(1 - along, ALL).finish()
     }
 
-    /// For the sums of a product without matrix units. Each work-item has blocks of up to 4 by 4.
-    pub fn blocked(bits: Bits, items: u32) -> TileLayout {
-        let spare = (bits[ROWS] + bits[COLUMNS]).saturating_sub(items.ilog2() as usize);
+    /// For the sums of a product without matrix units. Each work-item has blocks whose sides are up to one wide load.
+    pub fn blocked(bits: Bits, dtype: DType, items: u32) -> TileLayout {
+        let (spare, run) = ((bits[ROWS] + bits[COLUMNS]).saturating_sub(items.ilog2() as usize), run_bits(dtype));
         let dealer = Dealer::new(TileLayout::default(), bits, items);
-        let dealer = dealer.registers(COLUMNS, spare.div_ceil(2).min(2)).registers(ROWS, (spare / 2).min(2));
-        dealer.items(COLUMNS, 4).items(ROWS, ALL).items(COLUMNS, ALL).finish()
+        let dealer = dealer.registers(COLUMNS, spare.div_ceil(2).min(run)).registers(ROWS, (spare / 2).min(run));
+        // Work-items take as many bits of the columns as leaves each with a share that is nearly square.
+        let columns = bits[COLUMNS].saturating_sub(spare.div_ceil(2));
+        let first = columns.min(3);
+        dealer
+            .items(COLUMNS, first)
+            .items(ROWS, bits[ROWS].saturating_sub(spare / 2))
+            .items(COLUMNS, ALL)
+            .items(ROWS, ALL)
+            .finish()
     }
 
     /// For the sums of a product on matrix units. Subgroups get whole rows, or else shares that are as square as may be.

@@ -47,7 +47,11 @@ impl Scope<'_, '_> {
         let ndim = view.shape.len();
         if given.len() != ndim || tile.ndim > ndim {
             return self.refuse_with(
-                format!("`{name}` has {ndim} axes, the offset has {}, and the tile has {}", given.len(), tile.ndim),
+                format!(
+                    "the numbers of axes do not fit: `{name}` has {ndim}, the offset {}, and the tile {}",
+                    given.len(),
+                    tile.ndim
+                ),
                 "Give an offset for each axis of the array. The tile lies along its last axes.",
             );
         }
@@ -63,7 +67,7 @@ impl Scope<'_, '_> {
         };
         for (axis, &offset) in offsets.iter().enumerate() {
             let is_natural = self.b.le(Value::i64(0), offset);
-            self.b.check(is_natural, Message::fault("IndexError", &template), &offsets);
+            self.check_bounds(is_natural, &template, &offsets);
             let bytes = self.b.mul(offset, view.strides[axis]);
             region.place = self.b.add(region.place, bytes);
             if axis + tile.ndim < ndim {

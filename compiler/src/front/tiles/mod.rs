@@ -85,7 +85,7 @@ impl Tile {
     }
 
     pub fn describe(&self) -> String {
-        format!("{} tile of shape {}", self.dtype.name(), spelled(self.shape()))
+        format!("tile of {} with shape {}", self.dtype.name(), spelled(self.shape()))
     }
 
     fn bits(&self) -> Bits {
@@ -150,8 +150,7 @@ impl Scope<'_, '_> {
             [columns @ 1..=i64::MAX] => [1, columns],
             [rows @ 1..=i64::MAX, columns @ 1..=i64::MAX] => [rows, columns],
             _ => {
-                return self
-                    .refuse(format!("a tile has one or two axes and no extent of 0, so it cannot be {shape:?}"));
+                return self.refuse("a tile has one or two axes, and no extent of 0");
             }
         };
         let elements = 1u128 << bits_of(extents).iter().sum::<usize>();

@@ -1,12 +1,15 @@
 //! The choices that hold for a whole kernel over tiles. They follow from what typing finds, so it repeats until they settle.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::abi::target::Target;
+use crate::analysis::effects::written;
+use crate::ir::{Access, Inst, Op, Origins, Space, Stmt, walk, walk_insts};
 use crate::source::Span;
+use crate::typed::Factors;
 
-/// The elements for each work-item to aim at: in the sums of a product, and in any other tile.
-const SUMS_EACH: u64 = 64;
+/// For each work-item to aim at: the words of the sums of all products, and in a kernel with none, the elements of a tile.
+const SUMS_EACH: u64 = 128;
 const ELEMENTS_EACH: u64 = 16;
 /// Larger groups leave each work-item too few registers, so they are used only to stay within `MOST_EACH`.
 const USUAL_ITEMS: u64 = 256;
@@ -16,9 +19,10 @@ const MOST_EACH: u64 = 128;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Findings {
-    /// The elements of the largest tile, and of the largest product.
+    /// The elements of the largest tile.
     pub largest: u64,
-    pub largest_product: u64,
+    /// The words of the sums of each product.
+    pub products: FxHashMap<Span, u64>,
     /// Whether each subgroup should have whole rows of a product, which it can then reduce or multiply on its own.
     pub has_whole_rows: bool,
     /// The loads whose tile is the left operand of a product in a later loop. They load it as the matrix units take it.
@@ -46,23 +50,35 @@ pub fn most_elements(target: &Target) -> u64 {
 impl Plan {
     /// The work-items of a group.
     pub fn items(&self, target: &Target) -> u32 {
-        let Findings { largest, largest_product, .. } = self.known;
-        // The first attempt knows no sizes, and is quickest with few registers.
-        let wanted = match largest_product {
+        let largest = self.known.largest;
+        let wanted = match self.known.products.values().sum::<u64>() {
+            // The first attempt knows no sizes, and is quickest with few registers.
             _ if largest == 0 && self.found.largest > 0 => USUAL_ITEMS,
-            0 => largest / knob("ELEMENTS_EACH", ELEMENTS_EACH),
-            sums => (sums / knob("SUMS_EACH", SUMS_EACH)).max(LEAST_FOR_PRODUCTS.min(largest / 4)),
+            0 => largest / ELEMENTS_EACH,
+            sums => sums.div_ceil(SUMS_EACH).next_power_of_two().max(LEAST_FOR_PRODUCTS.min(largest / 4)),
         };
         let items = wanted.min(USUAL_ITEMS).max(largest / MOST_EACH).max(target.subgroup_size.into());
         items.min(most_items(target)) as u32
+    }
+
+    /// The arrays whose tiles a kernel with products loads in a loop and never changes.
+    pub fn factors(&self, body: &[Stmt]) -> Option<Factors> {
+        let (side, mut arrays) = (self.known.products.values().max()?.isqrt(), Origins::default());
+        let mut note = |inst: &Inst| {
+            if let Op::Run(Access { space: Space::Global(origins), .. }, _) = inst.op {
+                arrays = arrays.union(origins);
+            }
+        };
+        walk(body, &mut |stmt| {
+            if let Stmt::Loop { body, .. } = stmt {
+                walk_insts(body, &mut note);
+            }
+        });
+        Some(Factors { slots: arrays.slots().filter(|&slot| !written(body).contains(slot)).collect(), side })
     }
 
     /// Ends an attempt at typing. Returns false if what it found calls for another.
     pub fn settle(&mut self) -> bool {
         std::mem::replace(&mut self.known, self.found.clone()) == self.known
     }
-}
-
-fn knob(name: &str, usual: u64) -> u64 {
-    std::env::var(name).ok().and_then(|x| x.parse().ok()).unwrap_or(usual)
 }

@@ -13,7 +13,7 @@ use crate::ir::{Type, Value, Var};
 use crate::syntax::BinaryOp;
 
 /// The terms that one iteration of the loop of a product adds on a GPU.
-const TERMS_AT_ONCE: i64 = 4;
+const TERMS_AT_ONCE: i64 = 8;
 
 /// A factor on its way to shared memory.
 pub struct Factor {
@@ -78,15 +78,15 @@ impl Scope<'_, '_> {
         let (Some(tile), Some(left), Some(right)) = (product.tile(), a.tile(), b.tile()) else {
             return Ok(product.clone());
         };
-        let ([rows, columns], largest) = (tile.bits(), &mut self.typer.tiles.found.largest_product);
-        *largest = (*largest).max(1 << (rows + columns));
+        let ([rows, columns], words) = (tile.bits(), self.typer.tiles.found.products.entry(self.b.span).or_default());
+        *words = (*words).max(u64::from(tile.dtype.size().div_ceil(4)) << (rows + columns));
         let unit =
             self.unit_for(left.dtype, [rows, columns, left.bits()[COLUMNS]]).filter(|_| left.dtype == right.dtype);
         let layout = match unit.as_ref().and_then(|unit| unit.sums.as_ref()) {
             Some(fragment) => {
                 TileLayout::of_sums(fragment, tile.bits(), self.items(), self.typer.tiles.known.has_whole_rows)
             }
-            None => TileLayout::blocked(tile.bits(), self.items()),
+            None => TileLayout::blocked(tile.bits(), tile.dtype, self.items()),
         };
         let sums = match start.tile() {
             Some(_) => self.held_in(start, &layout)?.parts().iter().filter_map(Val::as_number).collect(),

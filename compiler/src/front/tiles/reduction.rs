@@ -94,10 +94,13 @@ impl Scope<'_, '_> {
         for bit in (0..lane_bits).filter(|&bit| layout.0[axis].contains(&Holder::Item(bit))) {
             let lane = self.b.work_id(Id::SubgroupLane, Type::I32);
             let partner = self.b.xor(lane, Value::i32(1 << bit));
+            // Both lanes must get the same bits, and a maximum of zeros or a fused product depends on the order.
+            let is_first = self.b.lt(lane, partner);
             for number in &mut numbers {
                 let other = self.exchange(Subgroup::Shuffle, &Val::from(*number), &[partner])?;
                 let other = self.number(&other, "an element")?;
-                *number = self.apply(combine, &[*number, other])?;
+                let ordered = [(*number, other), (other, *number)].map(|(a, b)| self.select_number(is_first, a, b));
+                *number = self.apply(combine, &ordered)?;
             }
         }
         let layout = layout.keeping(axis, |holder| matches!(holder, Holder::Item(bit) if bit >= lane_bits));

@@ -54,7 +54,10 @@ impl Scope<'_, '_> {
     /// The layout in which a left operand can skip shared memory, if it is in one that has the same work-items.
     fn direct_layout(&mut self, unit: &MatrixUnit, tile: &Tile) -> Option<TileLayout> {
         let layout = TileLayout::of_left(unit, tile.bits(), self.items())?;
-        let is_invariant = |origin: &Origin| self.loops.len() > if origin.scope == self.id { origin.loops } else { 0 };
+        let is_invariant = |origin: &Origin| {
+            // Scopes are numbered as they start. A later one is a helper, which may have been called in this very loop.
+            origin.scope <= self.id && self.loops.len() > if origin.scope == self.id { origin.loops } else { 0 }
+        };
         let (invariant, found) = (tile.origin.filter(is_invariant), &mut self.typer.tiles.found);
         found.left_operands.extend(invariant.map(|origin| origin.span));
         // A tile that has its layout from no load, and was not transposed, comes from another product.

@@ -109,11 +109,12 @@ class _Pass(NamedTuple):
     is_last_axis: bool
     is_cut: bool
     is_real: bool
+    device: Device
 
 
 @functools.cache
 def _kernel(plan: _Pass) -> Kernel:
-    kind, length, done, radix, tile, read, is_last_axis, is_cut, is_real = plan
+    kind, length, done, radix, tile, read, is_last_axis, is_cut, is_real, device = plan
     part, held, columns = np.finfo(kind).dtype.type, min(_RADIX, radix), length // radix
     is_first, bits = done == 1, (done * radix).bit_length() - 1
     # Whether the points of a transform are neighbours in memory. If not, those of neighbouring transforms are.
@@ -127,6 +128,11 @@ def _kernel(plan: _Pass) -> Kernel:
     each_piece, open_piece, butterfly = tuple(range(pieces)), _butterfly(opening), _butterfly(held)
     # Padding keeps both strided writes and neighbouring transforms in different banks.
     pitch = (radix + radix // _RADIX) | 1
+    # As arguments, these would keep a call from being replayed.
+    near, far = (
+        _near_roots(radix, np.dtype(kind), device),
+        None if is_first else _far_roots(bits, np.dtype(kind), device),
+    )
 
     def role(along: bool) -> Any:
         """This work-item's transform in the group, and its first point."""
@@ -138,16 +144,7 @@ def _kernel(plan: _Pass) -> Kernel:
         return rest // columns, rest % columns, i
 
     def fourier_pass(
-        out: Any,
-        x: Any,
-        near: Any,
-        far: Any,
-        count: int,
-        sign: Any,
-        before: Any,
-        of_real: Any,
-        of_imag: Any,
-        after: Any,
+        out: Any, x: Any, count: int, sign: Any, before: Any, of_real: Any, of_imag: Any, after: Any
     ) -> None:
         """`sign` multiplies the imaginary parts of the input, and `of_real` and `of_imag` the parts of the output."""
         planes = shared.array((2, abreast * pitch if later else 1), part)
@@ -239,10 +236,9 @@ def transform(out: ndarray, x: ndarray, length: int, read: Function, before: Sid
         # With a radix below 16, a work-item holds fewer points.
         own_tile, group, count = min(tile, tile // _RADIX * radix), tile // _RADIX, outer * inner * length // radix
         is_cut, is_real = target.shape[1] < length, target.dtype != dtype
-        kernel = _kernel(_Pass(dtype.type, length, done, radix, own_tile, read, inner == 1, is_cut, is_real))
+        kernel = _kernel(_Pass(dtype.type, length, done, radix, own_tile, read, inner == 1, is_cut, is_real, device))
         grid = NdRange((-(-count // (own_tile // radix)) * group,), (group,))
         entering = (part(-1 if first.conjugates else 1), first.weights)
         leaving = (part(factor), part(-factor if last.conjugates else factor), last.weights)
-        far = _far_roots((done * radix).bit_length() - 1, dtype, device) if done > 1 else None
-        call_kernel(kernel, grid, target, x, _near_roots(radix, dtype, device), far, count, *entering, *leaving)
+        call_kernel(kernel, grid, target, x, count, *entering, *leaving)
         x, read, done = target, read_whole, done * radix
