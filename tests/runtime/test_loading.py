@@ -18,7 +18,7 @@ def test_a_session_starts_without_numpy():
 
 
 def test_a_missing_callback_is_refused():
-    with pytest.raises(KeyError, match="new_capture"):
+    with pytest.raises(KeyError, match="repack"):
         lp._native.set_callbacks(launch=print)
 
 
