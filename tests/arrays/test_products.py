@@ -1,4 +1,4 @@
-"""The schedules that products get on a GPU, which every device can run."""
+"""The schedules that products get, by shape. Every device can run those of a GPU."""
 
 import numpy as np
 import pytest
@@ -21,9 +21,9 @@ SHAPES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(multiplying, "_uses_tiles", lambda _: True)
+@pytest.fixture(autouse=True, params=["as on a GPU", "as elsewhere"])
+def schedules(request, monkeypatch):
+    monkeypatch.setattr(multiplying, "_is_gpu", lambda _: request.param == "as on a GPU")
     _native.forget_replays()
     yield
     _native.forget_replays()
@@ -52,3 +52,14 @@ def test_the_largest_tile_is_used_once_there_are_enough_groups(monkeypatch):
     monkeypatch.setattr(multiplying, "_BUSY_GROUPS", 2)
     for dtype in ("f2", "f4", "f8"):
         check((1, 130, 70, 129), dtype)
+
+
+def test_a_large_product_on_the_cpu_uses_tiles(cpu):
+    with lp.profile() as times:
+        check((1, 384, 390, 385), np.float32)
+    assert any("tiles" in what for what, _ in times.events)
+
+
+def test_one_matrix_times_a_stack_of_vectors():
+    a, b = np.arange(600.0).reshape(20, 30), np.arange(90.0).reshape(3, 30, 1)
+    np.testing.assert_array_equal((lp.array(a) @ lp.array(b)).asnumpy(), a @ b)

@@ -4,6 +4,7 @@ Each multiplies stacks of matrices. If the result is too small to keep a device 
 whose products are added afterwards. That also keeps every loop short.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -15,7 +16,10 @@ from .._language.scalars import read_type
 from .._language.structs import Constant
 from .._language.work_item import global_id, group_id
 from .._native import Range, call_kernel
+from . import folding
 from .array import ndarray
+from .expression import Function
+from .folding import Fold, with_three_axes
 
 DType = np.dtype[Any]
 
@@ -28,6 +32,8 @@ _MOST_STEPS = 1024
 _SMALL_RESULT = 64
 """The elements of a product that would leave most of a group idle."""
 _VECTOR_TILE = 4096
+_LEAST_ON_CPU = 384
+"""The extent from which tiles are worth the time that a CPU takes to compile them."""
 
 
 def product(c: Any, a: Any, b: Any, span: int, total: Any) -> None:
@@ -97,7 +103,7 @@ def _parts(a: ndarray, span: int, shape: tuple[int, ...], zero: Any, dtype: DTyp
 
 def _in_elements(a: ndarray, b: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, rows, terms), columns = a.shape, b.shape[2]
-    busy = _BUSY_ITEMS if a.device.is_gpu else _BUSY_GROUPS
+    busy = _BUSY_ITEMS if _is_gpu(a) else _BUSY_GROUPS
     span = _span(terms, _count(busy, max(1, count * rows * columns)), 1, 64, _MOST_TERMS)
     c = _parts(a, span, (rows, columns), zero, dtype)
     call_kernel(_element_kernel, Range(count * c.shape[1], rows, columns), c, a, b, span, zero)
@@ -123,7 +129,7 @@ def _in_tiles(a: ndarray, b: ndarray, zero: Any, dtype: DType) -> ndarray:
     return c
 
 
-def _times_vectors(a: ndarray, v: ndarray, zero: Any, dtype: DType) -> ndarray:
+def _vectors_in_tiles(a: ndarray, v: ndarray, zero: Any, dtype: DType) -> ndarray:
     (count, length, terms), (stack, is_turned) = a.shape, _stored(a)
     along = _fitted(stack.shape[2], 4, 128 if is_turned else 1024)
     across = _fitted(stack.shape[1], 1, _VECTOR_TILE // along)
@@ -135,23 +141,50 @@ def _times_vectors(a: ndarray, v: ndarray, zero: Any, dtype: DType) -> ndarray:
     return c
 
 
-def _uses_tiles(a: ndarray) -> bool:
-    """A CPU is faster with the plain loops, which it vectorises."""
+@functools.cache
+def _term_reader(dtype: DType) -> Function:
+    kind = dtype.type
+
+    def term(rows: Any, vectors: Any, row: int, k: int, _: int) -> Any:
+        return kind(rows[row, k, 0] * vectors[row // (len(rows) // len(vectors)), k])
+
+    return term
+
+
+def _is_gpu(a: ndarray) -> bool:
     return a.device.is_gpu
+
+
+def _times_vectors(a: ndarray, v: ndarray, zero: Any, dtype: DType) -> ndarray:
+    """A CPU is fastest when its lanes run along the matrix's finer axis."""
+    if _is_gpu(a):
+        return _vectors_in_tiles(a, v, zero, dtype)
+    if (stored := _stored(a))[1]:
+        return _in_elements(v[:, None], stored[0], zero, dtype)
+    # Such a stack, which may be one matrix broadcast, could not be seen as rows without a copy.
+    if len(a) > 1 and a.strides[0] != a.shape[1] * a.strides[1]:
+        return _in_elements(a, v[:, :, None], zero, dtype)
+    return folding.reduce(with_three_axes(a, 2, 3), Fold.of(np.add, zero.dtype), _term_reader(zero.dtype), v)
+
+
+def _suits_tiles(a: ndarray, columns: int) -> bool:
+    _, rows, terms = a.shape
+    if _is_gpu(a):
+        return rows * columns > _SMALL_RESULT and sorted((rows, terms, columns))[1] > 8
+    return a.device.kind == "CPU" and min(rows, terms, columns) >= _LEAST_ON_CPU
 
 
 def multiply_stacks(a: ndarray, b: ndarray, dtype: DType) -> ndarray:
     """The factors have one dtype. The result's elements are in order, but its shape is left open."""
     (count, rows, terms), columns = a.shape, b.shape[2]
     zero = np.array(0 if a.dtype == bool else read_type(a.dtype.type)(0))[()]
-    if a.dtype == bool or not (_uses_tiles(a) and count * rows * terms * columns):
+    if a.dtype == bool or not count or rows * terms * columns <= _SMALL_RESULT:
         c = _in_elements(a, b, zero, dtype)
-    elif columns == 1 and rows * terms > _SMALL_RESULT:
+    elif columns == 1:
         c = _times_vectors(a, b[:, :, 0], zero, dtype)
-    elif rows == 1 and columns * terms > _SMALL_RESULT:
+    elif rows == 1:
         c = _times_vectors(b.swapaxes(1, 2), a[:, 0], zero, dtype)
     else:
-        is_thin = rows * columns <= _SMALL_RESULT or sorted((rows, terms, columns))[1] <= 8
-        c = (_in_elements if is_thin else _in_tiles)(a, b, zero, dtype)
-    total: ndarray = c if c.shape[1] == 1 else c.sum(1).astype(dtype, copy=False)
+        c = (_in_tiles if _suits_tiles(a, columns) else _in_elements)(a, b, zero, dtype)
+    total: ndarray = (c if c.shape[1] == 1 else c.sum(1)).astype(dtype, copy=False)
     return total
