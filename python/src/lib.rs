@@ -67,7 +67,11 @@ mod native {
         launch::call_kernel,
         mark::Mark,
         profile::{Count, ProfileRow, Sample, finish_profile, start_profile},
-        replay::{forget_replays, recorder::spoil, replay},
+        replay::{
+            forget_replays,
+            recorder::{is_recording, spoil},
+            replay,
+        },
         specialisation::{Counter, Typing},
         terminal::run_repl,
         trace::{TraceRow, finish_trace, is_tracing, start_trace},

@@ -159,3 +159,27 @@ def test_complex_functions_on_cuts_and_at_extremes(cpu, ufunc):
         # C leaves the sign of a part open where the other part of the operand is a NaN.
         ours, theirs = (np.where(np.isnan(z), abs(part), part) for part in (ours, theirs))
         assert_allclose(ours, theirs, 2e-6, 1e-15)
+
+
+def test_an_object_with_index_is_an_index(compiled):
+    class Second:
+        def __index__(self):
+            return 1
+
+    a = lp.arange(6).reshape(2, 3)
+    a[0, Second()] = 9
+    assert a[:, Second()].tolist() == [9, 4]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "i8", "u2", "u8"])
+@pytest.mark.parametrize("length", [3, 700])
+def test_the_greatest_common_divisor_of_many(compiled, dtype, length):
+    values = np.resize(np.array([12, 18, -30 if "i" in dtype else 30], dtype), length)
+    assert np.gcd.reduce(lp.array(values)) == 6
+
+
+def test_isin_is_exact_between_uint64_and_signed_integers(compiled):
+    unsigned, signed = np.uint64([2**60, 2**60 + 1, 2**64 - 1, 5]), np.int64([2**60 + 1, -1])
+    assert lp.isin(lp.array(unsigned), signed.tolist()).tolist() == [False, True, False, False]
+    assert lp.isin(lp.array(unsigned), 5).tolist() == [False, False, False, True]
+    assert lp.isin(lp.array(signed), lp.array(unsigned)).tolist() == [True, False]

@@ -1,5 +1,6 @@
 """A repeated call is replayed by the extension, and must give what the function as written would."""
 
+import gc
 import sys
 import threading
 
@@ -158,3 +159,46 @@ def test_every_basic_key_agrees_with_numpy():
         got = a[key]
         assert isinstance(got, np.generic) == isinstance(expected, np.generic), key
         assert got.shape == expected.shape and got.tolist() == expected.tolist(), key
+
+
+@pytest.mark.parametrize(
+    "text", ["h * 1e6", "h.__setitem__(slice(1, None), 1e6)", "lp.where(h > 0, h, 1e9)", "lp.full(3, 1e6, 'f2')"]
+)
+def test_a_cast_on_the_host_overflows_at_each_call(text):
+    function = eval(f"lambda: {text}", {"lp": lp, "h": lp.ones(4, np.float16)})
+    for _ in range(CALLS):
+        with np.errstate(over="ignore"):
+            function()
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        function()
+
+
+def test_a_finaliser_is_not_recorded():
+    x, y = lp.zeros(3), lp.ones(3)
+
+    class Cycle:
+        def __del__(self):
+            x[...] += 100
+
+    lp._native.forget_replays()
+    thresholds = gc.get_threshold()
+    for _ in range(2):
+        gc.collect()
+        cycle = Cycle()
+        cycle.own = cycle
+        del cycle
+        gc.set_threshold(5)
+        try:
+            lp.clip(x, 0, y)
+        finally:
+            gc.set_threshold(*thresholds)
+    gc.collect()
+    x[...] = 0
+    lp.clip(x, 0, y)
+    assert not x.any() and gc.isenabled()
+
+
+def test_renaming_the_fields_of_one_result_leaves_the_others():
+    made = [lp.zeros(2, [("x", "i4"), ("y", "i4")]) for _ in range(CALLS)]
+    made[-1].dtype.names = ("p", "q")
+    assert made[-2].dtype.names == ("x", "y")

@@ -19,6 +19,7 @@ from .._native import Buffer, prevent_replay
 from .array import ndarray
 from .dispatch import implements, imported, mask_of, on_device
 from .expression import Expression
+from .host_casts import note_cast
 from .loops import same
 from .ufuncs import cast, check_cast
 
@@ -47,6 +48,7 @@ def _from_host(destination: ndarray, value: Any) -> ndarray | np.generic | None:
     """A value of the host in the destination's dtype: as a number, as a device array, or already assigned."""
     host = np.empty(host_shape(value, destination.dtype), destination.dtype)
     host[...] = value
+    note_cast(value, host.dtype)
     if host.shape == destination.shape and destination._order() == "C":
         destination._write(host)
         return None

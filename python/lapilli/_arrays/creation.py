@@ -21,6 +21,7 @@ from .._native import Buffer, replay
 from .array import Scalar, ndarray
 from .dispatch import constructs, implements, imported, needs_copy
 from .expression import generate
+from .host_casts import note_cast
 from .shapes import stack
 
 
@@ -66,6 +67,8 @@ def _ones(*args: Any) -> ndarray:
 
 def _full(fill_value: Any, shape: Any, dtype: DTypeLike | None, *rest: Any) -> ndarray:
     value = fill_value if isinstance(fill_value, ndarray) else host_array(fill_value, dtype)
+    if value is not fill_value:
+        note_cast(fill_value, value.dtype)
     return _filled(_unset(shape, value.dtype if dtype is None else dtype, *rest), value)
 
 

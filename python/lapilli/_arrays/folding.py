@@ -30,6 +30,11 @@ _ROOT = 16
 """A group adds up its totals in two rounds of this many."""
 
 
+def _signed(combine: Function) -> Function:
+    """A running total must keep its type, and the greatest common divisor is worked out unsigned."""
+    return lambda a, b: np.int64(combine(a, b))
+
+
 @dataclass(frozen=True)
 class Fold:
     """An associative function of two numbers, and its identity."""
@@ -45,6 +50,8 @@ class Fold:
         combine = loops.meaning(ufunc, (dtype, dtype))
         if combine is None:
             raise TypeError(f"a device cannot reduce an array of dtype {dtype}")
+        if ufunc is np.gcd and dtype.kind == "i":
+            combine = _signed(combine)
         if ufunc.identity is not None:
             # That of `bitwise_and` is -1, which wraps.
             return cls(combine, np.array(ufunc.identity).astype(dtype)[()])  # type: ignore[arg-type]

@@ -34,6 +34,8 @@ def parts_of(key: Any) -> list[Any]:
     def normalise(part: Any) -> Any:
         if part is None or part is Ellipsis or type(part) in (int, slice):
             return part
+        if hasattr(part, "__index__") and not (hasattr(part, "dtype") or isinstance(part, bool)):
+            return operator.index(part)
         array = part if isinstance(part := imported(part), ndarray) else host_array(part)
         if array.size == 0 and isinstance(part, list | tuple):
             return array.astype(_INDEX)

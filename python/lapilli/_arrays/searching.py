@@ -99,11 +99,23 @@ def _is_among(value: Any, table: Any, invert: bool) -> Any:
     return (place < len(table) and table[place] == value) != invert
 
 
+def _as_one_kind_of_integer(element: Any, table: Any) -> tuple[Any, Any]:
+    """uint64 and a signed type would meet as float64, which rounds. So the table keeps only what both can hold."""
+    element, table = (
+        each if isinstance(each, ndarray) else host_array(each) for each in map(imported, (element, table))
+    )
+    if {element.dtype.kind, table.dtype.kind} == {"i", "u"} and np.result_type(element.dtype, table.dtype).kind == "f":
+        is_signed = table.dtype.kind == "i"
+        table = table[table >= 0].astype(np.uint64) if is_signed else table[table < 2**63].astype(np.int64)
+    return element, table
+
+
 @implements(np.isin)
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> Any:
     """As `numpy.isin`, on a device. It always sorts, which `assume_unique` and `kind` could only make faster."""
+    element, test_elements = _as_one_kind_of_integer(element, test_elements)
     values, table = comparable(element, test_elements, np.nan), comparable(test_elements, element, np.nan)
     if kind not in (None, "sort", "table") or (kind == "table" and values.dtype.kind not in "biu"):
         raise ValueError(f"kind {kind!r} does not suit {values.dtype}")

@@ -19,6 +19,7 @@ from . import loops
 from .array import ndarray
 from .dispatch import NOT_GIVEN, by_numpy, device_of, implements, imported, mask_of, missing, on_device
 from .expression import Expression, Function, cached_by_function, computed, kernel_for, result_for
+from .host_casts import note_cast
 from .methods import FUNCTIONS
 
 # Python's numbers are weak in NumPy's promotion: they take the precision of the other operand.
@@ -44,6 +45,9 @@ class _Loop:
     def passed(self, operands: tuple[Any, ...]) -> tuple[Any, ...]:
         if not any(self.scalar_types):
             return operands
+        for kind, each in zip(self.scalar_types, operands, strict=True):
+            if kind:
+                note_cast(each, kind)
         return tuple([kind(each) if kind else each for kind, each in zip(self.scalar_types, operands, strict=True)])
 
 

@@ -1,9 +1,10 @@
 //! Describes a call by everything that an array function can learn from its arguments without reading device memory.
 
+use lapilli_compiler::ir::dtype::Element;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use crate::array::Array;
@@ -94,7 +95,8 @@ impl<'py> Key<'py> {
 
     fn add_array(&mut self, array: &Bound<'py, Array>) -> bool {
         let own = array.get();
-        let Some(buffer) = own.buffer.as_ref().filter(|_| !own.elements.shape.contains(&0)) else { return false };
+        let is_described = has_numbers(own) && !own.elements.shape.contains(&0);
+        let Some(buffer) = own.buffer.as_ref().filter(|_| is_described) else { return false };
         let memory = &buffer.get().memory;
         let position = |found: Option<usize>| found.map_or(0, |index| index as u64 + 1);
         // Whether operands overlap follows from how far apart they start in a buffer that they share.
@@ -118,7 +120,20 @@ impl<'py> Key<'py> {
     }
 }
 
-/// Whether it is None, `...`, a string, a class, a dtype or a ufunc.
+/// The fields of a record's dtype can be renamed in place, so its identity does not describe it.
+pub fn has_numbers(array: &Array) -> bool {
+    matches!(array.known.ty.element, Element::Number(_))
+}
+
+/// Any other class that stands for a dtype does so by an attribute, which can change.
+fn is_scalar_type(class: &Bound<PyType>) -> PyResult<bool> {
+    static GENERIC: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = class.py();
+    let plain = [py.get_type::<PyBool>(), py.get_type::<PyInt>(), py.get_type::<PyFloat>(), py.get_type::<PyComplex>()];
+    Ok(plain.iter().any(|own| class.is(own)) || class.is_subclass(GENERIC.import(py, "numpy", "generic")?)?)
+}
+
+/// Whether it is None, `...`, a string, a scalar type, a dtype or a ufunc.
 fn is_constant(value: &Bound<PyAny>) -> PyResult<bool> {
     static DTYPE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     static UFUNC: PyOnceLock<Py<PyType>> = PyOnceLock::new();
@@ -129,7 +144,7 @@ fn is_constant(value: &Bound<PyAny>) -> PyResult<bool> {
     Ok(value.is_none()
         || value.is(py.Ellipsis())
         || value.is_exact_instance_of::<PyString>()
-        || value.is_instance_of::<PyType>()
+        || value.cast::<PyType>().map_or(Ok(false), is_scalar_type)?
         || value.is_exact_instance(UFUNC.import(py, "numpy", "ufunc")?)
         || value.get_type().is_subclass(DTYPE.import(py, "numpy", "dtype")?)?)
 }

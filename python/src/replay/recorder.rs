@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use lapilli_runtime::{Memory, Tag};
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::{ffi, intern};
 
+use super::key::has_numbers;
 use super::plan::{Launched, Place, Plan, Returned, Step};
 use crate::arguments::Arguments;
 use crate::array::Array;
@@ -40,6 +41,7 @@ thread_local! {
     static RECORDING: RefCell<Option<Recording>> = const { RefCell::new(None) };
 }
 
+#[pyfunction]
 pub fn is_recording() -> bool {
     RECORDING.with_borrow(Option::is_some)
 }
@@ -74,7 +76,14 @@ pub fn record<'py>(
         recording.is_spoiled |= !is_watched || !is_plain(array)?;
     }
     RECORDING.set(Some(recording));
+    // A finaliser's work would become part of the plan, so the collector waits.
+    // SAFETY: the caller has objects of Python's, so the GIL is held.
+    let was_collecting = unsafe { ffi::PyGC_Disable() } == 1;
     let (result, recording) = (call(), RECORDING.take());
+    if was_collecting {
+        // SAFETY: as above.
+        unsafe { ffi::PyGC_Enable() };
+    }
     let result = result?;
     let plan = match recording {
         Some(recording) if !recording.is_spoiled && is_plain(&result)? => recording.finish(arrays, &result),
@@ -145,7 +154,7 @@ impl Recording {
         if let Some(index) = arrays.iter().position(|array| array.is(result)) {
             return Some(Returned::Argument(index));
         }
-        let array = result.cast::<Array>().ok()?.get();
+        let array = result.cast::<Array>().ok().map(Bound::get).filter(|array| has_numbers(array))?;
         let buffer = array.buffer.as_ref().filter(|_| !array.elements.shape.contains(&0))?.get();
         Some(Returned::Array {
             class: result.get_type().unbind(),
