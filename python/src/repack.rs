@@ -46,16 +46,12 @@ pub fn repacked<'py>(
             elements >= typed.target.saturation.into() && columns * i64::from(array.itemsize) >= 4 * WIDE_BYTES;
         is_large && loads / LEAST_LOADS >= elements && !is_broadcast && array.shape.len() <= MOST_AXES
     };
-    let written =
-        Vec::from_iter(typed.written.slots().filter_map(|slot| arguments.launch.array(slot)).map(Strided::span));
-    let is_wanted = |array: &Strided| {
-        let span = array.span();
-        !suits_wide_loads(array)
-            && pays(array)
-            && written.iter().all(|own| own.end <= span.start || span.end <= own.start)
+    let launch = &arguments.launch;
+    let is_wanted = |&&slot: &&u16| {
+        launch.array(slot).is_some_and(|array| !suits_wide_loads(array) && pays(array))
+            && !typed.written.slots().any(|written| launch.overlap(slot, written))
     };
-    let slots =
-        Vec::from_iter(factors.slots.iter().filter(|&&slot| arguments.launch.array(slot).is_some_and(is_wanted)));
+    let slots = Vec::from_iter(factors.slots.iter().filter(is_wanted));
     if slots.is_empty() {
         return Ok(None);
     }

@@ -324,6 +324,21 @@ def test_a_factor_is_not_repacked_if_the_kernel_could_tell():
     assert launches_of(a, a, whole[:, 131:]) == 1
 
 
+def test_a_factor_is_not_repacked_if_a_captured_array_may_write_it():
+    a, c = lp.zeros((131, 131), "f4"), lp.zeros((131, 131), "f4")
+
+    @lp.kernel
+    def writing(x, y, c, *sizes):
+        total = tiles.zeros((16, 16), np.float32)
+        for k in range(0, x.shape[1], 16):
+            total += tiles.load(x, (0, k), (16, 16)) @ tiles.load(y, (k, 0), (16, 16))
+        if lp.group_id(0) + lp.group_id(1) == 0:
+            a[130, 130] = 7
+            c[0, 0] = total.sum() + x[130, 130]
+
+    assert launches_of(a, a, c, kernel=writing) == 1 and c[0, 0] == 7
+
+
 def test_a_profile_counts_a_products_work_and_compares_it_with_the_right_peak():
     a = lp.ones((64, 64), np.float16)
     with lp.profile(lines=True) as times:
