@@ -98,7 +98,7 @@ impl Scope<'_, '_> {
                 self.refuse(format!("an array has at most {} axes", limits::DIMENSIONS))
             }
             Some(shape) => Ok(shape),
-            None if matches!(self.typer.grid, crate::abi::grid::Grid::Tiles(_)) => self.refuse_with(
+            None if matches!(self.typer.grid, Grid::Tiles(_)) => self.refuse_with(
                 "the shape of a tile or of an array made in a kernel must be known when it is compiled",
                 "Use a constant, or annotate the parameter as `lp.Constant`.",
             ),

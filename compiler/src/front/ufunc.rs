@@ -144,6 +144,11 @@ impl Ufunc {
 }
 
 impl Scope<'_, '_> {
+    /// Chooses between two numbers of one type.
+    pub(super) fn select_number(&mut self, condition: Value, a: Number, b: Number) -> Number {
+        Number { ty: a.ty, re: self.b.select(condition, a.re, b.re), im: self.b.select(condition, a.im, b.im) }
+    }
+
     /// Applies a ufunc to numbers. The result always has one of NumPy's types.
     pub(super) fn apply(&mut self, ufunc: Ufunc, args: &[Number]) -> Res<Number> {
         let mut args = args.to_vec();
@@ -197,7 +202,7 @@ impl Scope<'_, '_> {
             }
             Where => {
                 let (condition, [x, y]) = (self.cast(a, Scalar::BOOL)?.re, self.promote_together(args[1], b)?);
-                Number { ty: x.ty, re: self.b.select(condition, x.re, y.re), im: self.b.select(condition, x.im, y.im) }
+                self.select_number(condition, x, y)
             }
         };
         Ok(result.strong())

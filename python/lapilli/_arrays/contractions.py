@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from .array import ndarray
 from .dispatch import implements
-from .products import matmul
+from .products import matmul, matmul_unwidened
 from .shapes import moveaxis, stack, together
 from .ufuncs import call, check_cast, common_type, dtype_of_out, in_order, into
 
@@ -45,8 +45,7 @@ def _contracted(a: _Term, b: _Term, kept: set[Label]) -> _Term:
     batch, inner = [label for label in common if label in kept], [label for label in common if label not in kept]
     rows, columns = ([label for label in term.labels if label not in common] for term in (a, b))
     left, right = a.arranged(batch, rows, inner), b.arranged(batch, inner, columns)
-    # Of NumPy's products, only `matmul` widens bfloat16.
-    product = matmul(left, right).astype(common_type(left, right), copy=False) if inner else left * right
+    product = matmul_unwidened(left, right) if inner else left * right
     return _Term(product.reshape(a.extents(batch + rows) + b.extents(columns)), batch + rows + columns)
 
 

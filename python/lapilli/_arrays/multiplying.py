@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import tiles
 from .._jit.decorators import essential
+from .._language.dtypes import DType
 from .._language.scalars import read_type
 from .._language.structs import Constant
 from .._language.work_item import global_id, group_id
@@ -20,8 +21,6 @@ from . import folding
 from .array import ndarray
 from .expression import Function
 from .folding import Fold, with_three_axes
-
-DType = np.dtype[Any]
 
 _BUSY_GROUPS = 256
 _BUSY_ITEMS = 1 << 18

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._language.dtypes import is_half
+from .array import ndarray
 from .dispatch import implements, on_device
 from .multiplying import multiply_stacks
 from .shapes import broadcast_to, moveaxis
-from .ufuncs import call, in_order, into
+from .ufuncs import call, common_type, in_order, into
 
 
 @implements(np.matmul)
@@ -45,16 +46,21 @@ def matmul(
     return into(out, in_order(product, order, (a, b)), casting)
 
 
+def matmul_unwidened(a: ndarray, b: ndarray) -> Any:
+    """In the factors' common dtype. Of NumPy's products, only `matmul` widens bfloat16."""
+    return matmul(a, b).astype(common_type(a, b), copy=False)
+
+
 @implements(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = on_device(a, b), on_device(b, a)
     if not (a.ndim and b.ndim):
         return call(np.multiply, a, b, out=out)
-    columns = b if b.ndim <= 2 else moveaxis(b, -2, 0)
-    product = matmul(a, b if b.ndim <= 2 else columns.reshape(len(columns), math.prod(columns.shape[1:])))
-    # Of bfloat16, `matmul` gives float32, but `dot` does not.
-    product = product.astype(np.result_type(a.dtype, b.dtype), copy=False)
-    return into(out, product.reshape(a.shape[:-1] + columns.shape[1:]))
+    if b.ndim <= 2:
+        return into(out, matmul_unwidened(a, b))
+    columns = moveaxis(b, -2, 0)
+    matrix = columns.reshape(len(columns), math.prod(columns.shape[1:]))
+    return into(out, matmul_unwidened(a, matrix).reshape(a.shape[:-1] + columns.shape[1:]))
 
 
 @implements(np.outer)

@@ -41,13 +41,18 @@ def _looked_up(function: Function, x: ndarray, dtype: Any, *args: Any) -> ndarra
     return out
 
 
+def _as_array(value: Any) -> Any:
+    """A device's array or NumPy's, whichever needs no copy between the two."""
+    return value if isinstance(value := imported(value), ndarray) else host_array(value)
+
+
 def comparable(value: Any, other: Any, towards: Any) -> ndarray:
     """One side of a comparison, in the type in which it is made.
 
     Beside a device's float32, a double of the host is rounded `towards` the infinity that keeps the outcome, or for a
     test of equality, to a NaN. So the comparison is exact, and needs no float64.
     """
-    own, theirs = (each if isinstance(each, ndarray) else host_array(each) for each in map(imported, (value, other)))
+    own, theirs = _as_array(value), _as_array(other)
     dtype, on_devices = common_type(own, theirs), [each for each in (own, theirs) if isinstance(each, ndarray)]
     if dtype == np.float64 and all(each.dtype == np.float32 for each in on_devices) and on_devices:
         dtype = np.dtype(np.float32)
@@ -101,9 +106,7 @@ def _is_among(value: Any, table: Any, invert: bool) -> Any:
 
 def _as_one_kind_of_integer(element: Any, table: Any) -> tuple[Any, Any]:
     """uint64 and a signed type would meet as float64, which rounds. So the table keeps only what both can hold."""
-    element, table = (
-        each if isinstance(each, ndarray) else host_array(each) for each in map(imported, (element, table))
-    )
+    element, table = _as_array(element), _as_array(table)
     if {element.dtype.kind, table.dtype.kind} == {"i", "u"} and np.result_type(element.dtype, table.dtype).kind == "f":
         is_signed = table.dtype.kind == "i"
         table = table[table >= 0].astype(np.uint64) if is_signed else table[table < 2**63].astype(np.int64)

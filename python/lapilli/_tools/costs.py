@@ -56,10 +56,10 @@ class Costs:
 
     def __init__(self, sample: Sample) -> None:
         assert sample.compiled
-        self.compiled, self._counts, self._lanes = sample.compiled, sample.counts, sample.lanes
+        self.compiled, self._counts = sample.compiled, sample.counts
         # In a kernel over tiles, what each lane does is the compiler's choice, and the sampled run makes another.
         self._shows_lanes = self.compiled.grid.kind != "Tiles"
-        self._lanes = self._lanes if self._shows_lanes else 1
+        self._lanes = sample.lanes if self._shows_lanes else 1
         self._scale = sample.groups[1] / sample.groups[0]
         self._items = math.prod(self.compiled.grid.global_size)
         self._all_slots = _slots(self._counts, self._lanes)[0]
@@ -106,7 +106,9 @@ class Costs:
             idle=1 - ran / given if given and self._lanes > 1 else None,
             checks=self._total(counts, "checks"),
             barriers=self._times([count for count in counts if count.kind == "barrier"]),
-            findings=list(dict.fromkeys([*_of_accesses(counts * self._shows_lanes), *self._of_work(where, counts)])),
+            findings=list(
+                dict.fromkeys([*_of_accesses(counts if self._shows_lanes else []), *self._of_work(where, counts)])
+            ),
         )
 
     def _of_work(self, where: Where, counts: list[Count]) -> Iterator[str]:

@@ -146,10 +146,6 @@ impl Scope<'_, '_> {
         layout.offsets().map(is_element).collect()
     }
 
-    pub(super) fn select_number(&mut self, condition: Value, a: Number, b: Number) -> Number {
-        Number { ty: a.ty, re: self.b.select(condition, a.re, b.re), im: self.b.select(condition, a.im, b.im) }
-    }
-
     /// Sets the padding, which may hold anything, to a harmless value.
     pub(super) fn pad(
         &mut self,

@@ -74,7 +74,8 @@ impl Plan {
                 walk_insts(body, &mut note);
             }
         });
-        Some(Factors { slots: arrays.slots().filter(|&slot| !written(body).contains(slot)).collect(), side })
+        let written = written(body);
+        Some(Factors { slots: arrays.slots().filter(|&slot| !written.contains(slot)).collect(), side })
     }
 
     /// Ends an attempt at typing. Returns false if what it found calls for another.
